@@ -1,0 +1,1 @@
+"""Train text-pair matchers in Keras and serve them on raw strings."""

@@ -1,0 +1,151 @@
+"""The layout of a run folder, and writing that leaves a result whole or absent."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from kmatch.errors import UserError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+SUMMARY = "summary.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """Where each stage finds the others' results."""
+
+    root: Path
+
+    @property
+    def data(self) -> Path:
+        """Texts, labels and groups, in a folder a split."""
+        return self.root / "data"
+
+    @property
+    def tokens(self) -> Path:
+        """The tokenizer, any embedding table, and token ids in a folder a split."""
+        return self.root / "tokens"
+
+    @property
+    def training(self) -> Path:
+        """The settings, the checkpoints and, once training has ended, a summary."""
+        return self.root / "train"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        return self.training / "best.safetensors"
+
+    @property
+    def latest_checkpoint(self) -> Path:
+        return self.training / "latest.safetensors"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.root / "tensorboard"
+
+    @property
+    def evaluations(self) -> Path:
+        return self.root / "eval"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. The system frees the lock if this one is killed."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.root / ".lock", is_singleton=True).acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is using {self.root}. Wait for it, or pass another --run_dir."
+            ) from None
+        with held:
+            yield
+
+
+@contextlib.contextmanager
+def whole(target: Path) -> Iterator[Path]:
+    """Yields a path to make a file or folder at, which replaces `target` if all goes well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".draft-{os.getpid()}-{target.name}")
+    try:
+        yield draft
+        for path in [draft, *draft.rglob("*")]:
+            if path.is_file():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+        if draft.is_dir():
+            remove(target)
+        draft.replace(target)
+    finally:
+        _delete(draft)
+
+
+def remove(target: Path) -> None:
+    """Deletes a file or folder, never leaving a part of it under its name."""
+    if target.exists():
+        _delete(target.replace(target.with_name(f".draft-{os.getpid()}-old-{target.name}")))
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_artifact(folder: Path, **manifest: Any) -> Iterator[Path]:
+    """Yields an empty folder to fill, which appears as `folder`, with a manifest, at the end."""
+    with whole(folder) as draft:
+        draft.mkdir()
+        yield draft
+        write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / MANIFEST)
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    version = content.get("format_version")
+    if not isinstance(version, int):
+        raise UserError(f"{path} was not written by kmatch: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this kmatch reads up to "
+            f"{FORMAT_VERSION}. Upgrade kmatch."
+        )
+    return content
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with whole(path) as draft:
+        draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def fingerprint(*parts: Any) -> str:
+    """A digest of JSON-like values, in which a `Path` stands for its file's content."""
+
+    def digest_file(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return hashlib.sha256(
+        json.dumps(parts, sort_keys=True, default=digest_file).encode()
+    ).hexdigest()

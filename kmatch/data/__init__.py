@@ -1,0 +1,1 @@
+"""From files of pairs to batches. Nothing here knows a model."""

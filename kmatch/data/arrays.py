@@ -1,0 +1,66 @@
+"""Memory-mapped rows of different lengths: the stored form of texts and token ids."""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+@dataclasses.dataclass(frozen=True)
+class Ragged:
+    """Row i is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def open(cls, stem: Path, dtype: DTypeLike) -> Self:
+        path = stem.with_suffix(".values")
+        # An empty file cannot be mapped.
+        values = np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(0, dtype)
+        offsets = np.memmap(stem.with_suffix(".offsets"), np.int64, "r")
+        return cls(np.asarray(values), np.asarray(offsets))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        return self.offsets[rows + 1] - self.offsets[rows]
+
+    def padded(self, rows: np.ndarray) -> np.ndarray:
+        """The rows side by side as `[rows, longest]`, filled with zeros."""
+        lengths = self.lengths(rows)
+        mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        grid = np.zeros(mask.shape, self.values.dtype)
+        grid[mask] = self.values[(self.offsets[rows, None] + np.arange(mask.shape[1]))[mask]]
+        return grid
+
+
+class RaggedWriter:
+    """Appends rows to the two files that `Ragged.open` maps, holding none of them in memory."""
+
+    def __init__(self, stem: Path, dtype: DTypeLike) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        self._dtype = dtype
+        self._values = stem.with_suffix(".values").open("wb")
+        self._offsets = stem.with_suffix(".offsets").open("wb")
+        self._offsets.write(np.int64(0).tobytes())
+        self._size = 0
+
+    def append(self, values: np.ndarray, lengths: np.ndarray) -> None:
+        """Adds `len(lengths)` rows, whose values come end to end."""
+        self._values.write(np.asarray(values, self._dtype).tobytes())
+        self._offsets.write((self._size + np.cumsum(lengths, dtype=np.int64)).tobytes())
+        self._size += len(values)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._values, self._offsets:
+            pass

@@ -1,0 +1,1 @@
+"""Scoring a split and measuring the result."""

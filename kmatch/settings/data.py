@@ -1,0 +1,47 @@
+"""Which pairs to read, and what their columns and labels mean."""
+
+import dataclasses
+
+from kmatch.errors import UserError
+from kmatch.settings.options import Options, option
+
+DATASETS = ("wikiqa", "trecqa", "sick", "snli", "scitail", "quora", "stsb")
+TASKS = ("classification", "ranking", "regression")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileSettings(Options):
+    """How to read a table of pairs."""
+
+    text_a_column: str | None = option(None, "The query's column: a name or a 1-based position.")
+    text_b_column: str | None = option(None, "The candidate's column.")
+    label_column: str | None = option(None, "The label's column.")
+    group_column: str | None = option(None, "The column that says which rows share a query.")
+    encoding: str = option("utf-8", "The encoding of text files.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataSettings(FileSettings):
+    """A run's data. With neither a file nor a dataset, it is the bundled sample."""
+
+    train_file: str | None = option(None, "Labelled pairs to train on: a path or a glob.")
+    dev_file: str | None = option(None, "Pairs to choose on. Split off train when not given.")
+    test_file: str | None = option(None, "Pairs to report on.")
+    dev_fraction: float = option(0.1, "The share of train that becomes dev.", above=0, below=1)
+    dataset: str | None = option(None, "A public dataset in its published layout.", DATASETS)
+    data_dir: str | None = option(None, "The folder that holds --dataset.")
+    dataset_variant: str | None = option(None, "Which of TrecQA's splits to use.")
+    task: str | None = option(None, "What to learn. Inferred when not given.", TASKS)
+    positive_label: str | None = option(None, "The class that means 'match'.")
+    ignore_label: tuple[str, ...] = option((), "A label whose rows are left out. Can be repeated.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dataset and (self.train_file or self.dev_file or self.test_file):
+            raise UserError("Pass either --dataset or files such as --train_file, not both.")
+        if bool(self.dataset) != bool(self.data_dir):
+            raise UserError("--dataset and --data_dir go together: pass both.")
+        if (self.dev_file or self.test_file) and not self.train_file:
+            raise UserError("--dev_file and --test_file need a --train_file.")
+        if self.dataset_variant and self.dataset != "trecqa":
+            raise UserError("--dataset_variant applies only to --dataset=trecqa.")

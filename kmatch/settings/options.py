@@ -1,0 +1,44 @@
+"""A dataclass field that carries its own help and limits."""
+
+import dataclasses
+import math
+import operator
+from typing import Any
+
+from kmatch.errors import UserError
+
+_BOUNDS = {
+    "at_least": operator.ge,
+    "above": operator.gt,
+    "at_most": operator.le,
+    "below": operator.lt,
+}
+
+
+def option(default: Any, help: str, choices: tuple[str, ...] = (), **bounds: float) -> Any:
+    """Declares a setting. `bounds` are any of `at_least`, `above`, `at_most` and `below`."""
+    metadata = {"help": help, "choices": choices, "bounds": bounds}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """A group of settings, each named as its flag."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None and (rule := _broken_rule(value, field)):
+                raise UserError(f"--{field.name} must be {rule}. Received: {value!r}.")
+
+
+def _broken_rule(value: Any, field: dataclasses.Field) -> str | None:
+    choices = field.metadata["choices"]
+    if choices and value not in choices:
+        return f"one of {', '.join(choices)}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "a finite number"
+    for name, bound in field.metadata["bounds"].items():
+        if not _BOUNDS[name](value, bound):
+            return f"{name.replace('_', ' ')} {bound}"
+    return None
