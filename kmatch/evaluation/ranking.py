@@ -1,0 +1,137 @@
+"""Ranking metrics that equal trec_eval's without ties, and never depend on the order of rows.
+
+Benchmark files often list right answers first, so breaking ties by position would reward a
+constant scorer. Here a metric is its exact mean over every order of the tied candidates.
+"""
+
+import numpy as np
+import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+from numpy.typing import ArrayLike
+
+from kmatch.evaluation.metrics import Metrics, mean_or_none
+
+QUERY_RULES = ("answerable", "mixed", "all")
+NDCG_DEPTH = 10
+
+
+def ranking_metrics(
+    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, queries: str = "answerable"
+) -> Metrics:
+    """MAP, MRR, nDCG@10 and P@1. They are None if no query counts or a score is NaN.
+
+    Args:
+        labels: [pairs], grades from 0. Above 0 is a right answer, and the grade is its gain.
+        scores: [pairs], higher for a better match.
+        groups: [pairs], the integer id of each pair's query, in any order.
+        queries: Which to count: `answerable` (with a right answer), `mixed` (with a right and a
+            wrong one) or `all` (where one with no right answer scores 0).
+    """
+    if queries not in QUERY_RULES:
+        raise ValueError(f"`queries` must be one of {QUERY_RULES}. Received: {queries!r}")
+    scores = np.asarray(scores, np.float64)
+    rankings = _Rankings(np.asarray(labels, np.float64), scores, np.asarray(groups))
+
+    counted = rankings.select(queries)
+    measurable = counted & ~np.isnan(scores).any()
+    return {
+        "map": mean_or_none(rankings.average_precision()[measurable]),
+        "mrr": mean_or_none(rankings.reciprocal_rank()[measurable]),
+        f"ndcg@{NDCG_DEPTH}": mean_or_none(rankings.ndcg(NDCG_DEPTH)[measurable]),
+        "p@1": mean_or_none(rankings.precision_at_1()[measurable]),
+        "queries": int(counted.sum()),
+        "total_queries": len(counted),
+        "ranking_queries": queries,
+        "pairs": len(scores),
+    }
+
+
+class _Runs:
+    """Stretches of consecutive rows that agree on every key."""
+
+    def __init__(self, *keys: np.ndarray) -> None:
+        opens_run = np.ones(len(keys[0]), bool)
+        opens_run[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+        self.starts = np.flatnonzero(opens_run)  # [runs]
+        self.run_of_row = np.cumsum(opens_run) - 1  # [rows]
+        self.sizes = np.bincount(self.run_of_row)  # [runs]
+        self.offsets = np.arange(len(opens_run)) - self.starts[self.run_of_row]  # [rows], from 0
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """[rows] to [runs]."""
+        return np.bincount(self.run_of_row, values)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """[runs] to [rows]."""
+        return values[self.run_of_row]
+
+
+class _Rankings:
+    """Every query's candidates, best score first, end to end. Each metric gives [queries].
+
+    A row stands for a place in a ranking, which any member of its tie is equally likely to fill.
+    A tie may have just one member.
+    """
+
+    def __init__(self, grades: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> None:
+        # Sorting by grade last makes even the rounding errors independent of row order.
+        order = np.lexsort((grades, -scores, groups))
+        grades, scores, groups = grades[order], scores[order], groups[order]
+        is_right = grades > 0
+        self.queries = queries = _Runs(groups)
+        self.ties = ties = _Runs(groups, scores)
+        self.right_in_query = queries.sum(is_right)  # [queries]
+
+        # The rest are [places].
+        self.rank = queries.offsets + 1
+        self.tie_size = ties.spread(ties.sizes)
+        self.right_in_tie = ties.spread(ties.sum(is_right))
+        self.chance_right = self.right_in_tie / self.tie_size
+        self.expected_grade = ties.spread(ties.sum(grades) / ties.sizes)
+        self.ideal_grade = grades[np.lexsort((-grades, groups))]
+        right_before: np.ndarray = is_right.cumsum() - is_right
+        self.right_above_tie = (
+            right_before[ties.spread(ties.starts)] - right_before[queries.spread(queries.starts)]
+        )
+
+    def select(self, rule: str) -> np.ndarray:
+        """Which queries count under one of `QUERY_RULES`."""
+        has_right = self.right_in_query > 0
+        has_wrong = self.right_in_query < self.queries.sizes
+        everything = np.ones_like(has_right)
+        return {"answerable": has_right, "mixed": has_right & has_wrong, "all": everything}[rule]
+
+    def average_precision(self) -> np.ndarray:
+        # Given a right answer at this place, the tie's other ones fall evenly on its other places.
+        chance_other_right = _divide(self.right_in_tie - 1, self.tie_size - 1)
+        right_so_far = self.right_above_tie + self.ties.offsets * chance_other_right + 1
+        precisions = self.queries.sum(self.chance_right * right_so_far / self.rank)
+        return _divide(precisions, self.right_in_query)
+
+    def reciprocal_rank(self) -> np.ndarray:
+        # The first right answer is at a place if the tie's other right ones all come below it.
+        right, size = self.right_in_tie, self.tie_size
+        below = size - self.ties.offsets - 1
+        possible = (self.right_above_tie == 0) & (right > 0) & (below >= right - 1)
+        right, size, below = right[possible], size[possible], below[possible]
+        chance_first = np.zeros(len(possible))
+        chance_first[possible] = np.exp(_log_choose(below, right - 1) - _log_choose(size, right))
+        return self.queries.sum(chance_first / self.rank)
+
+    def ndcg(self, depth: int) -> np.ndarray:
+        discount = (self.rank <= depth) / np.log2(self.rank + 1)
+        gain = self.queries.sum(self.expected_grade * discount)
+        return _divide(gain, self.queries.sum(self.ideal_grade * discount))
+
+    def precision_at_1(self) -> np.ndarray:
+        return self.chance_right[self.queries.starts]
+
+
+def _divide(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """0 where the whole is 0."""
+    return np.divide(parts, wholes, out=np.zeros(len(parts)), where=wholes > 0)
+
+
+def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """The logarithm of the binomial coefficient, which itself overflows in a large tie."""
+    log_gamma = scipy.special.gammaln
+    return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
