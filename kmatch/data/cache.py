@@ -1,0 +1,20 @@
+"""The user's cache folder, which spares later runs from reading a large file again."""
+
+import os
+from pathlib import Path
+
+from kmatch import artifacts
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kmatch"
+
+
+def content_digest(path: Path) -> str:
+    """A digest of the file's content, computed again only when the file has been touched."""
+    status = path.stat()
+    version = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = cache_folder() / "digests" / f"{artifacts.fingerprint(*version)}.json"
+    if not note.exists():
+        artifacts.write_json(note, {"digest": artifacts.fingerprint(path)})
+    return artifacts.read_json(note)["digest"]

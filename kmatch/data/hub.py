@@ -1,0 +1,93 @@
+"""Finding a pretrained model: in a local folder, in the hub's cache or on the hub."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from kmatch.errors import UserError
+
+# Settings, tokenizers and safetensors: nothing that can run code when it is loaded.
+_FILES = [
+    "config.json",
+    "config_sentence_transformers.json",
+    "sentence_bert_config.json",
+    "modules.json",
+    "[0-9]_*/config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "vocab.txt",
+    "sentencepiece.bpe.model",
+    "model.safetensors",
+    "model-*.safetensors",
+    "model.safetensors.index.json",
+]
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip", ".bin", ".json", ".safetensors")
+_TIMEOUT_SECONDS = 10
+
+
+def model_folder(name: str, flag: str) -> Path:
+    """The folder that holds the model `name`, downloaded if need be. Errors blame `flag`."""
+    flag = f"--{flag.removeprefix('--')}"
+    if folder := local_folder(name):
+        return folder
+    repository = hub_name(name)
+    if not _HUB_NAME.fullmatch(repository) or repository.endswith(_FILE_SUFFIXES):
+        found = "is a file, not a model's folder" if Path(name).is_file() else "does not exist"
+        raise UserError(
+            f"{flag}: {name} {found}. Check the path, or name a hub model such as "
+            "sentence-transformers/all-MiniLM-L6-v2."
+        )
+    return _cached(repository) or _download(repository, flag)
+
+
+def local_folder(name: str) -> Path | None:
+    folder = Path(name).expanduser()
+    return folder if name and folder.is_dir() else None
+
+
+def hub_name(name: str) -> str:
+    return name.removeprefix("hf://")
+
+
+def _cached(repository: str) -> Path | None:
+    import huggingface_hub  # Slow to import, and most commands never need it.
+
+    with contextlib.suppress(OSError, ValueError):
+        folder = Path(
+            huggingface_hub.snapshot_download(
+                repository, allow_patterns=_FILES, local_files_only=True
+            )
+        )
+        if any(folder.glob("model*.safetensors")):
+            return folder
+    return None
+
+
+def _download(repository: str, flag: str) -> Path:
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    try:
+        # Asked first because it takes a timeout, which a download's own first request does not.
+        files = huggingface_hub.model_info(repository, timeout=_TIMEOUT_SECONDS).siblings or []
+        has_weights = any(re.fullmatch(r"model[^/]*\.safetensors", f.rfilename) for f in files)
+        if has_weights:
+            return Path(huggingface_hub.snapshot_download(repository, allow_patterns=_FILES))
+    except Exception as error:  # The hub's client passes on the errors of whichever HTTP library.
+        status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+        if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+            raise UserError(
+                f"{flag}: {repository} is neither a local path nor a hub model that you can "
+                "read. Check the spelling; for a private model, run `hf auth login`."
+            ) from None
+        others = ", a word-vector file or --embeddings=random" if flag == "--embeddings" else ""
+        raise UserError(
+            f"{flag}: {repository} is not cached and could not be downloaded "
+            f"({type(error).__name__}). Connect to the network, or pass a local folder{others}."
+        ) from None
+    raise UserError(
+        f"{flag}: {repository} has no model.safetensors, and kmatch loads no other format from "
+        "the hub. Save it with transformers' save_pretrained, and pass that folder."
+    )

@@ -1,0 +1,175 @@
+"""Text to ids, as one TensorFlow graph that ingest and the export both run."""
+
+import tensorflow as tf
+import tensorflow_text as tf_text
+
+from kmatch.data.vocabulary import Vocabulary
+
+# Texts are cut to this many bytes a token before any other work. Real text needs under 20.
+_BYTES_PER_TOKEN = 64
+_LONGEST_WORDPIECE_WORD = 100  # In characters. BERT makes a longer word unknown.
+_TEXTS = tf.TensorSpec([None], tf.string)
+
+# Character classes, for RE2.
+_BERT_IGNORED = r"[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\p{Cf}\p{Co}\x{FFFD}]"
+_BERT_PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
+_BERT_CHINESE = (
+    r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}"
+    r"\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
+)
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
+Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
+
+
+class Tokenizer(tf.Module):
+    """Maps `string[n]` to `token_ids` and `word_ids`, both ragged `int32[n, tokens]`.
+
+    There are no special tokens, and at most `max_length` tokens a text. A token's word id is a
+    hash of the normalised word that it is part of, whether or not the vocabulary knows that word.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, max_length: int) -> None:
+        super().__init__(name="tokenizer")
+        self.vocabulary = vocabulary
+        self.max_length = max_length
+        kinds = {"wordpiece": _WordPiece, "sentencepiece": _SentencePiece, "words": _Words}
+        self._encode = kinds[vocabulary.kind](vocabulary)
+
+    def __call__(self, texts: tf.Tensor) -> Ids:
+        token_ids, word_ids, _ = self.tokenize(texts)
+        return token_ids, word_ids
+
+    @tf.function(input_signature=[_TEXTS], autograph=False)
+    def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
+        """The ids, and whether each text was truncated."""
+        token_ids, word_ids = self._encode(readable_start(texts, self.max_length))
+        truncated = (token_ids.row_lengths() > self.max_length) | (
+            tf.strings.length(texts) > _byte_limit(self.max_length)
+        )
+        kept = tf.ragged.range(
+            token_ids.row_starts(),
+            tf.minimum(token_ids.row_limits(), token_ids.row_starts() + self.max_length),
+        )
+        return (
+            kept.with_values(tf.gather(token_ids.values, kept.values)),
+            kept.with_values(tf.gather(word_ids, kept.values)),
+            truncated,
+        )
+
+
+def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
+    """As much of each text as `max_length` tokens can need, without bytes that are not UTF-8."""
+    start = tf.strings.substr(texts, 0, _byte_limit(max_length))
+    return tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", errors="ignore")
+
+
+def _byte_limit(max_length: int) -> int:
+    return _BYTES_PER_TOKEN * max(max_length, 64)
+
+
+def fold(texts: tf.Tensor) -> tf.Tensor:
+    """Removes differences of letter case and of width, as the words tokenizer does."""
+    return tf_text.case_fold_utf8(texts)
+
+
+def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Folded words, without punctuation. Symbols and unspaced scripts give a word a character."""
+    texts = tf.strings.regex_replace(fold(texts), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]", " ")
+    return tf.strings.split(
+        tf.strings.regex_replace(texts, rf"[\p{{S}}{_UNSPACED_SCRIPTS}]\pM*", r" \0 ")
+    )
+
+
+# Each kind maps valid UTF-8 to ragged token ids, and to a flat word id for each of those tokens.
+
+
+class _Words(tf.Module):
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._first_unknown = vocabulary.unknown_id
+        self._unknown_rows = vocabulary.size - vocabulary.unknown_id
+        words = tf.constant(vocabulary.tokens, tf.string)
+        self._table = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(words, tf.range(len(vocabulary.tokens))), -1
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        words = split_words(texts)
+        word_ids = _hash(words.values)
+        known = self._table.lookup(words.values)
+        hashed = self._first_unknown + word_ids % self._unknown_rows
+        return words.with_values(tf.where(known >= 0, known, hashed)), word_ids
+
+
+class _WordPiece(tf.Module):
+    """BERT's tokenizer. tensorflow-text's own normalisers would also change ß and ﬁ."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+        self._pieces = tf_text.FastWordpieceTokenizer(
+            list(vocabulary.tokens),
+            unknown_token=vocabulary.tokens[vocabulary.unknown_id],
+            max_bytes_per_word=4 * _LONGEST_WORDPIECE_WORD + 1,
+            token_out_type=tf.int32,
+            no_pretokenization=True,
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        words = self._split_words(texts)
+        too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORDPIECE_WORD
+        # No piece is a space, so a space is an unknown word.
+        pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
+        token_ids = tf.RaggedTensor.from_row_splits(
+            pieces.values, tf.gather(pieces.row_splits, words.row_splits), validate=False
+        )
+        return token_ids, tf.gather(_hash(words.values), pieces.value_rowids())
+
+    def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        texts = tf.strings.regex_replace(texts, _BERT_IGNORED, "")
+        if self._vocabulary.strip_accents:
+            texts = tf.strings.regex_replace(tf_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+        if self._vocabulary.lowercase:
+            texts = _lowercase(texts)
+        alone = _BERT_PUNCTUATION + (_BERT_CHINESE if self._vocabulary.split_chinese else "")
+        texts = tf.strings.regex_replace(texts, r"[^\P{Z} ]", " ")
+        return tf.strings.split(tf.strings.regex_replace(texts, f"[{alone}]", r" \0 "))
+
+
+class _SentencePiece(tf.Module):
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._lowercase = vocabulary.lowercase
+        self._pieces = tf_text.SentencepieceTokenizer(
+            vocabulary.sentencepiece_model, out_type=tf.string
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        # As strings, in which an unknown piece keeps its text.
+        pieces = self._pieces.tokenize(_lowercase(texts) if self._lowercase else texts)
+        token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
+        return token_ids, self._word_ids(pieces.values)
+
+    @staticmethod
+    def _word_ids(pieces: tf.Tensor) -> tf.Tensor:
+        """A word starts at each ▁, which stands for a space, and around punctuation or Chinese."""
+        alone = tf.strings.regex_full_match(pieces, rf"▁?[{_BERT_PUNCTUATION}\p{{Han}}].*")
+        bare_space = tf.equal(pieces, "▁")
+        after_space = tf.strings.regex_full_match(pieces, "▁.*")
+        starts = after_space | ((alone | tf.roll(alone, 1, 0)) & ~tf.roll(bare_space, 1, 0))
+        word_of_piece = tf.cumsum(tf.cast(starts, tf.int32))
+        words = tf.strings.unsorted_segment_join(
+            tf.strings.regex_replace(pieces, "▁", ""), word_of_piece, tf.size(pieces) + 1
+        )
+        return tf.gather(_hash(words), word_of_piece)
+
+
+def _lowercase(texts: tf.Tensor) -> tf.Tensor:
+    """A character at a time, like Hugging Face: ICU alone heeds the locale, and a final sigma."""
+    texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"))
+    return tf.strings.lower(texts, encoding="utf-8")
+
+
+def _hash(words: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.strings.to_hash_bucket_fast(words, tf.int32.max), tf.int32)
