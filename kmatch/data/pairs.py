@@ -9,6 +9,7 @@ import numpy as np
 from kmatch.data.arrays import Ragged
 
 SPLITS = ("train", "dev", "test")
+LEFT_OUT = "left_out.csv"  # The file, line and reason of each row that is in no split.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ from kmatch.settings.options import Options, option
 
 DATASETS = ("wikiqa", "trecqa", "sick", "snli", "scitail", "quora", "stsb")
 TASKS = ("classification", "ranking", "regression")
+TRECQA_VARIANTS = ("raw", "clean", "raw-train", "clean-train")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,18 @@ class FileSettings(Options):
     label_column: str | None = option(None, "The label's column.")
     group_column: str | None = option(None, "The column that says which rows share a query.")
     encoding: str = option("utf-8", "The encoding of text files.")
+    header: str = option("auto", "Whether a row names the columns.", ("auto", "yes", "no"))
+    sheet: str | None = option(None, "The sheet to read, in a workbook that has several.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise UserError(
+                "--encoding must name an encoding, such as utf-8, utf-16 or cp1252. "
+                f"Received: {self.encoding!r}."
+            ) from None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +43,11 @@ class DataSettings(FileSettings):
     dev_fraction: float = option(0.1, "The share of train that becomes dev.", above=0, below=1)
     dataset: str | None = option(None, "A public dataset in its published layout.", DATASETS)
     data_dir: str | None = option(None, "The folder that holds --dataset.")
-    dataset_variant: str | None = option(None, "Which of TrecQA's splits to use.")
+    dataset_variant: str | None = option(
+        None,
+        "TrecQA's dev and test sets, raw by default; '-train' trains on TRAIN, not TRAIN-ALL.",
+        TRECQA_VARIANTS,
+    )
     task: str | None = option(None, "What to learn. Inferred when not given.", TASKS)
     positive_label: str | None = option(None, "The class that means 'match'.")
     ignore_label: tuple[str, ...] = option((), "A label whose rows are left out. Can be repeated.")

@@ -1,0 +1,113 @@
+"""The public datasets that `--dataset` names: where their files are and what their columns mean."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from kmatch.data.files import open_text
+from kmatch.data.table import Table, open_table
+from kmatch.errors import UserError
+from kmatch.settings.data import DataSettings, FileSettings
+
+TRECQA_FILES = {"text_a": "a.toks", "text_b": "b.toks", "label": "sim.txt", "group": "id.txt"}
+
+
+def _open_quora(path: Path, settings: FileSettings) -> Table:
+    """Wang et al.'s release has label, text, text, id. Copies often have text, text, label."""
+    table = open_table(path, dataclasses.replace(settings, header="no"))
+    names = {3: ["text_a", "text_b", "label"], 4: ["label", "text_a", "text_b", "id"]}
+    if len(table.names) not in names:
+        raise UserError(f"{path}: expected Quora's four columns: label, question, question, id.")
+    return dataclasses.replace(table, names=names[len(table.names)], has_header=True)
+
+
+def _open_trecqa(folder: Path, settings: FileSettings) -> Table:
+    """A split is a folder with a file for each column."""
+    columns = []
+    for name in TRECQA_FILES.values():
+        with open_text(folder / name, settings.encoding) as file:
+            columns.append([line.strip() for line in file])
+    if len(set(map(len, columns))) > 1:
+        names = ", ".join(TRECQA_FILES.values())
+        raise UserError(f"{folder}: {names} must have as many lines as each other. Copy it again.")
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return Table(folder, list(TRECQA_FILES), True, rows[:1], enumerate(rows, 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """`files` gives each split's possible names, best first. Any of them may end in `.gz`."""
+
+    task: str
+    files: dict[str, list[str]]
+    columns: tuple[str, ...] = ()  # text_a, text_b, label; empty if their names say it.
+    ignore_label: tuple[str, ...] = ()
+    open_table: Callable[[Path, FileSettings], Table] = open_table
+
+
+def _named(*patterns: str) -> dict[str, list[str]]:
+    splits = ("train", "dev", "test")
+    return {split: [pattern.format(split) for pattern in patterns] for split in splits}
+
+
+def _describe(settings: DataSettings) -> Dataset:
+    match settings.dataset:
+        case "wikiqa":  # The papers use the tokenised `.txt` files.
+            return Dataset("ranking", _named("WikiQA-{}.txt", "WikiQA-{}.tsv"))
+        case "trecqa":
+            judged, _, train = (settings.dataset_variant or "raw").partition("-")
+            files = _named(judged + "-{}") | {"train": [train or "train-all"]}
+            return Dataset("ranking", files, open_table=_open_trecqa)
+        case "sick":
+            files = {
+                "train": ["SICK_train.txt"],
+                "dev": ["SICK_trial.txt"],
+                "test": ["SICK_test_annotated.txt"],
+            }
+            label = "relatedness_score" if settings.task == "regression" else "entailment_judgment"
+            return Dataset("classification", files, ("sentence_A", "sentence_B", label))
+        case "snli":  # `-` marks a pair on which the annotators did not agree.
+            files = _named("snli_1.0_{}.jsonl", "snli_1.0_{}.txt", "{}_sample.jsonl")
+            return Dataset("classification", files, ignore_label=("-",))
+        case "scitail":
+            files = _named(
+                "scitail_1.0_{}.jsonl",
+                "tsv_format/scitail_1.0_{}.tsv",
+                "scitail_1.0_{}.tsv",
+            )
+            return Dataset("classification", files)
+        case "quora":
+            files = _named("{}.tsv", "{}_sample.tsv")
+            return Dataset("classification", files, open_table=_open_quora)
+        case _:
+            return Dataset("regression", _named("sts-{}.csv"), ("6", "7", "5"))
+
+
+def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], DataSettings]:
+    """The dataset, its file for each split, and `settings` with what the dataset implies."""
+    dataset = _describe(settings)
+    root = Path(settings.data_dir or "").expanduser()
+    if not root.is_dir():
+        raise UserError(f"--data_dir={root} is not a folder.")
+    paths = {}
+    for split, names in dataset.files.items():
+        choices = itertools.product((root, root / str(settings.dataset)), names, ("", ".gz"))
+        candidates = (folder / (name + ending) for folder, name, ending in choices)
+        if path := next(filter(Path.exists, candidates), None):
+            paths[split] = path
+        elif split != "test":
+            raise UserError(
+                f"{root} has no {split} file for --dataset={settings.dataset}: expected "
+                f"{' or '.join(names)}. Point --data_dir at the unpacked release."
+            )
+    text_a, text_b, label = dataset.columns or (None, None, None)
+    implied = dataclasses.replace(
+        settings,
+        task=settings.task or dataset.task,
+        text_a_column=settings.text_a_column or text_a,
+        text_b_column=settings.text_b_column or text_b,
+        label_column=settings.label_column or label,
+        ignore_label=(*settings.ignore_label, *dataset.ignore_label),
+    )
+    return dataset, paths, implied

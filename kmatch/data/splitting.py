@@ -1,0 +1,84 @@
+"""Taking dev out of train by a hash of the text, so that added rows leave old ones in place."""
+
+import numpy as np
+
+from kmatch.errors import UserError
+
+ENOUGH_DEV_PAIRS = 50
+FEWEST_QUERIES = 10
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def pair_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One hash for two, whichever comes first."""
+    return np.minimum(first, second) * _ODD + np.maximum(first, second)
+
+
+def number_by_first_row(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers the distinct keys in order of appearance. Also returns each one's first row."""
+    _, first_rows, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first_rows)
+    renumbered = np.empty(len(order), np.int32)
+    renumbered[order] = np.arange(len(order))
+    return renumbered[numbers], first_rows[order]
+
+
+def choose_dev(
+    hashes: np.ndarray, classes: np.ndarray | None, fraction: float, *, grouped: bool
+) -> np.ndarray:
+    """Marks the rows that become dev.
+
+    `hashes` is `[3, rows]`, for text_a, text_b and the group. Train keeps each of `classes`.
+    Unless `grouped`, the rows of a query may be parted when there is no other way.
+    """
+    keys = _keys_of_linked_rows(hashes)
+    sizes = np.unique(keys, return_counts=True)[1]
+    if not grouped and (len(sizes) < FEWEST_QUERIES or sizes.max() > len(keys) / 2):
+        keys = pair_hashes(hashes[0], hashes[1])
+    places = keys / 2.0**64  # Evenly spread from 0 to 1, and the same for rows that stay together.
+
+    kinds = np.zeros(len(keys), np.int16) if classes is None else classes.astype(np.int16)
+    last_places = np.zeros(kinds.max() + 1)
+    np.maximum.at(last_places, kinds, places)
+    is_free = ~np.isin(places, last_places)
+    if not is_free.any():
+        raise UserError(
+            f"These {len(keys):,} pairs are too few, or share too few queries, to split a dev "
+            "set off. Add pairs, or pass --dev_file."
+        )
+    is_dev = is_free & (places < fraction)
+    return is_dev | (is_free & (places <= _least_cut(places[is_free], kinds[is_free], fraction)))
+
+
+def _least_cut(places: np.ndarray, kinds: np.ndarray, fraction: float) -> float:
+    """The cut that a small file needs: some pairs, of two classes if half the file can give it."""
+    order = np.argsort(places)
+    last = min(int(len(order) * fraction / 2), ENOUGH_DEV_PAIRS - 1)
+    second_class = int(np.argmax(kinds[order] != kinds[order[0]]))
+    if second_class <= len(order) / 2:
+        last = max(last, second_class)
+    return places[order[last]]
+
+
+def _keys_of_linked_rows(hashes: np.ndarray) -> np.ndarray:
+    """Gives one key to rows that a query, a group or a pair links, however indirectly.
+
+    The key is the hash of the earliest query, which rows added at the end cannot change.
+    """
+    from scipy import sparse  # Slow to import, and unused when there is a dev file.
+
+    text_a, text_b, groups = hashes
+    queries, first_rows = number_by_first_row(text_a)
+    links = np.hstack([_links(pair_hashes(text_a, text_b), queries), _links(groups, queries)])
+    graph = sparse.coo_array((np.ones(links.shape[1], bool), links), shape=(len(first_rows),) * 2)
+    _, components = sparse.csgraph.connected_components(graph, directed=False)
+    _, earliest_queries = np.unique(components, return_index=True)
+    return text_a[first_rows[earliest_queries]][components][queries]
+
+
+def _links(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """`[2, links]`: different queries whose rows share a key."""
+    order = np.argsort(keys)
+    keys, queries = keys[order], queries[order]
+    linked = (keys[1:] == keys[:-1]) & (queries[1:] != queries[:-1])
+    return np.stack([queries[:-1][linked], queries[1:][linked]])
