@@ -1,4 +1,4 @@
-"""What one cell says: its text, its number, or the column name that it spells."""
+"""What a cell says (its text, its number, the name it spells) and what a few cells look like."""
 
 import math
 import re
@@ -34,6 +34,33 @@ def as_number(text: str) -> float | None:
 def as_name(text: str) -> str:
     """One form for `Question ID`, `question_id` and `questionId`."""
     return re.sub(r"[\W_]+", "", folded(text)) or text
+
+
+def are_names(cells: list[str]) -> bool:
+    """Whether each cell could name a column or a class, as a sentence or a number could not."""
+    return all(
+        len(cell) <= 40
+        and len(cell.split()) <= 4
+        and not cell.endswith((".", "!", "。", "？"))
+        and as_number(cell) is None
+        for cell in cells
+    )
+
+
+def are_numbers(cells: list[str]) -> bool:
+    """Whether most are: a stray `N/A` does not make a column of words."""
+    return sum(as_number(cell) is not None for cell in cells) > len(cells) / 2
+
+
+def are_classes(cells: list[str]) -> bool:
+    """Whether a few short names repeat."""
+    return 0 < len(set(cells)) <= min(max(2, len(cells) // 3), 20) and are_names(cells)
+
+
+def are_ids(cells: list[str]) -> bool:
+    """Whether no value repeats, and none is a fraction as a score would be."""
+    are_distinct = len(set(cells)) == len(cells) > 2
+    return are_distinct and not any((as_number(cell) or 0) % 1 for cell in cells)
 
 
 def folded(text: str) -> str:

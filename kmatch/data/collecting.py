@@ -35,7 +35,6 @@ class Collected:
         self.labels = TypedLabels(self.where)
         self.left_out: collections.Counter[str] = collections.Counter()
         self.columns: dict[str, str] = {}  # The first file's.
-        self.has_header = False
         self.long_rows = 0
         self.paths: list[Path] = []
         self.starts: list[int] = []  # Each file's first row.
@@ -68,16 +67,13 @@ class Collected:
                 table = self._source.open_table(path, self._source.settings)
                 columns = find_columns(table, self._source.settings, preferred=preferred)
                 if not self.paths:
-                    self.columns, self.has_header = columns.named(table), table.has_header
+                    self.columns = columns.named(table)
                     preferred = preferred or self.columns
                 self.paths.append(path)
                 self.starts.append(len(self))
                 for chunk in _chunks(self._keep(table, columns)):
-                    for writer, texts in zip(
-                        (writer_a, writer_b), zip(*chunk, strict=True), strict=True
-                    ):
-                        lengths = np.fromiter(map(len, texts), np.int64)
-                        writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)
+                    _append(writer_a, [text_a for text_a, _ in chunk])
+                    _append(writer_b, [text_b for _, text_b in chunk])
         if not self._lines:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.left_out.items())
             raise UserError(
@@ -100,10 +96,7 @@ class Collected:
         for line, cells in table.rows(leave_out):
             if len(cells) > width:
                 self._allow_long_row(table, line, len(cells))
-            text_a, text_b, label, *group = [
-                cell.strip() if type(cell := cells[at]) is str else _plain(cell, table, line, at)
-                for at in used
-            ]
+            text_a, text_b, label, *group = [_plain(cells[at], table, line, at) for at in used]
             if max(len(text_a), len(text_b), len(label)) > MAX_CELL_LENGTH:
                 raise cell_too_long(table.path, line)
             if not (text_a and text_b):
@@ -120,7 +113,7 @@ class Collected:
 
     def _record(self, text_a: str, text_b: str, label: str, group: str) -> tuple[bytes, bytes]:
         try:
-            label.encode()
+            label.encode()  # Only to fail here, with a line, and not when the summary is saved.
             hash_a, hash_b = _hash(folded(text_a)), _hash(folded(text_b))
             self._hashes += hash_a + hash_b + (_hash("\0" + group) if group else hash_a)
         except UnicodeEncodeError:
@@ -172,6 +165,8 @@ class Split:
 
 
 def _plain(cell: Any, table: Table, line: int, at: int) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
     if isinstance(cell, list | dict | bytes):
         raise UserError(
             f"{table.path}, line {line}: expected text or a number in {table.names[at]!r}, but "
@@ -196,10 +191,16 @@ def _chunks(pairs: Iterator[tuple[bytes, bytes]]) -> Iterator[list[tuple[bytes, 
         yield chunk
 
 
+def _append(writer: RaggedWriter, texts: list[bytes]) -> None:
+    writer.append(np.frombuffer(b"".join(texts), np.uint8), np.fromiter(map(len, texts), np.int64))
+
+
 def copy_texts(source: Path, target: Path, keep: np.ndarray) -> None:
     """Copies the rows that `keep` marks. Mapping the texts would count them all as memory."""
     for side in SIDES:
-        lengths = np.diff(np.fromfile((source / side).with_suffix(".offsets"), np.int64))
+        lengths: np.ndarray = np.diff(
+            np.fromfile((source / side).with_suffix(".offsets"), np.int64)
+        )
         with (
             (source / side).with_suffix(".values").open("rb") as file,
             RaggedWriter(target / side, np.uint8) as writer,

@@ -14,7 +14,8 @@ TEXT_PAIRS = [
     ("left", "right"),
 ]
 QUERIES = ("query", "question")
-CANDIDATES = ("answer", "candidate", "passage", "document", "doc", "response", "sentence", "text")
+CANDIDATES = ("answer", "candidate", "passage", "document", "doc", "response")
+CANDIDATES_BESIDE_A_QUERY = ("sentence", "text")
 LABELS = ("label", "labels", "goldlabel")
 OTHER_LABELS = (
     *("score", "similarity", "similar", "relevance", "relevant", "grade", "rating", "class"),
@@ -23,9 +24,9 @@ OTHER_LABELS = (
 )
 GROUPS = ("group", "groupid", "questionid", "queryid", "qid")
 
-ALL = frozenset(
-    [*(name for pair in TEXT_PAIRS for name in pair), *QUERIES, *CANDIDATES]
-) | frozenset([*LABELS, *OTHER_LABELS, *GROUPS])
+ALL = frozenset[str]().union(
+    *TEXT_PAIRS, QUERIES, CANDIDATES, CANDIDATES_BESIDE_A_QUERY, LABELS, OTHER_LABELS, GROUPS
+)
 
 
 def in_order_of_trust(header: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
@@ -36,6 +37,8 @@ def in_order_of_trust(header: Sequence[str]) -> Iterator[tuple[str, Sequence[str
     yield "text_b", [second for _, second in pairs]
     yield "text_a", QUERIES
     yield "text_b", CANDIDATES
+    if present.intersection(QUERIES):
+        yield "text_b", CANDIDATES_BESIDE_A_QUERY
     yield "label", LABELS
     yield "label", OTHER_LABELS
     yield "group", GROUPS

@@ -13,13 +13,24 @@ from kmatch.settings.data import DataSettings, FileSettings
 TRECQA_FILES = {"text_a": "a.toks", "text_b": "b.toks", "label": "sim.txt", "group": "id.txt"}
 
 
+def _with_names(table: Table, *names: str) -> Table:
+    sample = [row + [""] * (len(names) - len(row)) for row in table.sample]
+    return dataclasses.replace(table, names=list(names), has_header=True, sample=sample)
+
+
 def _open_quora(path: Path, settings: FileSettings) -> Table:
     """Wang et al.'s release has label, text, text, id. Copies often have text, text, label."""
     table = open_table(path, dataclasses.replace(settings, header="no"))
-    names = {3: ["text_a", "text_b", "label"], 4: ["label", "text_a", "text_b", "id"]}
-    if len(table.names) not in names:
-        raise UserError(f"{path}: expected Quora's four columns: label, question, question, id.")
-    return dataclasses.replace(table, names=names[len(table.names)], has_header=True)
+    if len(table.names) == 3:
+        return _with_names(table, "question1", "question2", "label")
+    return _with_names(table, "label", "question1", "question2", "id")
+
+
+def _open_stsb(path: Path, settings: FileSettings) -> Table:
+    """Only some rows have the last two columns."""
+    table = open_table(path, dataclasses.replace(settings, header="no"))
+    names = ("genre", "file", "year", "id", "score", "sentence1", "sentence2", "source1", "source2")
+    return _with_names(table, *names)
 
 
 def _open_trecqa(folder: Path, settings: FileSettings) -> Table:
@@ -41,7 +52,7 @@ class Dataset:
 
     task: str
     files: dict[str, list[str]]
-    columns: tuple[str, ...] = ()  # text_a, text_b, label; empty if their names say it.
+    label_column: str | None = None
     ignore_label: tuple[str, ...] = ()
     open_table: Callable[[Path, FileSettings], Table] = open_table
 
@@ -51,7 +62,7 @@ def _named(*patterns: str) -> dict[str, list[str]]:
     return {split: [pattern.format(split) for pattern in patterns] for split in splits}
 
 
-def _describe(settings: DataSettings) -> Dataset:
+def _layout(settings: DataSettings) -> Dataset:
     match settings.dataset:
         case "wikiqa":  # The papers use the tokenised `.txt` files.
             return Dataset("ranking", _named("WikiQA-{}.txt", "WikiQA-{}.tsv"))
@@ -66,27 +77,24 @@ def _describe(settings: DataSettings) -> Dataset:
                 "test": ["SICK_test_annotated.txt"],
             }
             label = "relatedness_score" if settings.task == "regression" else "entailment_judgment"
-            return Dataset("classification", files, ("sentence_A", "sentence_B", label))
+            return Dataset("classification", files, label_column=label)
         case "snli":  # `-` marks a pair on which the annotators did not agree.
             files = _named("snli_1.0_{}.jsonl", "snli_1.0_{}.txt", "{}_sample.jsonl")
             return Dataset("classification", files, ignore_label=("-",))
         case "scitail":
-            files = _named(
-                "scitail_1.0_{}.jsonl",
-                "tsv_format/scitail_1.0_{}.tsv",
-                "scitail_1.0_{}.tsv",
-            )
+            stem = "scitail_1.0_{}"
+            files = _named(f"{stem}.jsonl", f"snli_format/{stem}.txt", f"{stem}.txt", f"{stem}.tsv")
             return Dataset("classification", files)
         case "quora":
             files = _named("{}.tsv", "{}_sample.tsv")
             return Dataset("classification", files, open_table=_open_quora)
         case _:
-            return Dataset("regression", _named("sts-{}.csv"), ("6", "7", "5"))
+            return Dataset("regression", _named("sts-{}.csv"), open_table=_open_stsb)
 
 
 def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], DataSettings]:
     """The dataset, its file for each split, and `settings` with what the dataset implies."""
-    dataset = _describe(settings)
+    dataset = _layout(settings)
     root = Path(settings.data_dir or "").expanduser()
     if not root.is_dir():
         raise UserError(f"--data_dir={root} is not a folder.")
@@ -101,13 +109,10 @@ def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], Data
                 f"{root} has no {split} file for --dataset={settings.dataset}: expected "
                 f"{' or '.join(names)}. Point --data_dir at the unpacked release."
             )
-    text_a, text_b, label = dataset.columns or (None, None, None)
     implied = dataclasses.replace(
         settings,
         task=settings.task or dataset.task,
-        text_a_column=settings.text_a_column or text_a,
-        text_b_column=settings.text_b_column or text_b,
-        label_column=settings.label_column or label,
+        label_column=settings.label_column or dataset.label_column,
         ignore_label=(*settings.ignore_label, *dataset.ignore_label),
     )
     return dataset, paths, implied

@@ -12,7 +12,7 @@ from typing import Any
 from kmatch.data.files import MAX_CELL_LENGTH, Record, cell_too_long, open_text, wrong_encoding
 from kmatch.errors import UserError
 
-SEPARATORS = "\t,;|"
+SEPARATORS = "\t;|,"  # In a tie the first wins: texts and numbers hold commas most often.
 SAMPLE_LINES = 500
 
 
@@ -48,21 +48,22 @@ def _find_dialect(path: Path, encoding: str) -> dict[str, Any]:
     return {"delimiter": separator, "skipinitialspace": _is_spaced(lines, separator)}
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, float]:
-    """Ranks a separator by the rows that it cuts into the same number of cells."""
-    if separator == "\t":  # Texts seldom hold tabs, so ragged rows count too, and tabs win ties.
-        return sum(
-            len(row) > 1 and any(row) for row in _parse(lines, separator, quotechar=None)
-        ), math.inf
+def _fit(lines: list[str], separator: str) -> tuple[float, float]:
+    """Ranks a separator by the share of rows that it cuts to one width, then by that width."""
+    if separator == "\t":  # Texts seldom hold tabs, so ragged rows count too.
+        readings = (_parse(lines, "\t", quoting=how) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE))
+        shares = (sum(len(row) > 1 for row in rows) / len(rows) for rows in readings if rows)
+        return max(shares, default=0), math.inf
     rows = _parse(lines, separator, skipinitialspace=True)
-    widths = collections.Counter(len(row) for row in rows if len(row) > 1 and any(row))
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+    widths = collections.Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count / len(rows), width) for width, count in widths.items()), default=(0, 0))
 
 
 def _parse(lines: list[str], separator: str, **dialect: Any) -> list[list[str]]:
+    """The rows that are not blank."""
     rows: list[list[str]] = []
     with contextlib.suppress(csv.Error):  # The real reading reports it, with its line.
-        rows.extend(csv.reader(lines, delimiter=separator, **dialect))
+        rows.extend(filter(any, csv.reader(lines, delimiter=separator, **dialect)))
     return rows
 
 
@@ -78,20 +79,19 @@ def _quotes_enclose_cells(path: Path, encoding: str) -> bool:
 
     One line can settle it, and that line can be the last, so this reads the whole file.
     """
-    with open_text(path, encoding) as file:
-        reader = csv.reader(file, delimiter="\t", strict=True)
-        last_line = 0
-        try:
-            for cells in reader:
-                line_breaks = reader.line_num - last_line - 1
-                last_line = reader.line_num
-                if line_breaks and _holds_whole_rows(cells, line_breaks):
-                    return False
-        except csv.Error:
-            return False
-    return True
+
+    def count_widths(**dialect: Any) -> collections.Counter[int]:
+        with open_text(path, encoding) as file:
+            rows = filter(None, csv.reader(file, delimiter="\t", strict=True, **dialect))
+            return collections.Counter(map(len, rows))
+
+    try:
+        quoted, bare = count_widths(), count_widths(quoting=csv.QUOTE_NONE)
+    except csv.Error:
+        return False
+    # Two bare quotes can pair up by chance around other cells, so quoting must earn its place.
+    return quoted == bare or _count_ragged(quoted) < _count_ragged(bare)
 
 
-def _holds_whole_rows(cells: list[str], line_breaks: int) -> bool:
-    """Whether two bare quotes on different lines happened to pair up around other rows."""
-    return sum(cell.count("\t") for cell in cells) >= line_breaks * max(len(cells) - 1, 1)
+def _count_ragged(widths: collections.Counter[int]) -> int:
+    return widths.total() - max(widths.values())

@@ -40,8 +40,15 @@ def read_grid(path: Path, settings: FileSettings) -> Grid:
                 f"{path}: kmatch does not read {extension} files. Save the table as CSV, TSV, "
                 "JSON, JSON Lines, Parquet or XLSX, gzipped or not."
             )
+        case ".txt" if _starts_as_json(path, settings.encoding):  # As SciTail is published.
+            return _from_objects(path, lambda: _read_json_lines(path, settings.encoding))
         case _:
             return Grid(read_delimited(path, settings.encoding))
+
+
+def _starts_as_json(path: Path, encoding: str) -> bool:
+    with open_text(path, encoding) as file:
+        return file.read(2) == '{"'
 
 
 def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> Grid:
@@ -149,9 +156,9 @@ def _choose_sheet(
     path: Path, workbook: calamine.CalamineWorkbook, name: str | None
 ) -> calamine.CalamineSheet:
     if name in workbook.sheet_names:
-        return workbook.get_sheet_by_name(name)
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
     visible = [
-        workbook.get_sheet_by_name(sheet.name)
+        workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
         for sheet in workbook.sheets_metadata
         if sheet.visible == calamine.SheetVisibleEnum.Visible
         and sheet.typ == calamine.SheetTypeEnum.WorkSheet

@@ -76,6 +76,7 @@ def find_file_source(pattern: str, settings: FileSettings, run_data: Path) -> So
         {"input": paths},
         DataSettings(**given, task=summary["task"], ignore_label=ignored),
         _describe(pattern, paths),
+        open_table=functools.partial(open_table, run_columns=list(summary["columns"].values())),
         run_fingerprint=manifest["fingerprint"],
     )
 

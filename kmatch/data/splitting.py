@@ -40,24 +40,27 @@ def choose_dev(
     kinds = np.zeros(len(keys), np.int16) if classes is None else classes.astype(np.int16)
     last_places = np.zeros(kinds.max() + 1)
     np.maximum.at(last_places, kinds, places)
-    is_free = ~np.isin(places, last_places)
+    is_free = ~np.isin(places, last_places)  # The last rows of each class stay in train.
     if not is_free.any():
         raise UserError(
             f"These {len(keys):,} pairs are too few, or share too few queries, to split a dev "
             "set off. Add pairs, or pass --dev_file."
         )
-    is_dev = is_free & (places < fraction)
-    return is_dev | (is_free & (places <= _least_cut(places[is_free], kinds[is_free], fraction)))
+    cut, extra_place = _small_file_needs(places[is_free], kinds[is_free], fraction)
+    return is_free & ((places < fraction) | (places <= cut) | (places == extra_place))
 
 
-def _least_cut(places: np.ndarray, kinds: np.ndarray, fraction: float) -> float:
-    """The cut that a small file needs: some pairs, of two classes if half the file can give it."""
+def _small_file_needs(
+    places: np.ndarray, kinds: np.ndarray, fraction: float
+) -> tuple[float, float]:
+    """The lowest cut that gives dev enough pairs, and the first place with a second class.
+
+    In all but small files, both are below `fraction` and change nothing.
+    """
     order = np.argsort(places)
-    last = min(int(len(order) * fraction / 2), ENOUGH_DEV_PAIRS - 1)
-    second_class = int(np.argmax(kinds[order] != kinds[order[0]]))
-    if second_class <= len(order) / 2:
-        last = max(last, second_class)
-    return places[order[last]]
+    enough = int(np.clip(len(order) * fraction / 2, 2, ENOUGH_DEV_PAIRS))
+    second_class = np.argmax(kinds[order] != kinds[order[0]])
+    return places[order[:enough][-1]], places[order[second_class]]
 
 
 def _keys_of_linked_rows(hashes: np.ndarray) -> np.ndarray:

@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kmatch.data import column_names as known
-from kmatch.data.cells import as_name, as_number, as_text, quoted
+from kmatch.data.cells import are_classes, are_ids, are_names, are_numbers, as_name, as_text, quoted
 from kmatch.data.files import Record
 from kmatch.data.formats import read_grid
 from kmatch.errors import UserError
@@ -16,6 +16,7 @@ from kmatch.settings.data import FileSettings
 
 ROLES = ("text_a", "text_b", "label", "group")
 SAMPLE_ROWS = 500
+UNNAMED = "column_"
 EMPTY_ROW, ABOVE_TABLE, REPEATED_HEADER = "empty row", "above the table", "repeated header"
 
 
@@ -35,20 +36,26 @@ class Table:
 
         A row has a cell for each column. It has more only if the extra ones are not all blank.
         """
-        width, last_name = len(self.names), self.names[-1]
+        width = len(self.names)
+        header = {at: name for at, name in enumerate(self.names) if not name.startswith(UNNAMED)}
+        last_name = self.names[max(header, default=0)]
         for line, cells in self.records:
             if not any(map(as_text, cells)):
                 skip(line, EMPTY_ROW)
             elif line < self.first_line:
                 skip(line, ABOVE_TABLE)
-            elif last_name in cells and list(map(as_name, map(as_text, cells[1:width]))) == list(
-                map(as_name, self.names[1:])
-            ):
+            elif header and last_name in cells and _repeats(header, cells):
                 skip(line, REPEATED_HEADER)
             elif len(cells) == width or any(map(as_text, cells[width:])):
                 yield line, cells
             else:
                 yield line, cells[:width] + [""] * (width - len(cells))
+
+
+def _repeats(header: dict[int, str], cells: list[Any]) -> bool:
+    """As where files were joined. `as_name` sees past the second one's byte-order mark."""
+    names = dict(enumerate(as_name(as_text(cell)) for cell in cells))
+    return all(names.get(at) == as_name(name) for at, name in header.items())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +72,8 @@ class Columns:
         return {role: table.names[at] for role, at in positions if at is not None}
 
 
-def open_table(path: Path, settings: FileSettings) -> Table:
+def open_table(path: Path, settings: FileSettings, run_columns: Iterable[str] = ()) -> Table:
+    """Finds the first row and the header. Names that a run was trained on help to spot it."""
     grid = read_grid(path, settings)
     head: list[Record] = []
     filled: list[tuple[int, list[str]]] = []
@@ -81,52 +89,59 @@ def open_table(path: Path, settings: FileSettings) -> Table:
     if grid.names is not None:
         return Table(path, grid.names, True, rows, itertools.chain(head, grid.records))
 
-    start = _count_title_rows(rows, settings)
+    flags = filter(None, (getattr(settings, f"{role}_column") for role in ROLES))
+    expected = known.ALL | {
+        as_name(name) for name in (*flags, *run_columns) if not name.isdecimal()
+    }
+    start = _count_title_rows(rows, expected, settings.header)
     first_line, first, below = filled[start][0], rows[start], rows[start + 1 :]
-    has_header = _is_header(first, below, settings, f"{path}, line {first_line}")
+    has_header = settings.header == "yes" or (
+        settings.header == "auto"
+        and _is_header(first, below, expected, f"{path}, line {first_line}")
+    )
     if has_header:
         head = [record for record in head if record[0] != first_line]
     width = len(first) if has_header else statistics.mode(map(len, rows[start:]))
-    names = [(has_header and first[at]) or f"column_{at + 1}" for at in range(width)]
+    names = [(has_header and first[at]) or f"{UNNAMED}{at + 1}" for at in range(width)]
     sample = [(row + [""] * width)[:width] for row in rows[start + has_header :]]
     return Table(path, names, has_header, sample, itertools.chain(head, grid.records), first_line)
 
 
-def _count_title_rows(rows: list[list[str]], settings: FileSettings) -> int:
-    """Titles and notes fill fewer cells than the table does."""
+def _count_title_rows(rows: list[list[str]], expected: frozenset[str], header: str) -> int:
+    """Titles and notes come before a row of known names, or fill fewer cells than the table."""
     sizes = [sum(map(bool, row)) for row in rows]
     usual = max(statistics.multimode(sizes))
-    for at, row in enumerate(rows):
-        if sizes[at] >= usual or _count_known_names(row, settings) >= 2:
-            # With no header to mark the start, a row as wide as the rest is data with blanks.
-            is_data = settings.header == "no" or not all(map(_is_name, filter(None, row)))
-            wide = (above for above in range(at) if len(rows[above]) >= len(row))
-            return next(wide, at) if is_data and not _count_known_names(row, settings) else at
-    return 0
+    first_full = next(at for at, size in enumerate(sizes) if size >= usual)
+    for at, row in enumerate(rows[: first_full + 5] if header != "no" else []):
+        if len(expected.intersection(map(as_name, row))) >= (2 if at <= first_full else 3):
+            return at
+    row = rows[first_full]
+    if header != "no" and _could_be_header(row, rows[first_full + 1 :]):
+        return first_full
+    # With no header to mark the start, a row as wide as the rest is data with a blank cell.
+    return next(
+        at
+        for at, size in enumerate(sizes)
+        if size > 2 or (len(rows[at]) >= len(row) and size >= min(2, usual - 1))
+    )
 
 
-def _count_known_names(row: list[str], settings: FileSettings) -> int:
-    flags = filter(None, (getattr(settings, f"{role}_column") for role in ROLES))
-    names = known.ALL | {as_name(flag) for flag in flags if not flag.isdecimal()}
-    return len(names.intersection(map(as_name, row)))
-
-
-def _is_header(first: list[str], below: list[list[str]], settings: FileSettings, at: str) -> bool:
-    if settings.header != "auto":
-        return settings.header == "yes"
+def _is_header(first: list[str], below: list[list[str]], expected: frozenset[str], at: str) -> bool:
+    known_names = len(expected.intersection(map(as_name, first)))
     numbered = len(first) > 1 and first == [str(position) for position in range(len(first))]
-    if numbered or _count_known_names(first, settings) >= 2:  # pandas numbers unnamed columns.
+    if numbered or known_names >= 2:  # pandas numbers unnamed columns.
         return True
+    if not _could_be_header(first, below):
+        return False
     below = [row for row in below if row != first]
-    columns = itertools.zip_longest(*below, fillvalue="")
-    tops = [(top, set(cells) - {""}) for top, cells in zip(first, columns, strict=False) if top]
-    if any(top in cells or as_number(top) is not None for top, cells in tops):
-        return False
-    if not all(map(_is_name, filter(None, first))):
-        return False
-    if _count_known_names(first, settings) or any(_are_numbers(cells) for _, cells in tops):
+    columns = [list(filter(None, cells)) for cells in itertools.zip_longest(*below)]
+    if known_names or any(
+        top and are_numbers(cells) for top, cells in zip(first, columns, strict=False)
+    ):
         return True
-    if below and not any(all(map(_is_name, filter(None, row))) for row in below):
+    stands_out = below and not any(are_names(row) for row in below)
+    has_classes = len(below) > 2 and any(map(are_classes, columns))
+    if stands_out and (has_classes or " " not in "".join(first)):
         return True
     raise UserError(
         f"{at}: cannot tell whether this row is a header or a pair: "
@@ -134,14 +149,12 @@ def _is_header(first: list[str], below: list[list[str]], settings: FileSettings,
     )
 
 
-def _is_name(text: str) -> bool:
-    """Whether `text` could head a column, as a sentence or a number could not."""
-    is_short = len(text) <= 40 and len(text.split()) <= 4
-    return is_short and not text.endswith((".", "!", "。", "？")) and as_number(text) is None
-
-
-def _are_numbers(cells: set[str]) -> bool:
-    return sum(as_number(cell) is not None for cell in cells) > len(cells) / 2
+def _could_be_header(first: list[str], below: list[list[str]]) -> bool:
+    """A header holds names, and no name turns up again as a value in its column."""
+    others = (row for row in below if row != first)
+    return are_names(first) and not any(
+        top and top == cell for row in others for top, cell in zip(first, row, strict=False)
+    )
 
 
 def find_columns(
@@ -172,17 +185,21 @@ def find_columns(
             found[role] = matches[0]
 
     for role, name in (preferred or {}).items():
-        settle(role, [as_name(name)])
+        if not name.startswith(UNNAMED):
+            settle(role, [as_name(name)])
     for role, names in known.in_order_of_trust(table.names):
         settle(role, names)
 
+    # What names have not settled goes by the cells of the columns that are left.
+    samples = {at: [row[at] for row in table.sample if row[at]] for at in free()}
+    unclaimed = {at: c for at, c in samples.items() if c and not known.is_id(table.names[at])}
     if missing := [role for role in ROLES[:2] if role not in found]:
-        texts = _likely_texts(table, free(), len(missing))
+        texts = _likely_texts(unclaimed, len(missing))
         if len(texts) != len(missing):
             _ask(table, "cannot tell which columns hold the two texts", *missing)
         found.update(zip(missing, texts, strict=True))
     if labelled and "label" not in found:
-        labels = _likely_labels(table, free())
+        labels = [at for at in free() if at in unclaimed and not are_ids(unclaimed[at])]
         if len(labels) != 1:
             _ask(table, "cannot tell which column holds the label", "label")
         found["label"] = labels[0]
@@ -190,45 +207,19 @@ def find_columns(
 
 
 def _find_flagged(table: Table, role: str, flag: str) -> int:
-    exact = [at for at, name in enumerate(table.names) if name == flag]
-    if flag.isdecimal() and len(flag) < 9 and 1 <= int(flag) <= len(table.names):
+    if flag.isdecimal() and 1 <= int(flag) <= len(table.names):
         return int(flag) - 1
+    exact = [at for at, name in enumerate(table.names) if name == flag]
     matches = exact or [at for at, name in enumerate(table.names) if as_name(name) == as_name(flag)]
     if len(matches) != 1:
         _ask(table, f"{len(matches) or 'no'} columns match --{role}_column={flag}", role)
     return matches[0]
 
 
-def _likely_texts(table: Table, free: list[int], wanted: int) -> list[int]:
+def _likely_texts(columns: dict[int, list[str]], wanted: int) -> list[int]:
     """The columns of words; if those are too many, the ones that do not look like labels."""
-    cells = {at: [row[at] for row in table.sample if row[at]] for at in free}
-    texts = [
-        at
-        for at in free
-        if cells[at] and not _are_numbers(set(cells[at])) and not known.is_id(table.names[at])
-    ]
-    if len(texts) > wanted:
-        return [at for at in texts if not _are_classes(cells[at])]
-    return texts
-
-
-def _are_classes(cells: list[str]) -> bool:
-    values = set(cells)
-    return len(values) <= max(2, len(cells) // 2) and all(
-        value.isascii() and len(value.split()) <= 2 if len(values) > 5 else _is_name(value)
-        for value in values
-    )
-
-
-def _likely_labels(table: Table, free: list[int]) -> list[int]:
-    """The columns whose values repeat or are fractions, as ids and notes are not."""
-
-    def is_likely(at: int) -> bool:
-        cells = [row[at] for row in table.sample if row[at]]
-        fractions = any((as_number(cell) or 0) % 1 for cell in cells)
-        return bool(cells) and (fractions or len(set(cells)) < max(len(cells), 3))
-
-    return [at for at in free if not known.is_id(table.names[at]) and is_likely(at)]
+    texts = [at for at, cells in columns.items() if not are_numbers(cells)]
+    return [at for at in texts if len(texts) <= wanted or not are_classes(columns[at])]
 
 
 def _ask(table: Table, problem: str, *roles: str) -> NoReturn:
