@@ -4,10 +4,20 @@ import os
 from pathlib import Path
 
 from kmatch import artifacts
+from kmatch.errors import UserError
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kmatch"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("KMATCH_CACHE") or home / "kmatch")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot make the cache folder {folder} ({error.strerror}). "
+            "Set KMATCH_CACHE to a folder that you can write to."
+        ) from None
+    return folder
 
 
 def content_digest(path: Path) -> str:

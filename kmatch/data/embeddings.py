@@ -19,6 +19,7 @@ COMMON_WORDS = 200_000
 UNKNOWN_ROWS = 8192
 RANDOM_DIM = 300
 _MOST_COUNTED_WORDS = 2_000_000
+_WORDS_PER_CHUNK = 65_536
 
 Embeddings = tuple[Vocabulary, np.ndarray]  # The table is float32 [vocabulary.size, dim].
 
@@ -63,20 +64,20 @@ def from_vector_file(path: Path, train_words: Iterable[dict[bytes, int]]) -> Emb
 
     table = _random_rows(len(words) + UNKNOWN_ROWS, file.vectors.shape[1])
     known = table[: len(words)]
-    np.take(file.vectors, [rows[word] for word in words], axis=0, out=known, mode="clip")
+    file.read_into(known, np.array([rows[word] for word in words]))
     _standardise(known)
     return _word_vocabulary(words), table
 
 
 def _rows_by_folded_word(words: list[bytes]) -> dict[bytes, int]:
     """The first row of each word that the tokenizer can produce: so "the" wins over "The"."""
-    texts = tokenizers.readable_start(tf.constant(words), max_length=1)
-    split = tokenizers.split_words(texts)
-    is_whole = tf.strings.reduce_join(split[:, :1], axis=1) == tokenizers.fold(texts)
     rows: dict[bytes, int] = {}
-    for row, word in enumerate(tf.where(is_whole, tokenizers.fold(texts), b"").numpy()):
-        if word:
-            rows.setdefault(word, row)
+    for start in range(0, len(words), _WORDS_PER_CHUNK):
+        texts = tokenizers.readable_start(words[start : start + _WORDS_PER_CHUNK], max_length=1)
+        folded = tokenizers.fold(texts).numpy()
+        first_words = tf.strings.reduce_join(tokenizers.split_words(texts)[:, :1], axis=1).numpy()
+        for row in np.flatnonzero((folded == first_words) & (folded != b"")).tolist():
+            rows.setdefault(folded[row], start + row)
     return rows
 
 

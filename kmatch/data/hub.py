@@ -16,6 +16,7 @@ _FILES = [
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "added_tokens.json",
     "vocab.txt",
     "sentencepiece.bpe.model",
     "model.safetensors",
@@ -39,7 +40,15 @@ def model_folder(name: str, flag: str) -> Path:
             f"{flag}: {name} {found}. Check the path, or name a hub model such as "
             "sentence-transformers/all-MiniLM-L6-v2."
         )
-    return _cached(repository) or _download(repository, flag)
+    cached = _cached(repository)
+    if cached and _is_listed(repository):
+        return cached
+    try:
+        return _download(repository, flag)
+    except UserError:
+        if cached:
+            return cached
+        raise
 
 
 def local_folder(name: str) -> Path | None:
@@ -63,6 +72,19 @@ def _cached(repository: str) -> Path | None:
         if any(folder.glob("model*.safetensors")):
             return folder
     return None
+
+
+def _is_listed(repository: str) -> bool:
+    """Only with the model's list of files can the cache tell that it has all of ours.
+
+    transformers, for one, caches a sentence-transformers model without its pooling settings.
+    """
+    import huggingface_hub
+
+    try:
+        return bool(huggingface_hub.get_cached_repo_tree(repository))
+    except huggingface_hub.errors.CachedRepoTreeNotFoundError:
+        return False
 
 
 def _download(repository: str, flag: str) -> Path:

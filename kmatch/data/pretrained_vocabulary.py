@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from kmatch import artifacts
 from kmatch.data.vocabulary import Vocabulary
@@ -17,6 +17,9 @@ Json = dict[str, Any]
 
 _XLMR_OPENING = ["<s>", "<pad>", "</s>", "<unk>"]
 _BERT_CLASSES = ("Bert", "DistilBert", "Electra", "MobileBert", "MPNet")
+# SentencePiece adds scores in float32, and its rounding would break ties ("AA A" or "A AA") at
+# random. Multiples of this step add exactly, so that ties fall as in Hugging Face's float64.
+_SCORE_STEP = 2.0**-15
 
 
 class _Unsupported(Exception):
@@ -51,6 +54,8 @@ def _from_checkpoint(folder: Path, description: Json) -> Vocabulary:
     config |= _optional_json(folder / "tokenizer_config.json")
     if description:
         return _from_description(description, config)
+    added = _optional_json(folder / "added_tokens.json")
+    _require_none_added([token for token in added if token not in config.values()])
     if (folder / "sentencepiece.bpe.model").exists():
         _require_class(config, ("XLMRoberta",))
         return _from_sentencepiece_file(folder / "sentencepiece.bpe.model")
@@ -67,6 +72,11 @@ def _require_class(config: Json, families: tuple[str, ...]) -> None:
         raise _Unsupported(f"a {name}")
 
 
+def _require_none_added(tokens: list[str]) -> None:
+    if tokens:
+        raise _Unsupported(f"tokens added to its tokenizer, such as {tokens[0]!r}")
+
+
 def _from_description(description: Json, config: Json) -> Vocabulary:
     """Reads a `tokenizer.json` of the tokenizers library."""
     model = description["model"]
@@ -74,8 +84,7 @@ def _from_description(description: Json, config: Json) -> Vocabulary:
     splitters = _steps(description["pre_tokenizer"], "pretokenizers")
     if "merges" in model:
         raise _Unsupported(f"a {'byte-level ' * ('ByteLevel' in splitters)}BPE tokenizer")
-    if added := [token["content"] for token in description["added_tokens"] if not token["special"]]:
-        raise _Unsupported(f"tokens added to its tokenizer, such as {added[0]!r}")
+    _require_none_added([t["content"] for t in description["added_tokens"] if not t["special"]])
 
     if model.get("continuing_subword_prefix") == "##" and (
         [*normalizers, *splitters] == ["BertNormalizer", "BertPreTokenizer"]
@@ -166,7 +175,7 @@ def _sentencepiece(
     model = ModelProto()
     model.normalizer_spec.precompiled_charsmap = character_map
     for text, score in pieces:
-        piece = model.pieces.add(piece=text, score=score)
+        piece = model.pieces.add(piece=text, score=round(score / _SCORE_STEP) * _SCORE_STEP)
         if text in special:  # No text can produce a control piece.
             piece.type = piece.UNKNOWN if text == "<unk>" else piece.CONTROL
     start, end, unknown = (_XLMR_OPENING.index(token) for token in ("<s>", "</s>", "<unk>"))

@@ -33,8 +33,7 @@ class Tokenizer(tf.Module):
         super().__init__(name="tokenizer")
         self.vocabulary = vocabulary
         self.max_length = max_length
-        kinds = {"wordpiece": _WordPiece, "sentencepiece": _SentencePiece, "words": _Words}
-        self._encode = kinds[vocabulary.kind](vocabulary)
+        self._encode = _KINDS[vocabulary.kind](vocabulary)
 
     def __call__(self, texts: tf.Tensor) -> Ids:
         token_ids, word_ids, _ = self.tokenize(texts)
@@ -121,10 +120,7 @@ class _WordPiece(tf.Module):
         too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORDPIECE_WORD
         # No piece is a space, so a space is an unknown word.
         pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
-        token_ids = tf.RaggedTensor.from_row_splits(
-            pieces.values, tf.gather(pieces.row_splits, words.row_splits), validate=False
-        )
-        return token_ids, tf.gather(_hash(words.values), pieces.value_rowids())
+        return _by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
 
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = tf.strings.regex_replace(texts, _BERT_IGNORED, "")
@@ -146,8 +142,12 @@ class _SentencePiece(tf.Module):
         )
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        # As strings, in which an unknown piece keeps its text.
-        pieces = self._pieces.tokenize(_lowercase(texts) if self._lowercase else texts)
+        if self._lowercase:
+            texts = _lowercase(texts)
+        # A word at a time, like Hugging Face, which keeps the sums of scores small and so exact.
+        words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
+        # Pieces come as strings, in which an unknown one keeps its text.
+        pieces = _by_text(self._pieces.tokenize(words.values), words)
         token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
         return token_ids, self._word_ids(pieces.values)
 
@@ -165,10 +165,23 @@ class _SentencePiece(tf.Module):
         return tf.gather(_hash(words), word_of_piece)
 
 
+_KINDS: dict[str, type[tf.Module]] = {
+    "words": _Words,
+    "wordpiece": _WordPiece,
+    "sentencepiece": _SentencePiece,
+}
+
+
 def _lowercase(texts: tf.Tensor) -> tf.Tensor:
     """A character at a time, like Hugging Face: ICU alone heeds the locale, and a final sigma."""
     texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"))
     return tf.strings.lower(texts, encoding="utf-8")
+
+
+def _by_text(pieces: tf.RaggedTensor, words: tf.RaggedTensor) -> tf.RaggedTensor:
+    """Regroups `[words, pieces]` as `[texts, pieces]`."""
+    row_splits = tf.gather(pieces.row_splits, words.row_splits)
+    return tf.RaggedTensor.from_row_splits(pieces.values, row_splits, validate=False)
 
 
 def _hash(words: tf.Tensor) -> tf.Tensor:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tqdm import tqdm
 
 from kmatch import artifacts
 from kmatch.data import embeddings as tables
 from kmatch.data import hub, tokenizers, tokens
 from kmatch.data.arrays import Ragged, RaggedWriter
+from kmatch.data.mapped import copy_out
 from kmatch.data.pairs import SPLITS, Pairs
 from kmatch.data.pretrained_vocabulary import read_vocabulary
 from kmatch.data.tokenizers import Tokenizer
@@ -20,6 +22,8 @@ from kmatch.errors import UserError
 
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_UNKNOWN = 0.5
+_SAMPLE_PAIRS = 2000
+_SAMPLE_BYTES = 4096
 _CHUNK_TEXTS = 8192
 _CHUNK_BYTES = 1 << 20
 
@@ -131,8 +135,11 @@ def _word_counts(pairs: Pairs, max_length: int) -> Iterator[dict[bytes, int]]:
 
 def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str) -> None:
     """Judges by an even sample of train, so that a large file is refused at once."""
-    rows = range(0, len(train), len(train) // _CHUNK_TEXTS + 1)
-    sample = [texts[row].tobytes() for texts in (train.texts_a, train.texts_b) for row in rows]
+    sample = [
+        copy_out(texts[row], slice(_SAMPLE_BYTES)).tobytes()
+        for texts in (train.texts_a, train.texts_b)
+        for row in range(0, len(train), len(train) // _SAMPLE_PAIRS + 1)
+    ]
     token_ids, _ = tokenizer(tf.constant(sample, tf.string))
     unknown = tokenizer.vocabulary.is_unknown(token_ids.values.numpy())
     if unknown.sum() > _MOST_UNKNOWN * len(unknown):
@@ -148,10 +155,12 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
 def _chunks(texts: Ragged) -> Iterator[tf.Tensor]:
     """Runs of consecutive texts, each `string[n]`, bounded in number and in bytes."""
     start = 0
-    while start < len(texts):
-        offsets = texts.offsets[start : start + _CHUNK_TEXTS + 1]
-        fitting = int(np.searchsorted(offsets, offsets[0] + _CHUNK_BYTES))
-        offsets = offsets[: max(fitting, 2)]
-        joined = texts.values[offsets[0] : offsets[-1]].tobytes()
-        yield tf.strings.substr(joined, offsets[:-1] - offsets[0], np.diff(offsets))
-        start += len(offsets) - 1
+    with tqdm(desc="Tokenizing", total=len(texts), leave=False, disable=None, delay=2) as progress:
+        while start < len(texts):
+            offsets = texts.offsets[start : start + _CHUNK_TEXTS + 1]
+            fitting = int(np.searchsorted(offsets, offsets[0] + _CHUNK_BYTES))
+            offsets = offsets[: max(fitting, 2)]
+            joined = copy_out(texts.values, slice(offsets[0], offsets[-1])).tobytes()
+            yield tf.strings.substr(joined, offsets[:-1] - offsets[0], np.diff(offsets))
+            start += len(offsets) - 1
+            progress.update(len(offsets) - 1)

@@ -5,6 +5,7 @@ import dataclasses
 import gzip
 import itertools
 import re
+import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,13 +15,15 @@ import filelock
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from tqdm import tqdm
 
 from kmatch import artifacts
 from kmatch.data import cache
+from kmatch.data.mapped import copy_out
 from kmatch.errors import UserError
 
 _LINES_PER_BLOCK = 2048
-_HEADER = re.compile(rb"\d+ ([1-9]\d*)")  # The number of words, then of dimensions.
+_HEADER = re.compile(rb"\d+ ([1-9]\d{0,5})")  # The number of words, then of dimensions.
 
 Line = tuple[int, bytes]  # With its number, from 1.
 
@@ -38,10 +41,17 @@ class VectorFile:
         folder = cache.cache_folder() / "vectors" / name
         with filelock.FileLock(folder.with_suffix(".lock")):  # Runs of a sweep start together.
             if not folder.exists():
+                for abandoned in folder.parent.glob(f".*{name}"):  # By a run that was killed.
+                    shutil.rmtree(abandoned)
                 with artifacts.new_artifact(folder, source=str(path.resolve())) as draft:
                     _parse(path, draft)
         words = (folder / "words").read_bytes().split(b"\n")[:-1]
         return cls(words, np.memmap(folder / "vectors", np.float32, "r").reshape(len(words), -1))
+
+    def read_into(self, table: np.ndarray, rows: np.ndarray) -> None:
+        for start in range(0, len(rows), _LINES_PER_BLOCK):
+            block = slice(start, start + _LINES_PER_BLOCK)
+            table[block] = copy_out(self.vectors, rows[block])
 
 
 def _parse(path: Path, folder: Path) -> None:
@@ -55,6 +65,7 @@ def _parse(path: Path, folder: Path) -> None:
     dim = int(header[1]) if header else max(opening[0][1].count(b" "), 1)
 
     lines = itertools.chain(opening, lines)
+    lines = iter(tqdm(lines, f"Reading {path.name}", unit=" words", leave=False, disable=None))
     with (folder / "words").open("wb") as words_file, (folder / "vectors").open("wb") as file:
         while block := list(itertools.islice(lines, _LINES_PER_BLOCK)):
             try:
