@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 
@@ -24,6 +24,10 @@ class Run:
     """Where each stage finds the others' results."""
 
     root: Path
+
+    @classmethod
+    def at(cls, folder: str | os.PathLike[str]) -> Self:
+        return cls(Path(folder).expanduser())
 
     @property
     def data(self) -> Path:
@@ -56,9 +60,32 @@ class Run:
     def evaluations(self) -> Path:
         return self.root / "eval"
 
+    @property
+    def results(self) -> list[Path]:
+        """What training and evaluation make."""
+        return [self.evaluations, self.tensorboard, self.training]
+
+    @property
+    def has_data(self) -> bool:
+        return (self.data / MANIFEST).is_file()
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.training / SUMMARY).is_file()
+
+    def require_model(self) -> None:
+        if not self.best_checkpoint.is_file():
+            found = "holds no trained model" if self.root.is_dir() else "does not exist"
+            raise UserError(f"{self.root} {found}. Pass the --run_dir that training printed.")
+        for folder in (self.data, self.tokens, self.training):
+            read_manifest(folder)
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. The system frees the lock if this one is killed."""
+        for path in [] if self.has_data else [self.data, self.tokens, *self.results]:
+            if path.exists() and not (path / MANIFEST).exists():
+                raise UserError(f"{path} is not part of a kmatch run. Pass another --run_dir.")
         self.root.mkdir(parents=True, exist_ok=True)
         try:
             held = filelock.FileLock(self.root / ".lock", is_singleton=True).acquire(blocking=False)
@@ -67,6 +94,8 @@ class Run:
                 f"Another process is using {self.root}. Wait for it, or pass another --run_dir."
             ) from None
         with held:
+            for abandoned in [*self.root.glob(".draft-*"), *self.training.glob(".draft-*")]:
+                _delete(abandoned)
             yield
 
 
@@ -115,7 +144,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    content = read_json(path)
+    return check_version(read_json(path), path)
+
+
+def check_version(content: dict[str, Any], path: Path) -> dict[str, Any]:
     version = content.get("format_version")
     if not isinstance(version, int):
         raise UserError(f"{path} was not written by kmatch: it has no format version.")

@@ -1,0 +1,51 @@
+"""The few things that `keras.ops` leaves to the backend."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def gradients(
+    objective: Callable[[], tuple[Any, Any]], variables: Sequence[keras.Variable]
+) -> tuple[list[Any], Any]:
+    """Runs `objective`, which returns a loss and extras. Returns its gradients and the extras."""
+    with tf.GradientTape() as tape:
+        loss, extras = objective()
+    return tape.gradient(loss, variables), extras
+
+
+def prefetched(batches: Callable[[], Iterator[Any]], example: Any) -> Any:
+    """Input for `fit`, prepared in the background. One trace serves batches of every size."""
+    return tf.data.Dataset.from_generator(batches, output_signature=_any_size(example)).prefetch(2)
+
+
+def compiled(function: Callable[[Any], Any], example: Any) -> Callable[[Any], Any]:
+    """`function`, traced once for inputs of every size."""
+    return tf.function(function, input_signature=[_any_size(example)], autograph=False)
+
+
+def _any_size(example: Any) -> Any:
+    return keras.tree.map_structure(
+        lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), example
+    )
+
+
+def resolve_precision(precision: str) -> str:
+    if precision != "auto":
+        return precision
+    return "mixed_bfloat16" if _has_bfloat16() else "float32"
+
+
+def _has_bfloat16() -> bool:
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        return details.get("compute_capability", (0, 0)) >= (8, 0)
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
+
+
+def device_name() -> str:
+    return "GPU" if tf.config.get_visible_devices("GPU") else "CPU"

@@ -1,0 +1,85 @@
+"""Which pairs go into each batch."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kmatch.data.packing import EXACT, Batch, Framing, Sizing, Texts, pack_pairs
+from kmatch.data.tokens import Tokens
+
+# A scoring batch has about this many tokens, counted as if every pair were as long as its longest.
+SCORING_TOKENS = 4096
+
+
+def _round_up(size: int, steps_per_doubling: int, smallest: int) -> int:
+    step = 2 ** (int(max(size, smallest)).bit_length() - 1) // steps_per_doubling
+    return math.ceil(max(size, smallest) / step) * step
+
+
+# XLA compiles the step again for each new combination of sizes.
+FEW_SIZES = Sizing(
+    tokens=lambda needed: _round_up(needed, 4, 64), width=lambda needed: _round_up(needed, 1, 32)
+)
+
+
+def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing = EXACT) -> Batch:
+    a, b = (
+        Texts(token_ids.padded(rows), word_ids.padded(rows), token_ids.lengths(rows))
+        for token_ids, word_ids in (
+            (tokens.token_ids_a, tokens.word_ids_a),
+            (tokens.token_ids_b, tokens.word_ids_b),
+        )
+    )
+    return pack_pairs(np, a, b, framing, sizing)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingBatches:
+    """An endless series of batches, of which batch n depends on the seed and n alone."""
+
+    tokens: Tokens
+    labels: np.ndarray
+    rows: np.ndarray  # The pairs to train on.
+    framing: Framing
+    batch_size: int
+    seed: tuple[int, ...]
+    few_sizes: bool = False
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.rows) / self.batch_size)
+
+    def rows_of(self, step: int) -> np.ndarray:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        # An epoch is cut evenly, so that it never ends on a tiny, noisy batch.
+        start, end = (n * len(self.rows) // self.steps_per_epoch for n in (index, index + 1))
+        return self.rows[_permutation(len(self.rows), (*self.seed, epoch))[start:end]]
+
+    def __getitem__(self, step: int) -> tuple[Batch, np.ndarray, np.ndarray]:
+        """The packed pairs, their labels and their weights."""
+        rows = self.rows_of(step)
+        real = len(rows)
+        if self.few_sizes:
+            rows = np.resize(rows, min(self.batch_size, len(self.rows)))
+        batch = pack_rows(self.tokens, rows, self.framing, FEW_SIZES if self.few_sizes else EXACT)
+        weights = np.arange(len(rows)) < real
+        return batch, self.labels[rows].astype("float32"), weights.astype("float32")
+
+
+@functools.lru_cache(maxsize=4)
+def _permutation(size: int, seed: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(size)
+
+
+def scoring_rows(tokens: Tokens) -> Iterator[np.ndarray]:
+    """Every pair once, in batches of like length, so that a long text slows few others."""
+    lengths = np.diff(tokens.token_ids_a.offsets) + np.diff(tokens.token_ids_b.offsets)
+    longest_first = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(lengths):
+        end = start + 1 + SCORING_TOKENS // (1 + lengths[longest_first[start]])
+        yield longest_first[start:end]
+        start = end

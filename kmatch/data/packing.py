@@ -1,0 +1,141 @@
+"""The one batch layout: real tokens in a flat array, with indices to and from padded grids.
+
+A batch is a dict of int32 arrays. -1 marks a padded cell in a grid, and a filler token in `cells`.
+
+    token_ids  [tokens]
+    word_ids   [tokens]  equal where two tokens belong to the same word
+    segments   [tokens]  1 in the second text of a joined pair, else 0
+    positions  [tokens]  from 0 in each sequence
+    cells      [tokens]  each token's place in the grids, flattened and laid end to end
+    grids      a `[pairs, width]` array a side, or one for joined pairs: each cell's token
+
+Every function takes the array library as `xp`: NumPy in the input pipeline, `keras.ops` inside an
+export. So training and serving pack alike.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Array = Any
+Batch = dict[str, Any]
+
+
+class Texts(NamedTuple):
+    """Tokenized texts, padded on the right."""
+
+    token_ids: Array  # [texts, width]
+    word_ids: Array  # [texts, width]
+    lengths: Array  # [texts]
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """How a matcher wants its texts: how long, inside which special tokens, apart or joined."""
+
+    max_length: int  # Of one sequence, special tokens included.
+    prefix: Sequence[int] = ()
+    suffix: Sequence[int] = ()
+    separator: Sequence[int] = ()  # Opens the second text of a joined pair.
+    joined: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizing:
+    """Turns the sizes that a batch needs into the sizes that it gets."""
+
+    tokens: Callable[[Array], Array] = lambda needed: needed
+    width: Callable[[Array], Array] = lambda needed: needed
+
+
+EXACT = Sizing()
+
+
+class _Sequences(NamedTuple):
+    """`[sequences, slots]` arrays. A sequence is its slots where `real` holds, gaps closed."""
+
+    token_ids: Array
+    word_ids: Array
+    segments: Array
+    real: Array
+
+
+def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = EXACT) -> Batch:
+    if not framing.joined:
+        return pack_texts(xp, [a, b], framing, sizing)
+    specials = len(framing.prefix) + len(framing.separator) + 2 * len(framing.suffix)
+    room = framing.max_length - specials
+    # The longer text is cut first. When both are cut, the longer keeps the odd token.
+    share_a = xp.where(a.lengths > b.lengths, room - room // 2, room // 2)
+    kept_a = xp.minimum(a.lengths, xp.maximum(share_a, room - b.lengths))
+    kept_b = xp.minimum(b.lengths, room - kept_a)
+    first = _frame(xp, a, kept_a, framing.prefix, framing.suffix, segment=0)
+    second = _frame(xp, b, kept_b, framing.separator, framing.suffix, segment=1)
+    return _flatten(xp, [_side_by_side(xp, [first, second])], sizing)
+
+
+def pack_texts(xp: Any, sides: Sequence[Texts], framing: Framing, sizing: Sizing = EXACT) -> Batch:
+    """Makes each text a sequence of its own, with one grid a side."""
+    room = framing.max_length - len(framing.prefix) - len(framing.suffix)
+    framed = [
+        _frame(xp, side, xp.minimum(side.lengths, room), framing.prefix, framing.suffix, segment=0)
+        for side in sides
+    ]
+    return _flatten(xp, framed, sizing)
+
+
+def _frame(
+    xp: Any, texts: Texts, kept: Array, prefix: Sequence[int], suffix: Sequence[int], segment: int
+) -> _Sequences:
+    column = xp.zeros_like(kept, dtype="int32")[:, None]
+
+    def special(token: int, real: bool = True) -> _Sequences:
+        return _Sequences(column + token, column - 1, column + segment, column < int(real))
+
+    real = xp.arange(xp.shape(texts.token_ids)[1], dtype="int32") < kept[:, None]
+    body = _Sequences(texts.token_ids, texts.word_ids, texts.token_ids * 0 + segment, real)
+    # The spare slot is what filler tokens copy, and keeps a batch of empty texts from being empty.
+    spare = special(0, real=False)
+    return _side_by_side(xp, [*map(special, prefix), body, *map(special, suffix), spare])
+
+
+def _side_by_side(xp: Any, parts: Sequence[_Sequences]) -> _Sequences:
+    return _Sequences(*(xp.concatenate(field, axis=1) for field in zip(*parts, strict=True)))
+
+
+def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
+    def int32(values: Array) -> Array:
+        return xp.array(values, dtype="int32")
+
+    def end_to_end(arrays: Sequence[Array]) -> Array:
+        return xp.concatenate([xp.reshape(array, [-1]) for array in arrays])
+
+    grids, positions, cells = [], [], []
+    tokens = cells_before = 0
+    for side in sides:
+        position = int32(xp.cumsum(int32(side.real), axis=1)) - 1  # [sequences, slots]
+        lengths = position[:, -1:] + 1
+        starts = tokens + int32(xp.cumsum(lengths, axis=0)) - lengths
+        count, width = xp.shape(lengths)[0], sizing.width(xp.maximum(xp.max(lengths), 1))
+        columns = xp.arange(width, dtype="int32")
+        grids.append(int32(xp.where(columns < lengths, starts + columns, -1)))
+        row_starts = cells_before + xp.arange(count, dtype="int32")[:, None] * width
+        positions.append(xp.where(side.real, position, 0))
+        cells.append(xp.where(side.real, row_starts + position, -1))
+        tokens, cells_before = tokens + xp.sum(lengths), cells_before + count * width
+
+    # Token n sits in the first slot by which n + 1 tokens have been seen. Filler gets the spare.
+    seen = int32(xp.cumsum(int32(end_to_end([side.real for side in sides]))))
+    wanted = xp.arange(sizing.tokens(xp.maximum(tokens, 1)), dtype="int32") + 1
+    slots = xp.minimum(int32(xp.searchsorted(seen, wanted)), xp.shape(seen)[0] - 1)
+    fields = {
+        "token_ids": [side.token_ids for side in sides],
+        "word_ids": [side.word_ids for side in sides],
+        "segments": [side.segments for side in sides],
+        "positions": positions,
+        "cells": cells,
+    }
+    flat = {
+        name: int32(xp.take(end_to_end(parts), slots, axis=0)) for name, parts in fields.items()
+    }
+    return {**flat, "grids": tuple(grids)}

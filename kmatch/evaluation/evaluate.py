@@ -1,0 +1,107 @@
+"""Measuring a run's best checkpoint on a split or on a file."""
+
+import dataclasses
+import json
+import logging
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data.ingest import ingest_file
+from kmatch.data.pairs import SPLITS, Pairs
+from kmatch.data.sources import Source
+from kmatch.data.tokens import Tokens
+from kmatch.errors import UserError
+from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS
+from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.tasks import Classification, Ranking, task_from_dict
+from kmatch.matchers.saving import load_matcher, read_notes
+
+MOST_MISTAKES = 100
+
+log = logging.getLogger(__name__)
+
+
+class Evaluator:
+    """Each method writes metrics, predictions and mistakes, and returns their folder."""
+
+    def __init__(
+        self, run: Run, precision: str = "float32", ranking_queries: str | None = None
+    ) -> None:
+        run.require_model()
+        notes = read_notes(run.best_checkpoint)
+        if not run.is_finished:
+            log.info("Training has not finished: using its best checkpoint so far.")
+        self.run = run
+        self.task = task_from_dict(notes["task"])
+        if ranking_queries:
+            if not isinstance(self.task, Ranking):
+                raise UserError(f"--ranking_queries does not apply to {self.task.name}.")
+            self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
+        self.scorer = Scorer(load_matcher(run.best_checkpoint, precision))
+        self._manifest = {"step": notes["step"], "precision": precision}
+
+    def evaluate_split(self, split: str) -> Path:
+        if not (self.run.data / split).is_dir():
+            present = ", ".join(name for name in SPLITS if (self.run.data / name).is_dir())
+            raise UserError(
+                f"{self.run.root} has no {split} split, only {present}. Pass --input_file instead."
+            )
+        folder = self.run.evaluations / split
+        with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:
+            self._write(
+                Pairs.open(self.run.data / split), Tokens.open(self.run.tokens / split), draft
+            )
+        return folder
+
+    def evaluate_file(self, source: Source) -> Path:
+        from kmatch.data.tokenizing import load_tokenizer, tokenize_split  # Imports TensorFlow.
+
+        name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
+        folder = self.run.evaluations / "files" / f"{name}-{source.fingerprint[:8]}"
+        with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
+            summary = ingest_file(source, self.run.data, draft / "data")
+            pairs = Pairs.open(draft / "data")
+            tokenize_split(load_tokenizer(self.run.tokens), pairs, draft / "tokens")
+            self._write(pairs, Tokens.open(draft / "tokens"), draft)
+            artifacts.write_json(draft / artifacts.SUMMARY, summary)
+        return folder
+
+    def _write(self, pairs: Pairs, tokens: Tokens, folder: Path) -> None:
+        logits = self.scorer.logits(tokens)
+        outputs = self.task.output_arrays(logits)
+        wrongness = self.task.wrongness(pairs, outputs)
+        worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
+        artifacts.write_json(folder / METRICS, self.task.metrics(pairs, logits))
+        self._write_rows(folder / PREDICTIONS, pairs, outputs, range(len(pairs)))
+        self._write_rows(folder / MISTAKES, pairs, outputs, worst[wrongness[worst] > 0])
+
+    def _write_rows(
+        self, path: Path, pairs: Pairs, outputs: dict[str, np.ndarray], rows: Iterable[int]
+    ) -> None:
+        with path.open("w", encoding="utf-8") as file:
+            for row in rows:
+                print(json.dumps(self._record(pairs, outputs, row), ensure_ascii=False), file=file)
+
+    def _record(self, pairs: Pairs, outputs: dict[str, np.ndarray], row: int) -> dict[str, Any]:
+        text_a, text_b = pairs.texts(row)
+        record: dict[str, Any] = {
+            "line": int(pairs.lines[row]),
+            "text_a": text_a,
+            "text_b": text_b,
+            "label": float(pairs.labels[row]),
+            "score": float(outputs["score"][row]),
+        }
+        if isinstance(self.task, Ranking):
+            record["group"] = int(pairs.groups[row])
+        if isinstance(self.task, Classification):
+            classes, probabilities = self.task.classes, outputs["probabilities"][row].tolist()
+            record["label"] = classes[int(pairs.labels[row])]
+            record["predicted_label"] = classes[outputs["class_index"][row]]
+            record["probabilities"] = dict(zip(classes, probabilities, strict=True))
+        return record

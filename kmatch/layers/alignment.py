@@ -1,0 +1,50 @@
+"""Soft alignment between two texts."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.layers.layout import Shape, Tensor
+from kmatch.layers.masked import masked_softmax, or_all_real
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class Alignment(keras.layers.Layer):
+    """Gives each token the mean of the other text's tokens, weighted by attention.
+
+    `a` and `b` are `[batch, length, dim]`. Attention is the dot product of `keys_a` and `keys_b`
+    (the tokens themselves, by default) times a learned scale that starts at `scale`.
+    """
+
+    def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.initial_scale = scale
+
+    def build(self, a_shape: Shape | None = None) -> None:
+        initializer = keras.initializers.Constant(self.initial_scale)
+        self.scale = self.add_weight((), initializer, autocast=False, name="scale")
+
+    def call(
+        self,
+        a: Tensor,
+        b: Tensor,
+        a_mask: Tensor | None = None,
+        b_mask: Tensor | None = None,
+        keys_a: Tensor | None = None,
+        keys_b: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        keys_a, keys_b = (a, b) if keys_a is None else (keys_a, keys_b)
+        scores = ops.cast(ops.matmul(keys_a, ops.swapaxes(keys_b, 1, 2)), "float32") * self.scale
+        a_to_b = masked_softmax(scores, or_all_real(b_mask, b)[:, None])  # [batch, a, b]
+        b_to_a = masked_softmax(ops.swapaxes(scores, 1, 2), or_all_real(a_mask, a)[:, None])
+        return ops.matmul(ops.cast(a_to_b, b.dtype), b), ops.matmul(ops.cast(b_to_a, a.dtype), a)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
+
+    def compute_output_shape(self, a_shape: Shape, b_shape: Shape) -> tuple[Shape, Shape]:
+        return a_shape, b_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "scale": self.initial_scale}

@@ -1,0 +1,121 @@
+"""What every matcher has in common."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kmatch.data.packing import Batch, Framing, Sizing, Texts, pack_pairs
+from kmatch.data.pairs import LabelSchema
+from kmatch.data.tokens import RANDOM, load_embeddings
+from kmatch.layers.layout import Tensor
+
+
+class Matcher(keras.Model):
+    """Maps pairs of texts to float32 `logits`, and a vector a side: `features_a`, `features_b`.
+
+    The input is a packed batch (see `kmatch.data.packing`), or a dict of `token_ids_a` and
+    `padding_mask_a`, `[batch, length]` and padded on the right, and the same for `b`. In that
+    form, the optional `word_ids_a` and `word_ids_b` say which tokens are the same word.
+    """
+
+    def __init__(self, num_outputs: int, framing: Framing, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_outputs = num_outputs
+        self.framing = framing
+        self.arguments: dict[str, Any] = {"num_outputs": num_outputs}  # Subclasses add theirs.
+
+    @classmethod
+    def from_settings(cls, settings: Any, tokens: Path, schema: LabelSchema, **kwargs: Any) -> Self:
+        """A built matcher to start training from, given a run's tokens folder."""
+        raise NotImplementedError
+
+    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the logits and the two sides' features."""
+        raise NotImplementedError
+
+    def call(self, inputs: dict[str, Any], training: bool = False) -> dict[str, Tensor]:
+        batch = inputs if "grids" in inputs else self._pack_padded(inputs)
+        outputs = zip(
+            ("logits", "features_a", "features_b"), self.match(batch, training), strict=True
+        )
+        return {name: ops.cast(output, "float32") for name, output in outputs}
+
+    def build(self, input_shape: Any = None) -> None:
+        # No weight's shape depends on the input's, so any batch builds them all.
+        batch = keras.tree.map_structure(ops.convert_to_tensor, self.example_batch())
+        self.feature_dim = self.match(batch, training=False)[1].shape[-1]
+
+    def freeze(self) -> None:
+        """Precomputes what it can, for a matcher that will only score from now on."""
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self.arguments}
+
+    def example_batch(self) -> Batch:
+        ids = np.zeros((1, 2), "int32")
+        text = Texts(ids, ids, np.array([2], "int32"))
+        return pack_pairs(np, text, text, self.framing)
+
+    def _pack_padded(self, inputs: dict[str, Any]) -> Batch:
+        sides = []
+        for side in "ab":
+            token_ids = ops.cast(inputs[f"token_ids_{side}"], "int32")
+            word_ids = ops.cast(inputs.get(f"word_ids_{side}", token_ids), "int32")
+            lengths = ops.sum(ops.cast(inputs[f"padding_mask_{side}"], "int32"), axis=1)
+            sides.append(Texts(token_ids, word_ids, lengths))
+        # Sizes follow from shapes alone, so that this compiles under XLA.
+        (count, width_a), (_, width_b) = (ops.shape(side.token_ids) for side in sides)
+        framing = self.framing
+        specials = len(framing.prefix) + len(framing.separator) + 2 * len(framing.suffix)
+        width = specials + (width_a + width_b if framing.joined else ops.maximum(width_a, width_b))
+        tokens = count * (width_a + width_b + 2 * specials)
+        return pack_pairs(ops, *sides, framing, Sizing(lambda _: tokens, lambda _: width))
+
+
+class WordMatcher(Matcher):
+    """A matcher over an embedding table, which `token_embedding.embeddings.assign` fills."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        embedding_dim: int,
+        num_outputs: int,
+        max_length: int,
+        train_embeddings: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_outputs, Framing(max_length), **kwargs)
+        self.arguments |= {
+            "vocabulary_size": vocabulary_size,
+            "embedding_dim": embedding_dim,
+            "max_length": max_length,
+            "train_embeddings": train_embeddings,
+        }
+        # Looked up in float32: casting the whole table on each step would cost more than the step.
+        self.token_embedding = keras.layers.Embedding(
+            vocabulary_size,
+            embedding_dim,
+            keras.initializers.RandomNormal(stddev=6 / embedding_dim**0.5),
+            trainable=train_embeddings,
+            dtype="float32",
+            name="token_embedding",
+        )
+
+    @classmethod
+    def from_settings(cls, settings: Any, tokens: Path, schema: LabelSchema, **kwargs: Any) -> Self:
+        table = load_embeddings(tokens)
+        options = dataclasses.asdict(settings)
+        is_random = options.pop("embeddings") == RANDOM
+        if settings.train_embeddings is None:
+            options["train_embeddings"] = is_random
+        matcher = cls(*table.shape, **options, **kwargs)
+        matcher.build(None)
+        matcher.token_embedding.embeddings.assign(table)
+        return matcher
+
+    def embed_tokens(self, batch: Batch) -> Tensor:
+        return ops.cast(self.token_embedding(batch["token_ids"]), self.compute_dtype)

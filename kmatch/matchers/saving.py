@@ -1,0 +1,61 @@
+"""Weights on disk, as safetensors: one file that appears whole, and holds data alone."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import safetensors
+import safetensors.numpy
+
+from kmatch import artifacts, backend, matchers
+from kmatch.errors import UserError
+from kmatch.matchers.matcher import Matcher
+
+
+def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes: Any) -> None:
+    arrays = {name: variable.numpy()[...] for name, variable in variables.items()}
+    header = json.dumps({"format_version": artifacts.FORMAT_VERSION, **notes})
+    with artifacts.whole(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(arrays, {"kmatch": header}))
+
+
+def load_variables(path: Path, variables: Mapping[str, keras.Variable]) -> None:
+    with safetensors.safe_open(path, "numpy") as file:
+        for name, variable in variables.items():
+            variable.assign(file.get_tensor(name))
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            notes = json.loads((file.metadata() or {}).get("kmatch", "{}"))
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or train again.") from None
+    return artifacts.check_version(notes, path)
+
+
+def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
+    kind = next(name for name, cls in matchers.BY_NAME.items() if type(matcher) is cls)
+    config = {name: value for name, value in matcher.get_config().items() if name != "dtype"}
+    save_variables(path, _named_weights(matcher), matcher=kind, config=config, **notes)
+
+
+def load_matcher(path: Path, precision: str) -> Matcher:
+    """The saved matcher, ready to score. A plain constructor builds it, never a named import."""
+    notes = read_notes(path)
+    if notes["matcher"] not in matchers.BY_NAME:
+        raise UserError(f"{path} holds a {notes['matcher']!r} matcher. Upgrade kmatch to load it.")
+    dtype = backend.resolve_precision(precision)
+    matcher = matchers.BY_NAME[notes["matcher"]](**notes["config"], dtype=dtype)
+    matcher.build(None)
+    load_variables(path, _named_weights(matcher))
+    matcher.freeze()
+    return matcher
+
+
+def _named_weights(matcher: Matcher) -> dict[str, keras.Variable]:
+    named = {weight.path.removeprefix(f"{matcher.name}/"): weight for weight in matcher.weights}
+    assert len(named) == len(matcher.weights), "Each layer needs a name of its own."
+    return named

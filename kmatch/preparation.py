@@ -1,0 +1,102 @@
+"""Choosing a run's folder, and bringing its data and tokens up to date."""
+
+import dataclasses
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data import summary, tokens
+from kmatch.data.ingest import ingest_pairs
+from kmatch.data.sources import Source, find_source
+from kmatch.errors import UserError
+from kmatch.settings.data import DataSettings
+from kmatch.settings.run import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What a command asks of a run folder."""
+
+    run: Run
+    settings: Settings
+    source: Source | None  # None: the data that the folder already holds.
+    overwrite: bool = False
+
+
+def plan_run(
+    settings: Settings, run_dir: str | None, overwrite: bool = False, name: str | None = None
+) -> Plan:
+    """With no `run_dir`, the folder is named after the data and the settings."""
+    if run_dir and Run.at(run_dir).has_data and settings.data == DataSettings():
+        return Plan(Run.at(run_dir), settings, None, overwrite)
+    source = find_source(settings.data)
+    if not run_dir:
+        digest = artifacts.fingerprint(source.fingerprint, model_identity(settings))
+        run_dir = f"runs/{name or settings.name}-{digest[:8]}"
+    return Plan(Run.at(run_dir), settings, source, overwrite)
+
+
+def model_identity(settings: Settings) -> dict[str, Any]:
+    """The settings that shape the model, with local files going by content, not by place."""
+    identity = settings.flat()
+    for name in identity.keys() & {"embeddings", "backbone"}:
+        identity[name] = tokens.embeddings_identity(identity[name])
+    return identity
+
+
+def prepare(plan: Plan, for_training: bool = False) -> None:
+    """Ingests and tokenizes whatever has changed. The caller holds the run's lock."""
+    run, source, tokenizing = plan.run, plan.source, plan.settings.matcher.tokenizing
+    log.info("Run: %s", run.root)
+    new_data = source is not None and source.fingerprint != _fingerprint_of(run.data)
+    new_tokens = new_data or (
+        tokens.tokens_fingerprint(run.data, **tokenizing) != _fingerprint_of(run.tokens)
+    )
+    conflict = _conflict(plan, new_data, new_tokens, for_training)
+    if conflict and not plan.overwrite:
+        raise UserError(f"{run.root} {conflict}. Pass another --run_dir, or --overwrite.")
+
+    # The old run goes only once the new data has proved usable.
+    with tempfile.TemporaryDirectory(dir=run.root, prefix=".draft-") as folder:
+        draft = Run(Path(folder))
+        data = draft.data if new_data else run.data
+        if source and new_data:
+            ingest_pairs(source, data)
+        log.info("%s", summary.describe(artifacts.read_json(data / artifacts.SUMMARY)))
+        if new_tokens:
+            from kmatch.data.tokenizing import write_tokens  # Imports TensorFlow.
+
+            write_tokens(data, draft.tokens, **tokenizing)
+        for result in run.results if conflict else []:
+            artifacts.remove(result)
+        for new, old in [(draft.data, run.data), (draft.tokens, run.tokens)]:
+            if new.exists():
+                artifacts.remove(old)
+                new.rename(old)
+    log.info("%s", tokens.describe(artifacts.read_json(run.tokens / artifacts.SUMMARY)))
+
+
+def _conflict(plan: Plan, new_data: bool, new_tokens: bool, for_training: bool) -> str | None:
+    run = plan.run
+    if new_data and (run.has_data or run.training.exists()):
+        return "holds other data, or the same data read with other flags"
+    if not run.training.exists():
+        return None
+    if new_tokens or for_training:
+        stored = artifacts.read_manifest(run.training)
+        wanted = model_identity(plan.settings)
+        if changed := [
+            name for name, value in wanted.items() if stored["identity"].get(name) != value
+        ]:
+            was = [f"--{n}={stored['settings'][n]}" for n in changed if n in stored["settings"]]
+            return f"was trained with other settings ({', '.join(was[:4])})"
+    return None
+
+
+def _fingerprint_of(folder: Path) -> str | None:
+    return artifacts.read_manifest(folder)["fingerprint"] if folder.exists() else None

@@ -1,0 +1,20 @@
+"""The Jensen-Shannon regularizer (DDR-Match, Eq. 8 and 9)."""
+
+import math
+
+import keras
+from keras import ops
+
+from kmatch.layers.layout import Tensor
+from kmatch.regularizers.distance import Distance
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class JensenShannon(Distance):
+    """The mean divergence within a pair, once a softmax has made each vector a distribution."""
+
+    def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
+        log_sides = ops.log_softmax(ops.stack([a, b]))  # [2, pairs, dim]
+        log_mixture = ops.logsumexp(log_sides, axis=0) - math.log(2)
+        divergences = ops.sum(ops.exp(log_sides) * (log_sides - log_mixture), axis=(0, 2)) / 2
+        return ops.sum(shares * divergences)

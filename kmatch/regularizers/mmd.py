@@ -1,0 +1,49 @@
+"""The maximum mean discrepancy regularizer (DDR-Match, Eq. 13)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.layers.layout import Tensor
+from kmatch.regularizers.distance import Distance
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class MaximumMeanDiscrepancy(Distance):
+    """Squared MMD under the kernel exp(-d² / (2 bandwidth²)).
+
+    With no `bandwidth`, it is the median distance between the batch's vectors, which suits
+    features of any scale.
+    """
+
+    def __init__(self, bandwidth: float | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.bandwidth = bandwidth
+
+    def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
+        signed = ops.concatenate([shares, -shares])  # [2 * pairs]
+        # Centring changes no distance, and keeps the expansion below from cancelling.
+        centre = ops.stop_gradient(ops.sum(shares[:, None] * (a + b), axis=0) / 2)
+        points = ops.concatenate([a, b]) - centre
+        norms = ops.sum(points * points, axis=1)
+        squared = ops.relu(norms[:, None] + norms - 2 * ops.matmul(points, ops.transpose(points)))
+        if self.bandwidth is None:
+            width = ops.stop_gradient(_median(squared, ops.not_equal(signed, 0)))
+        else:
+            width = self.bandwidth**2
+        return ops.sum(signed[:, None] * ops.exp(-squared / (2 * width)) * signed)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "bandwidth": self.bandwidth}
+
+
+def _median(squared: Tensor, real: Tensor) -> Tensor:
+    """The lower median over couples of real points that differ, or 1 if there are none."""
+    rows = ops.arange(ops.shape(squared)[0])
+    couples = (rows[:, None] < rows) & real[:, None] & real
+    # Copies of a text lie a rounding error apart, which as a bandwidth would blow up the gradient.
+    couples &= squared > 1e-5 * ops.max(ops.where(couples, squared, 0))
+    count = ops.sum(ops.cast(couples, "int32"))
+    ordered = ops.sort(ops.reshape(ops.where(couples, squared, float("inf")), (-1,)))
+    return ops.where(count > 0, ops.take(ordered, ops.maximum(count - 1, 0) // 2), 1.0)

@@ -1,0 +1,59 @@
+"""The Wasserstein regularizer (DDR-Match, Eq. 16 to 18)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.layers.layout import Shape, Tensor
+from kmatch.regularizers.distance import Distance
+from kmatch.settings.regularizers import WassersteinSettings
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class Clip(keras.constraints.Constraint):
+    """Keeps each weight within [-bound, bound]."""
+
+    def __init__(self, bound: float) -> None:
+        self.bound = bound
+
+    def __call__(self, weights: Tensor) -> Tensor:
+        return ops.clip(weights, -self.bound, self.bound)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"bound": self.bound}
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class Wasserstein(Distance):
+    """The gap between a clipped critic's mean value on one side and on the other."""
+
+    def __init__(
+        self,
+        hidden_dim: int = WassersteinSettings.critic_hidden_dim,
+        clip: float = WassersteinSettings.critic_clip,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.clip = clip
+        clipped = {
+            "kernel_constraint": Clip(clip),
+            "bias_constraint": Clip(clip),
+            "dtype": "float32",
+        }
+        self.hidden = keras.layers.Dense(hidden_dim, "relu", name="hidden", **clipped)
+        # A bias here would cancel in the gap.
+        self.value = keras.layers.Dense(1, use_bias=False, name="value", **clipped)
+
+    def build(self, a_shape: Shape) -> None:
+        self.hidden.build(a_shape)
+        self.value.build((None, self.hidden.units))
+        for weight in self.weights:
+            weight.assign(weight.constraint(weight))
+
+    def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
+        values = self.value(self.hidden(ops.concatenate([a, b])))[:, 0]
+        return ops.sum(ops.concatenate([shares, -shares]) * values)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "hidden_dim": self.hidden.units, "clip": self.clip}

@@ -1,0 +1,73 @@
+"""Each matcher's settings, and the training defaults that suit it."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+from kmatch.errors import UserError
+from kmatch.settings.options import Options, option
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+_MAX_LENGTH = "The most tokens kept of a text (for bert: of the joined pair)."
+_HIDDEN_DIM = "The width of the hidden layers."
+_DROPOUT = "The share of values dropped in training."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MatcherSettings(Options):
+    name: ClassVar[str]
+    training_defaults: ClassVar[dict[str, Any]] = {}
+
+    max_length: int = option(128, _MAX_LENGTH, at_least=8, at_most=4096)
+
+    @property
+    def tokenizing(self) -> dict[str, Any]:
+        """The settings that decide how text becomes ids."""
+        names = ("embeddings", "backbone", "max_length")
+        return {name: getattr(self, name, None) for name in names}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WordMatcherSettings(MatcherSettings):
+    embeddings: str = option(MINILM, "A word-vector text file, a hub model, or 'random'.")
+    train_embeddings: bool | None = option(
+        None, "Whether the embedding table learns. By default only a random one does."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RE2Settings(WordMatcherSettings):
+    name = "re2"
+
+    hidden_dim: int = option(150, _HIDDEN_DIM, at_least=1)
+    blocks: int = option(2, "The number of encode-align-fuse blocks.", at_least=1)
+    encoder_layers: int = option(2, "Convolutions in each block.", at_least=1)
+    kernel_size: int = option(3, "The tokens that a convolution spans.", at_least=1)
+    alignment: str = option("projected", "What attention compares.", ("projected", "identity"))
+    head_features: str = option("full", "What the head reads.", ("simple", "full", "symmetric"))
+    dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kernel_size % 2 == 0:
+            raise UserError(f"--kernel_size must be odd. Received: {self.kernel_size}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransformerSettings(MatcherSettings):
+    training_defaults: ClassVar = {
+        "epochs": 4,
+        "batch_size": 32,
+        "learning_rate": 5e-5,
+        "warmup_fraction": 0.1,
+        "weight_decay": 0.01,
+        "clip_norm": 1.0,
+    }
+
+    backbone: str = option(MINILM, "A hub model, a keras-hub preset or a local folder.")
+    max_length: int = option(256, _MAX_LENGTH, at_least=8, at_most=4096)
+
+
+MATCHERS: dict[str, type[MatcherSettings]] = {
+    settings.name: settings for settings in (RE2Settings,)
+}

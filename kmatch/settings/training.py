@@ -1,0 +1,51 @@
+"""How to train, and how to choose the best checkpoint."""
+
+import dataclasses
+
+from kmatch.settings.options import Options, option
+
+PRECISIONS = ("auto", "float32", "mixed_bfloat16")
+RANKING_QUERIES = ("answerable", "mixed", "all")
+METRICS = {  # The first of each task is its default.
+    "classification": ("accuracy", "f1", "auc"),
+    "ranking": ("map", "mrr", "ndcg@10", "p@1"),
+    "regression": ("spearman", "pearson"),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Options):
+    seed: int = option(
+        0, "Seeds the weights, the order of pairs and dropout.", at_least=0, below=2**31
+    )
+    epochs: int = option(20, "Passes over train.", at_least=1)
+    max_steps: int | None = option(
+        None, "End after this many steps, if sooner. 0 keeps the model as it starts.", at_least=0
+    )
+    batch_size: int = option(64, "Pairs a step.", at_least=1)
+    learning_rate: float = option(1e-3, "The peak learning rate.", above=0)
+    warmup_fraction: float = option(0.05, "The share of steps that warm up.", at_least=0, below=1)
+    decay: str = option("linear", "How the rate falls after warm-up.", ("linear", "none"))
+    weight_decay: float = option(0.0, "AdamW's decay of weight matrices.", at_least=0)
+    clip_norm: float = option(5.0, "The bound on the gradient's global norm.", above=0)
+    eval_steps: int | None = option(
+        None, "Steps between evaluations on dev. By default, an epoch.", at_least=1
+    )
+    patience: int = option(
+        6, "Stop after this many evaluations with no gain. 0 never stops early.", at_least=0
+    )
+    metric: str | None = option(
+        None,
+        "The dev metric that chooses the checkpoint. By default accuracy, map or spearman.",
+        sum(METRICS.values(), ()),
+    )
+    ranking_queries: str = option(
+        "answerable",
+        "The queries that ranking metrics count: those with a right answer, those with a right "
+        "and a wrong one, or all.",
+        RANKING_QUERIES,
+    )
+    train_unanswerable: bool = option(False, "Train also on queries with no right answer.")
+    precision: str = option("auto", "auto is bfloat16 where the hardware has it.", PRECISIONS)
+    xla: bool = option(False, "Compile the step with XLA, for a few fixed sizes.")
+    checkpoint_seconds: float = option(60.0, "The time between resume points.", at_least=0)

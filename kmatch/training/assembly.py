@@ -1,0 +1,92 @@
+"""From settings to a compiled model."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch import matchers
+from kmatch.data.pairs import LabelSchema
+from kmatch.evaluation.tasks import task_for
+from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
+from kmatch.settings.regularizers import (
+    DistanceSettings,
+    JSDSettings,
+    MMDSettings,
+    RegularizerSettings,
+    WassersteinSettings,
+)
+from kmatch.settings.run import Settings
+from kmatch.settings.training import TrainingSettings
+from kmatch.training.model import RegularizedMatcher
+
+
+def assemble(
+    settings: Settings, tokens: Path, schema: LabelSchema, precision: str, total_steps: int
+) -> RegularizedMatcher:
+    # The matcher draws its seeds first, so that it starts the same under every regularizer.
+    keras.utils.set_random_seed(settings.training.seed)
+    task = task_for(schema, settings.training.ranking_queries)
+    name = settings.matcher.name
+    matcher = matchers.BY_NAME[name].from_settings(
+        settings.matcher, tokens, schema, num_outputs=task.num_outputs, dtype=precision, name=name
+    )
+    model = RegularizedMatcher(matcher, task, **_regularization(settings.regularizer))
+    critic_optimizer = None
+    if isinstance(settings.regularizer, WassersteinSettings):
+        critic_optimizer = keras.optimizers.Adam(settings.regularizer.critic_learning_rate)
+    optimizer = _optimizer(settings.training, matcher, total_steps)
+    model.compile(optimizer, critic_optimizer, jit_compile=settings.training.xla)
+    return model
+
+
+def _regularization(settings: RegularizerSettings) -> dict[str, Any]:
+    if not isinstance(settings, DistanceSettings):
+        return {}
+    options: dict[str, Any] = {
+        "regularizer_weight": settings.regularizer_weight,
+        "positives_only": settings.positives_only,
+    }
+    match settings:
+        case JSDSettings():
+            options["regularizer"] = JensenShannon()
+        case MMDSettings():
+            options["regularizer"] = MaximumMeanDiscrepancy(settings.mmd_bandwidth)
+        case WassersteinSettings():
+            options["regularizer"] = Wasserstein(settings.critic_hidden_dim, settings.critic_clip)
+            options["critic_steps"] = settings.critic_steps
+    return options
+
+
+def _optimizer(
+    settings: TrainingSettings, matcher: keras.Model, total_steps: int
+) -> keras.optimizers.Optimizer:
+    warmup_steps = round(settings.warmup_fraction * total_steps)
+    decay_steps = max(total_steps - warmup_steps, 1) if settings.decay == "linear" else None
+    optimizer = keras.optimizers.Adam(
+        WarmupThenDecay(settings.learning_rate, warmup_steps, decay_steps),
+        weight_decay=settings.weight_decay or None,  # Keras decouples it, which makes this AdamW.
+        global_clipnorm=settings.clip_norm,
+    )
+    optimizer.exclude_from_weight_decay([w for w in matcher.trainable_weights if w.ndim < 2])
+    return optimizer
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class WarmupThenDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises linearly to `peak`, then falls linearly to zero, or stays if `decay_steps` is None."""
+
+    def __init__(self, peak: float, warmup_steps: int, decay_steps: int | None) -> None:
+        self.peak = peak
+        self.warmup_steps = warmup_steps
+        self.decay_steps = decay_steps
+
+    def __call__(self, step: Any) -> Any:
+        step = ops.cast(step, "float32")
+        rising = (step + 1) / (self.warmup_steps + 1)
+        falling = 1 - (step - self.warmup_steps) / self.decay_steps if self.decay_steps else 1.0
+        return self.peak * ops.clip(ops.minimum(rising, falling), 0, 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(vars(self))

@@ -1,0 +1,143 @@
+"""The callback that evaluates on dev, keeps checkpoints and stops early."""
+
+import dataclasses
+import logging
+import math
+import time
+from typing import Any
+
+import keras
+import numpy as np
+
+from kmatch.artifacts import Run
+from kmatch.data.pairs import Pairs
+from kmatch.data.tokens import Tokens
+from kmatch.errors import UserError
+from kmatch.evaluation.scoring import Scorer
+from kmatch.matchers import saving
+from kmatch.settings.training import METRICS, TrainingSettings
+from kmatch.training.model import RegularizedMatcher
+from kmatch.training.monitor import Monitor
+
+# Early stopping never ends a run sooner: with few pairs an epoch is a handful of steps, and dev
+# can stand still for many epochs before the model has begun to learn.
+FEWEST_STEPS = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Progress:
+    step: int = 0
+    best_value: float = -math.inf
+    best_loss: float = math.inf
+    evaluations_since_best: int = 0
+
+
+class Supervisor(keras.callbacks.Callback):
+    """Counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch."""
+
+    def __init__(
+        self,
+        run: Run,
+        settings: TrainingSettings,
+        total_steps: int,
+        steps_per_epoch: int,
+        monitor: Monitor,
+    ) -> None:
+        super().__init__()
+        self.run = run
+        self.settings = settings
+        self.total_steps = total_steps
+        self.eval_steps = settings.eval_steps or steps_per_epoch
+        self.monitor = monitor
+        self.progress = Progress()
+        self._dev_pairs = Pairs.open(run.data / "dev")
+        self._dev_tokens = Tokens.open(run.tokens / "dev")
+
+    def start(self, model: RegularizedMatcher) -> int:
+        """Restores the latest checkpoint, if there is one, and returns the step to start at."""
+        self.set_model(model)
+        self.metric = self.settings.metric or METRICS[model.task.name][0]
+        self._scorer = Scorer(model.matcher)
+        self._saved_at = time.monotonic()
+        if self.run.latest_checkpoint.exists():
+            self.progress = Progress(**saving.read_notes(self.run.latest_checkpoint)["progress"])
+            saving.load_variables(self.run.latest_checkpoint, self._state())
+            log.info(f"Resuming from step {self.progress.step:,}.")
+        self.monitor.start(model, self.progress.step)
+        if self.total_steps == 0:
+            self._evaluate()
+        return self.progress.step
+
+    @property
+    def is_done(self) -> bool:
+        progress = self.progress
+        out_of_patience = 0 < self.settings.patience <= progress.evaluations_since_best
+        return progress.step >= (
+            min(FEWEST_STEPS, self.total_steps) if out_of_patience else self.total_steps
+        )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.progress.step += 1
+        losses = {name: float(value) for name, value in logs.items()}
+        self.model.reset_metrics()
+        for name in ("matching_loss", "distance"):
+            if not math.isfinite(losses.get(name, 0)):
+                raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
+        self.monitor.step_done(self.progress.step, losses)
+        if self.progress.step % self.eval_steps == 0 or self.is_done:
+            self._evaluate()
+        self.model.stop_training = self.is_done
+        if time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds:
+            progress = dataclasses.asdict(self.progress)
+            saving.save_variables(self.run.latest_checkpoint, self._state(), progress=progress)
+            self._saved_at = time.monotonic()
+        self.monitor.next_step_begins()
+
+    def summary(self) -> dict[str, Any]:
+        best = saving.read_notes(self.run.best_checkpoint)
+        return {
+            "steps": self.progress.step,
+            "stopped_early": self.progress.step < self.total_steps,
+            "best_step": best["step"],
+            "metric": self.metric,
+            "best_value": best["dev"][self.metric],
+            "pairs_per_second": self.monitor.pairs_per_second,
+        }
+
+    def _evaluate(self) -> None:
+        pairs, progress = self._dev_pairs, self.progress
+        logits = self._scorer.logits(self._dev_tokens)
+        if not np.isfinite(logits).all():
+            raise self._diverged("some scores on dev are not finite")
+        task = self.model.task.calibrated(pairs, logits)
+        metrics = task.metrics(pairs, logits)
+        metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
+        # The loss settles ties, which a small dev set makes common.
+        value = -math.inf if metrics[self.metric] is None else metrics[self.metric]
+        is_best = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
+        progress.evaluations_since_best += 1
+        if is_best:
+            self.progress = Progress(progress.step, value, metrics["loss"])
+            notes = {"step": progress.step, "task": task.to_dict(), "dev": metrics}
+            saving.save_matcher(self.run.best_checkpoint, self.model.matcher, **notes)
+        self.monitor.evaluated(progress.step, metrics, self.metric, is_best)
+
+    def _state(self) -> dict[str, keras.Variable]:
+        """All that a step changes: weights, dropout's seeds and the optimizers."""
+        model = self.model
+        frozen = set(map(id, model.non_trainable_weights))
+        variables = [variable for variable in model.variables if id(variable) not in frozen]
+        variables += model.optimizer.variables
+        if model.critic_variables:
+            variables += model.critic_optimizer.variables
+        return {str(index): variable for index, variable in enumerate(variables)}
+
+    def _diverged(self, cause: str) -> UserError:
+        kept = self.run.best_checkpoint.exists()
+        return UserError(
+            f"Training diverged at step {self.progress.step:,}: {cause}. Try a lower "
+            "--learning_rate or --regularizer_weight."
+            + (f" The best checkpoint so far is kept in {self.run.root}." if kept else "")
+        )

@@ -1,0 +1,26 @@
+"""Measures a run's best checkpoint on one of its splits, or on a labelled file.
+
+python -m stages.evaluate --run_dir=runs/faq --split=test
+"""
+
+from kmatch import pipeline
+from kmatch.evaluation import results
+from kmatch.settings.data import FileSettings
+from kmatch.settings.run import select
+from kmatch.settings.stages import EvaluateSettings
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (EvaluateSettings, FileSettings)
+
+
+def main(arguments: Arguments) -> None:
+    settings = select(EvaluateSettings, arguments.values)
+    folder = pipeline.evaluate(settings, select(FileSettings, arguments.values))
+    print(results.describe(folder))
+    print(results.describe_mistakes(folder))
+    print(f"Metrics, predictions and mistakes are in {folder}")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)

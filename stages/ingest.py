@@ -1,0 +1,24 @@
+"""Reads labelled pairs into a run folder, tokenizes them, and says what it understood.
+
+python -m stages.ingest --train_file=pairs.csv --run_dir=runs/faq
+"""
+
+from kmatch import pipeline
+from stages import train
+from stages.command_line import Arguments
+from stages.runner import command, run_stage
+
+GROUPS = train.GROUPS
+
+
+def main(arguments: Arguments) -> None:
+    plan = train.plan_from(arguments)
+    pipeline.ingest(plan)
+    model_flags = {
+        name: value for name, value in arguments.values.items() if name in plan.settings.flat()
+    }
+    print(f"Next: {command('train', run_dir=plan.run.root, **model_flags)}")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)

@@ -1,0 +1,91 @@
+"""What every stage does around its work: flags, a quiet start, and errors without tracebacks."""
+
+import contextlib
+import errno
+import faulthandler
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from kmatch.errors import UserError
+from kmatch.settings.options import Options
+from stages import command_line
+from stages.command_line import Arguments
+
+
+def run_stage(
+    stage: Callable[[Arguments], None],
+    description: str | None,
+    groups: Sequence[type[Options]],
+    argv: Sequence[str] | None = None,
+) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
+        print(command_line.usage(description or "", groups))
+        return
+    try:
+        with _messages_on_screen(), _native_logs_hidden():
+            stage(command_line.parse(argv, groups))
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        remedy = " Free some space, then run this again." if error.errno == errno.ENOSPC else ""
+        sys.exit(f"Error: {error}.{remedy}")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        sys.exit(130)
+
+
+def command(stage: str, **flags: object) -> str:
+    """A command to suggest, in the form that the user typed this one."""
+    is_installed = Path(sys.argv[0]).stem == "kmatch"
+    start = f"kmatch {stage}" if is_installed else f"python -m stages.{stage}"
+    return " ".join([start, *(f"--{name}={shlex.quote(str(v))}" for name, v in flags.items())])
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage())
+        sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _messages_on_screen() -> Iterator[None]:
+    log, handler = logging.getLogger("kmatch"), _AboveProgressBar()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+@contextlib.contextmanager
+def _native_logs_hidden() -> Iterator[None]:
+    """Hides what TensorFlow's C++ writes to stderr, some of which no setting turns off.
+
+    Python's own stderr stays on screen. Setting TF_CPP_MIN_LOG_LEVEL shows everything.
+    """
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        yield
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # For what it logs while Python exits.
+    with (
+        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as screen,
+        Path(os.devnull).open("w") as nowhere,
+        contextlib.redirect_stderr(screen),
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        faulthandler.enable(screen)  # A native crash must not be silent.
+        try:
+            yield
+        finally:
+            faulthandler.disable()
+            os.dup2(screen.fileno(), 2)

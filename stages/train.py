@@ -1,0 +1,39 @@
+"""Trains a matcher, keeps its best checkpoint on dev, and evaluates that.
+
+    python -m stages.train --flagfile=configs/re2_wd.flags --train_file=pairs.csv --run_dir=runs/faq
+
+With no data flags it uses the data that --run_dir holds, or else the bundled sample.
+"""
+
+from kmatch import artifacts, pipeline
+from kmatch.evaluation import results
+from kmatch.preparation import Plan, plan_run
+from kmatch.settings import run
+from kmatch.settings.stages import RunSettings
+from stages.command_line import Arguments
+from stages.runner import command, run_stage
+
+GROUPS = (RunSettings, *run.GROUPS)
+
+
+def plan_from(arguments: Arguments) -> Plan:
+    where = run.select(RunSettings, arguments.values)
+    typed = {name: v for name, v in arguments.typed.items() if name not in run.names(RunSettings)}
+    settings = run.Settings.of(typed, inherited=arguments.values)
+    return plan_run(settings, where.run_dir, where.overwrite, arguments.config)
+
+
+def main(arguments: Arguments) -> None:
+    plan = plan_from(arguments)
+    evaluations = pipeline.train(plan)
+    summary = artifacts.read_json(plan.run.training / artifacts.SUMMARY)
+    early = ", where dev had stopped improving" if summary["stopped_early"] else ""
+    print(
+        f"The best checkpoint is from step {summary['best_step']:,} of {summary['steps']:,}{early}."
+    )
+    print(*map(results.describe, evaluations), sep="\n")
+    print(f"Next: {command('export', run_dir=plan.run.root)}")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)
