@@ -17,6 +17,7 @@ _BERT_CHINESE = (
     r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}"
     r"\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
 )
+_UNUSUAL_SPACE = r"[^\P{Z} ]"
 _UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
@@ -102,7 +103,7 @@ class _Words(tf.Module):
 
 
 class _WordPiece(tf.Module):
-    """BERT's tokenizer. tensorflow-text's own normalisers would also change ß and ﬁ."""
+    """BERT's tokenizer. tensorflow-text's ready-made one changes ß and full-width forms."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -129,7 +130,7 @@ class _WordPiece(tf.Module):
         if self._vocabulary.lowercase:
             texts = _lowercase(texts)
         alone = _BERT_PUNCTUATION + (_BERT_CHINESE if self._vocabulary.split_chinese else "")
-        texts = tf.strings.regex_replace(texts, r"[^\P{Z} ]", " ")
+        texts = tf.strings.regex_replace(texts, _UNUSUAL_SPACE, " ")
         return tf.strings.split(tf.strings.regex_replace(texts, f"[{alone}]", r" \0 "))
 
 
@@ -154,6 +155,7 @@ class _SentencePiece(tf.Module):
     @staticmethod
     def _word_ids(pieces: tf.Tensor) -> tf.Tensor:
         """A word starts at each ▁, which stands for a space, and around punctuation or Chinese."""
+        # Every text opens with a ▁, so no word runs on from the text before.
         alone = tf.strings.regex_full_match(pieces, rf"▁?[{_BERT_PUNCTUATION}\p{{Han}}].*")
         bare_space = tf.equal(pieces, "▁")
         after_space = tf.strings.regex_full_match(pieces, "▁.*")

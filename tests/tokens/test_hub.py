@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import huggingface_hub
 import pytest
@@ -71,8 +72,16 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(requests, name):
     assert requests == []
 
 
-def test_an_unknown_model_is_named():
-    with pytest.raises(
-        UserError, match=r"--backbone: .*v0 is neither a local path nor a hub model"
-    ):
-        hub.model_folder("sentence-transformers/all-MiniLM-L6-v0", "--backbone")
+def test_an_unknown_model_is_named(requests, monkeypatch):
+    response = mock.MagicMock(status_code=404)
+    missing = huggingface_hub.errors.RepositoryNotFoundError("Not found", response=response)
+    monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(side_effect=missing))
+    with pytest.raises(UserError, match="--backbone: someone/typo is neither a local path nor"):
+        hub.model_folder("someone/typo", "--backbone")
+
+
+def test_a_model_with_only_pickled_weights_is_refused(requests, monkeypatch):
+    info = mock.Mock(siblings=[mock.Mock(rfilename="pytorch_model.bin")])
+    monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(return_value=info))
+    with pytest.raises(UserError, match=r"has no model\.safetensors"):
+        hub.model_folder("someone/pickled", "--backbone")
