@@ -14,7 +14,8 @@ def gradients(
     """Runs `objective`, which returns a loss and extras. Returns its gradients and the extras."""
     with tf.GradientTape() as tape:
         loss, extras = objective()
-    return tape.gradient(loss, variables), extras
+    # A table's gradient comes as slices, with repeats that would falsify the norm to clip.
+    return [tf.convert_to_tensor(each) for each in tape.gradient(loss, variables)], extras
 
 
 def prefetched(batches: Callable[[], Iterator[Any]], example: Any) -> Any:

@@ -14,7 +14,7 @@ from kmatch.errors import UserError
 from kmatch.preparation import Plan, model_identity, prepare
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import Settings
-from kmatch.settings.stages import EvaluateSettings
+from kmatch.settings.stages import EvaluateSettings, ExportSettings
 from kmatch.settings.training import METRICS
 
 log = logging.getLogger(__name__)
@@ -71,6 +71,17 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     if source:
         return evaluator.evaluate_file(source)
     return evaluator.evaluate_split(settings.split or "dev")
+
+
+def export(settings: ExportSettings) -> Path:
+    """Returns the new version's folder."""
+    run = Run.at(settings.run_dir)
+    run.require_model()
+    folder = Path(settings.export_dir or f"saved_models/{run.root.resolve().name}").expanduser()
+
+    from kmatch.serving.export import export
+
+    return export(run, folder, settings.precision)
 
 
 def _check_against_task(settings: Settings, schema: LabelSchema) -> None:

@@ -12,7 +12,9 @@ from kmatch.data import summary, tokens
 from kmatch.data.ingest import ingest_pairs
 from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
+from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
+from kmatch.settings.matchers import SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,7 @@ def plan_run(
     settings: Settings, run_dir: str | None, overwrite: bool = False, name: str | None = None
 ) -> Plan:
     """With no `run_dir`, the folder is named after the data and the settings."""
+    settings = _completed_by_backbone(settings)
     if run_dir and Run.at(run_dir).has_data and settings.data == DataSettings():
         return Plan(Run.at(run_dir), settings, None, overwrite)
     source = find_source(settings.data)
@@ -39,6 +42,20 @@ def plan_run(
         digest = artifacts.fingerprint(source.fingerprint, model_identity(settings))
         run_dir = f"runs/{name or settings.name}-{digest[:8]}"
     return Plan(Run.at(run_dir), settings, source, overwrite)
+
+
+def _completed_by_backbone(settings: Settings) -> Settings:
+    matcher = settings.matcher
+    if not isinstance(matcher, TransformerSettings):
+        return settings
+    backbone = read_backbone(matcher.backbone)
+    matcher = dataclasses.replace(matcher, max_length=matcher.max_length or backbone.max_length)
+    if matcher.max_length and matcher.max_length > (most := backbone.encoder["max_positions"]):
+        raise UserError(f"--max_length must be at most {most} for --backbone={matcher.backbone}.")
+    if isinstance(matcher, SBERTSettings) and settings.training.max_steps == 0:
+        # The other head would be random, and the model would not be "as it is".
+        matcher = dataclasses.replace(matcher, head=matcher.head or "cosine")
+    return dataclasses.replace(settings, matcher=matcher)
 
 
 def model_identity(settings: Settings) -> dict[str, Any]:

@@ -21,7 +21,9 @@ def _round_up(size: int, steps_per_doubling: int, smallest: int) -> int:
 
 # XLA compiles the step again for each new combination of sizes.
 FEW_SIZES = Sizing(
-    tokens=lambda needed: _round_up(needed, 4, 64), width=lambda needed: _round_up(needed, 1, 32)
+    tokens=lambda needed: _round_up(needed, 4, 64),
+    width=lambda needed: _round_up(needed, 1, 32),
+    cells=lambda needed: _round_up(needed, 1, 256),
 )
 
 

@@ -9,11 +9,17 @@ A batch is a dict of int32 arrays. -1 marks a padded cell in a grid, and a fille
     cells      [tokens]  each token's place in the grids, flattened and laid end to end
     grids      a `[pairs, width]` array a side, or one for joined pairs: each cell's token
 
+A matcher that compares each token of a with each of b also gets the real cells of that crossing:
+
+    cross_tokens  a `[cells]` array a side: the two tokens that each cell compares
+    cross_grid    [pairs, width of a, width of b]: each place's cell
+
 Every function takes the array library as `xp`: NumPy in the input pipeline, `keras.ops` inside an
 export. So training and serving pack alike.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +44,13 @@ class Framing:
     suffix: Sequence[int] = ()
     separator: Sequence[int] = ()  # Opens the second text of a joined pair.
     joined: bool = False
+    crossed: bool = False
+
+    @property
+    def specials(self) -> int:
+        """How many special tokens a sequence has."""
+        second = len(self.separator) + len(self.suffix) if self.joined else 0
+        return len(self.prefix) + len(self.suffix) + second
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +59,7 @@ class Sizing:
 
     tokens: Callable[[Array], Array] = lambda needed: needed
     width: Callable[[Array], Array] = lambda needed: needed
+    cells: Callable[[Array], Array] = lambda needed: needed
 
 
 EXACT = Sizing()
@@ -62,9 +76,9 @@ class _Sequences(NamedTuple):
 
 def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = EXACT) -> Batch:
     if not framing.joined:
-        return pack_texts(xp, [a, b], framing, sizing)
-    specials = len(framing.prefix) + len(framing.separator) + 2 * len(framing.suffix)
-    room = framing.max_length - specials
+        batch = pack_texts(xp, [a, b], framing, sizing)
+        return batch | _cross(xp, *batch["grids"], sizing) if framing.crossed else batch
+    room = framing.max_length - framing.specials
     # The longer text is cut first. When both are cut, the longer keeps the odd token.
     share_a = xp.where(a.lengths > b.lengths, room - room // 2, room // 2)
     kept_a = xp.minimum(a.lengths, xp.maximum(share_a, room - b.lengths))
@@ -76,7 +90,7 @@ def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = E
 
 def pack_texts(xp: Any, sides: Sequence[Texts], framing: Framing, sizing: Sizing = EXACT) -> Batch:
     """Makes each text a sequence of its own, with one grid a side."""
-    room = framing.max_length - len(framing.prefix) - len(framing.suffix)
+    room = framing.max_length - framing.specials
     framed = [
         _frame(xp, side, xp.minimum(side.lengths, room), framing.prefix, framing.suffix, segment=0)
         for side in sides
@@ -104,8 +118,7 @@ def _side_by_side(xp: Any, parts: Sequence[_Sequences]) -> _Sequences:
 
 
 def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
-    def int32(values: Array) -> Array:
-        return xp.array(values, dtype="int32")
+    int32 = functools.partial(xp.array, dtype="int32")
 
     def end_to_end(arrays: Sequence[Array]) -> Array:
         return xp.concatenate([xp.reshape(array, [-1]) for array in arrays])
@@ -124,10 +137,7 @@ def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
         cells.append(xp.where(side.real, row_starts + position, -1))
         tokens, cells_before = tokens + xp.sum(lengths), cells_before + count * width
 
-    # Token n sits in the first slot by which n + 1 tokens have been seen. Filler gets the spare.
-    seen = int32(xp.cumsum(int32(end_to_end([side.real for side in sides]))))
-    wanted = xp.arange(sizing.tokens(xp.maximum(tokens, 1)), dtype="int32") + 1
-    slots = xp.minimum(int32(xp.searchsorted(seen, wanted)), xp.shape(seen)[0] - 1)
+    slots = _places(xp, end_to_end([side.real for side in sides]), sizing.tokens)
     fields = {
         "token_ids": [side.token_ids for side in sides],
         "word_ids": [side.word_ids for side in sides],
@@ -139,3 +149,23 @@ def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
         name: int32(xp.take(end_to_end(parts), slots, axis=0)) for name, parts in fields.items()
     }
     return {**flat, "grids": tuple(grids)}
+
+
+def _cross(xp: Any, grid_a: Array, grid_b: Array, sizing: Sizing) -> Batch:
+    real = (grid_a >= 0)[:, :, None] & (grid_b >= 0)[:, None, :]
+    flat = xp.array(xp.reshape(real, [-1]), dtype="int32")
+    numbers = xp.reshape(xp.cumsum(flat) - 1, xp.shape(real))
+    places = _places(xp, flat, sizing.cells)
+    _, width_a, width_b = xp.shape(real)
+    in_a, in_b = places // width_b, places // (width_a * width_b) * width_b + places % width_b
+    return {
+        "cross_tokens": (xp.take(grid_a, in_a), xp.take(grid_b, in_b)),
+        "cross_grid": xp.array(xp.where(real, numbers, -1), dtype="int32"),
+    }
+
+
+def _places(xp: Any, real: Array, size: Callable[[Array], Array]) -> Array:
+    """Where `real` holds, filled up with its last place. Unlike `nonzero`, XLA can compile it."""
+    seen = xp.cumsum(xp.array(real, dtype="int32"), dtype="int32")
+    wanted = xp.arange(size(xp.maximum(seen[-1], 1)), dtype="int32") + 1
+    return xp.array(xp.minimum(xp.searchsorted(seen, wanted), xp.shape(seen)[0] - 1), dtype="int32")

@@ -1,10 +1,18 @@
 """The networks that score a pair. Each gives logits and one feature vector a side."""
 
+from kmatch.matchers.bert import BERT
+from kmatch.matchers.decatt import DecAtt
 from kmatch.matchers.matcher import Matcher
 from kmatch.matchers.re2 import RE2
+from kmatch.matchers.ri_match import RIMatch
+from kmatch.matchers.sbert import SBERT
 
 BY_NAME: dict[str, type[Matcher]] = {
     "re2": RE2,
+    "decatt": DecAtt,
+    "ri_match": RIMatch,
+    "sbert": SBERT,
+    "bert": BERT,
 }
 
-__all__ = ["BY_NAME", "RE2", "Matcher"]
+__all__ = ["BERT", "BY_NAME", "RE2", "SBERT", "DecAtt", "Matcher", "RIMatch"]

@@ -52,6 +52,12 @@ class Matcher(keras.Model):
     def freeze(self) -> None:
         """Precomputes what it can, for a matcher that will only score from now on."""
 
+    def named_weights(self) -> dict[str, keras.Variable]:
+        """Checkpoints store weights under these names, so renaming a layer changes the format."""
+        named = {weight.path.removeprefix(f"{self.name}/"): weight for weight in self.weights}
+        assert len(named) == len(self.weights), "Each layer needs a name of its own."
+        return named
+
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **self.arguments}
 
@@ -70,14 +76,23 @@ class Matcher(keras.Model):
         # Sizes follow from shapes alone, so that this compiles under XLA.
         (count, width_a), (_, width_b) = (ops.shape(side.token_ids) for side in sides)
         framing = self.framing
-        specials = len(framing.prefix) + len(framing.separator) + 2 * len(framing.suffix)
-        width = specials + (width_a + width_b if framing.joined else ops.maximum(width_a, width_b))
-        tokens = count * (width_a + width_b + 2 * specials)
-        return pack_pairs(ops, *sides, framing, Sizing(lambda _: tokens, lambda _: width))
+        tokens, cells = (
+            count * (width_a + width_b + 2 * framing.specials),
+            count * width_a * width_b,
+        )
+        widths = iter(
+            [framing.specials + width_a + width_b]
+            if framing.joined
+            else [framing.specials + width_a, framing.specials + width_b]
+        )
+        sizing = Sizing(lambda _: tokens, lambda _: next(widths), lambda _: cells)
+        return pack_pairs(ops, *sides, framing, sizing)
 
 
 class WordMatcher(Matcher):
     """A matcher over an embedding table, which `token_embedding.embeddings.assign` fills."""
+
+    crosses_sides = False
 
     def __init__(
         self,
@@ -88,7 +103,7 @@ class WordMatcher(Matcher):
         train_embeddings: bool,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_outputs, Framing(max_length), **kwargs)
+        super().__init__(num_outputs, Framing(max_length, crossed=self.crosses_sides), **kwargs)
         self.arguments |= {
             "vocabulary_size": vocabulary_size,
             "embedding_dim": embedding_dim,

@@ -30,6 +30,7 @@ class RE2(WordMatcher):
         encoder_layers: int = RE2Settings.encoder_layers,
         kernel_size: int = RE2Settings.kernel_size,
         alignment: str = RE2Settings.alignment,
+        alignment_sharpness: float = RE2Settings.alignment_sharpness,
         head_features: str = RE2Settings.head_features,
         dropout: float = RE2Settings.dropout,
         **kwargs: Any,
@@ -43,11 +44,12 @@ class RE2(WordMatcher):
             "encoder_layers": encoder_layers,
             "kernel_size": kernel_size,
             "alignment": alignment,
+            "alignment_sharpness": alignment_sharpness,
             "head_features": head_features,
             "dropout": dropout,
         }
         dtype = self.dtype_policy
-        block = (hidden_dim, encoder_layers, kernel_size, alignment, dropout)
+        block = (hidden_dim, encoder_layers, kernel_size, alignment, alignment_sharpness, dropout)
         self.dropout = PooledDropout(dropout, dtype=dtype)
         self.blocks = [_Block(*block, dtype=dtype, name=f"block_{n}") for n in range(blocks)]
         self.head = PairHead(
@@ -81,6 +83,7 @@ class _Block(keras.layers.Layer):
         encoder_layers: int,
         kernel_size: int,
         alignment: str,
+        sharpness: float,
         dropout: float,
         **kwargs: Any,
     ) -> None:
@@ -97,7 +100,7 @@ class _Block(keras.layers.Layer):
         self.projection = None
         if alignment == "projected":
             self.projection = NormalizedDense(hidden_dim, dtype=dtype, name="projection")
-        self.alignment = Alignment(hidden_dim**-0.5, dtype=dtype, name="alignment")
+        self.alignment = Alignment(sharpness * hidden_dim**-0.5, dtype=dtype, name="alignment")
         self.fusion = Fusion(hidden_dim, dropout, dtype=dtype, name="fusion")
 
     def build(self, tokens_shape: Any) -> None:

@@ -39,7 +39,7 @@ def read_notes(path: Path) -> dict[str, Any]:
 def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
     kind = next(name for name, cls in matchers.BY_NAME.items() if type(matcher) is cls)
     config = {name: value for name, value in matcher.get_config().items() if name != "dtype"}
-    save_variables(path, _named_weights(matcher), matcher=kind, config=config, **notes)
+    save_variables(path, matcher.named_weights(), matcher=kind, config=config, **notes)
 
 
 def load_matcher(path: Path, precision: str) -> Matcher:
@@ -50,12 +50,6 @@ def load_matcher(path: Path, precision: str) -> Matcher:
     dtype = backend.resolve_precision(precision)
     matcher = matchers.BY_NAME[notes["matcher"]](**notes["config"], dtype=dtype)
     matcher.build(None)
-    load_variables(path, _named_weights(matcher))
+    load_variables(path, matcher.named_weights())
     matcher.freeze()
     return matcher
-
-
-def _named_weights(matcher: Matcher) -> dict[str, keras.Variable]:
-    named = {weight.path.removeprefix(f"{matcher.name}/"): weight for weight in matcher.weights}
-    assert len(named) == len(matcher.weights), "Each layer needs a name of its own."
-    return named

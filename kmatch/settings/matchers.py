@@ -7,10 +7,11 @@ from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+RI_MATCH_SIGNALS = ("full", "word", "word_without_cosine", "sentence")
 
-_MAX_LENGTH = "The most tokens kept of a text (for bert: of the joined pair)."
+_MAX_LENGTH = "The most tokens kept of a text (for bert, of a pair). A backbone brings its own."
 _HIDDEN_DIM = "The width of the hidden layers."
-_DROPOUT = "The share of values dropped in training."
+_DROPOUT = "The share of values dropped in training. A backbone brings its own."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,7 +19,9 @@ class MatcherSettings(Options):
     name: ClassVar[str]
     training_defaults: ClassVar[dict[str, Any]] = {}
 
-    max_length: int = option(128, _MAX_LENGTH, at_least=8, at_most=4096)
+    train_embeddings: bool | None = option(
+        None, "Whether the embedding table learns. By default only a random one does."
+    )
 
     @property
     def tokenizing(self) -> dict[str, Any]:
@@ -30,9 +33,7 @@ class MatcherSettings(Options):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WordMatcherSettings(MatcherSettings):
     embeddings: str = option(MINILM, "A word-vector text file, a hub model, or 'random'.")
-    train_embeddings: bool | None = option(
-        None, "Whether the embedding table learns. By default only a random one does."
-    )
+    max_length: int = option(128, _MAX_LENGTH, at_least=8, at_most=8192)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,9 @@ class RE2Settings(WordMatcherSettings):
     encoder_layers: int = option(2, "Convolutions in each block.", at_least=1)
     kernel_size: int = option(3, "The tokens that a convolution spans.", at_least=1)
     alignment: str = option("projected", "What attention compares.", ("projected", "identity"))
+    alignment_sharpness: float = option(
+        8.0, "Multiplies attention's learned scale at the start. The paper has 1.", above=0
+    )
     head_features: str = option("full", "What the head reads.", ("simple", "full", "symmetric"))
     dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
 
@@ -51,6 +55,27 @@ class RE2Settings(WordMatcherSettings):
         super().__post_init__()
         if self.kernel_size % 2 == 0:
             raise UserError(f"--kernel_size must be odd. Received: {self.kernel_size}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DecAttSettings(WordMatcherSettings):
+    name = "decatt"
+
+    hidden_dim: int = option(160, _HIDDEN_DIM, at_least=1)
+    dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RIMatchSettings(WordMatcherSettings):
+    name = "ri_match"
+
+    signals: str = option("full", "Which matching signals fill the grid.", RI_MATCH_SIGNALS)
+    lstm_units: int = option(50, "The Bi-LSTM's units in each direction.", at_least=1)
+    word_rnn_units: int = option(1, "The units of each word's small RNN state.", at_least=1)
+    gru_units: int = option(10, "The spatial GRU's units.", at_least=1)
+    k_max: int = option(10, "The values that pooling keeps of each unit.", at_least=1)
+    hidden_dim: int = option(64, _HIDDEN_DIM, at_least=1)
+    dropout: float = option(0.1, _DROPOUT, at_least=0, below=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -65,9 +90,30 @@ class TransformerSettings(MatcherSettings):
     }
 
     backbone: str = option(MINILM, "A hub model, a keras-hub preset or a local folder.")
-    max_length: int = option(256, _MAX_LENGTH, at_least=8, at_most=4096)
+    max_length: int | None = option(None, _MAX_LENGTH, at_least=8, at_most=8192)
+    dropout: float | None = option(None, _DROPOUT, at_least=0, below=1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SBERTSettings(TransformerSettings):
+    name = "sbert"
+
+    pooling: str | None = option(
+        None, "How tokens become a vector. By default, as in the backbone.", ("mean", "max", "cls")
+    )
+    head: str | None = option(
+        None,
+        "What gives the logits. By default concat for classification, else cosine.",
+        ("cosine", "concat"),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BERTSettings(TransformerSettings):
+    name = "bert"
 
 
 MATCHERS: dict[str, type[MatcherSettings]] = {
-    settings.name: settings for settings in (RE2Settings,)
+    settings.name: settings
+    for settings in (RE2Settings, DecAttSettings, RIMatchSettings, SBERTSettings, BERTSettings)
 }

@@ -1,0 +1,104 @@
+"""The spatial GRU of RI-Match (Chen et al. 2018, Eq. 12)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.layers.layout import Shape, Tensor
+from kmatch.layers.masked import or_all_real
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class SpatialGRU(keras.layers.Layer):
+    """A GRU over a grid, in which a cell's state follows from its left, top and diagonal ones'.
+
+    Takes `[batch, height, width, channels]` with an optional `[batch, height, width]` mask. Or
+    takes the real cells alone, `[cells, channels]`, with `grid`: `[batch, height, width]` indices
+    into them, -1 at padding. Returns `[batch, height, width, units]`, zero at padding.
+
+    The columns of `kernel` and `bias` are, in blocks of `units`: the reset gates (left, top,
+    diagonal), the update gates (left, top, diagonal, input) and the candidate. The rows of
+    `gate_kernel` and `candidate_kernel` are the left, top and diagonal states.
+    """
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.supports_masking = True
+
+    def build(self, input_shape: Any) -> None:
+        units = self.units
+        self.kernel = self.add_weight((input_shape[-1], 8 * units), name="kernel")
+        self.bias = self.add_weight((8 * units,), "zeros", name="bias")
+        # The recurrence runs in the variables' dtype: its products are too small to gain by less.
+        recurrent = {"initializer": "orthogonal", "autocast": False}
+        self.gate_kernel = self.add_weight((3 * units, 7 * units), name="gate_kernel", **recurrent)
+        self.candidate_kernel = self.add_weight(
+            (3 * units, units), name="candidate_kernel", **recurrent
+        )
+
+    def call(
+        self, inputs: Tensor, mask: Tensor | None = None, grid: Tensor | None = None
+    ) -> Tensor:
+        if grid is None:
+            real = or_all_real(mask, inputs)
+            grid = ops.where(real, ops.reshape(ops.arange(ops.size(real)), ops.shape(real)), -1)
+            inputs = ops.reshape(ops.where(real[..., None], inputs, 0), (-1, inputs.shape[-1]))
+        batch, height, width = ops.shape(grid)
+        projected = ops.cast(ops.add(ops.matmul(inputs, self.kernel), self.bias), self.dtype)
+        # A last column of ones marks real cells, and a last row of zeros is where -1 points.
+        projected = ops.pad(
+            ops.pad(projected, [(0, 0), (0, 1)], constant_values=1), [(0, 1), (0, 0)]
+        )
+
+        # The cells of an anti-diagonal depend only on the two before, so they advance together.
+        # With units first, each gate is one contiguous block.
+        diagonals = ops.swapaxes(ops.take(projected, _by_diagonal(grid), axis=0), 1, 2)
+        outside = ops.zeros_like(diagonals[0, : self.units])  # [units, height * batch]
+
+        def advance(carry: tuple[Tensor, Tensor], diagonal: Tensor) -> Any:
+            left, corner = carry
+            top = ops.pad(left[:, :-batch], [(0, 0), (batch, 0)])
+            state = self._cell(diagonal, ops.concatenate([left, top, corner]))
+            return (state, top), (state, top)  # This cell's top is the next one's corner.
+
+        _, (states, _) = ops.scan(advance, (outside, outside), diagonals)
+
+        states = ops.reshape(ops.swapaxes(states, 1, 2), (-1, self.units))
+        rows, columns = ops.arange(height)[:, None], ops.arange(width)
+        places = ((rows + columns) * height + rows) * batch + ops.arange(batch)[:, None, None]
+        return ops.cast(ops.take(states, places, axis=0), self.compute_dtype)
+
+    def _cell(self, projected: Tensor, neighbours: Tensor) -> Tensor:
+        """`[8 * units + 1, n]` and `[3 * units, n]` to `[units, n]`."""
+        units = self.units
+        gates, candidate, is_real = ops.split(projected, [7 * units, 8 * units])
+        gates += ops.matmul(ops.transpose(self.gate_kernel), neighbours)
+        reset, update = ops.split(gates, [3 * units])
+        reset_neighbours = ops.sigmoid(reset) * neighbours
+        candidate += ops.matmul(ops.transpose(self.candidate_kernel), reset_neighbours)
+        choices = ops.reshape(ops.concatenate([neighbours, ops.tanh(candidate)]), (4, units, -1))
+        update = ops.reshape(update, (4, units, -1))
+        # A softmax over the first axis. The library's would transpose it to the last and back.
+        shares = ops.exp(update - ops.stop_gradient(ops.max(update, axis=0)))
+        return is_real * ops.sum(shares * choices, axis=0) / ops.sum(shares, axis=0)
+
+    def compute_output_shape(self, inputs_shape: Shape, grid_shape: Shape | None = None) -> Shape:
+        return (*(grid_shape or inputs_shape[:-1]), self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "units": self.units}
+
+
+def _by_diagonal(grid: Tensor) -> Tensor:
+    """Row d holds `grid[:, i, d - i]` for each i in turn, or -1 where that is outside."""
+    batch, height, width = ops.shape(grid)
+    rows = ops.arange(height)
+    columns = ops.arange(height + width - 1)[:, None] - rows  # [diagonals, height]
+    places = rows * width + ops.clip(columns, 0, width - 1)
+    cells = ops.take(ops.transpose(ops.reshape(grid, (batch, height * width))), places, axis=0)
+    inside = (columns >= 0) & (columns < width)
+    return ops.reshape(
+        ops.where(inside[..., None], cells, -1), (height + width - 1, height * batch)
+    )

@@ -1,0 +1,61 @@
+"""Decomposable attention (Parikh et al. 2016): attend, compare, aggregate."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.data.packing import Batch
+from kmatch.layers import Alignment, FeedForward
+from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
+from kmatch.layers.masked import masked_sum
+from kmatch.matchers.matcher import WordMatcher
+from kmatch.settings.matchers import DecAttSettings
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class DecAtt(WordMatcher):
+    """The arguments after `num_outputs` are described in `DecAttSettings`."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        embedding_dim: int,
+        num_outputs: int = 1,
+        max_length: int = DecAttSettings.max_length,
+        train_embeddings: bool = False,
+        hidden_dim: int = DecAttSettings.hidden_dim,
+        dropout: float = DecAttSettings.dropout,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            vocabulary_size, embedding_dim, num_outputs, max_length, train_embeddings, **kwargs
+        )
+        self.arguments |= {"hidden_dim": hidden_dim, "dropout": dropout}
+        dtype = self.dtype_policy
+        self.projection = keras.layers.Dense(
+            hidden_dim, use_bias=False, dtype=dtype, name="projection"
+        )
+        self.attend = FeedForward(hidden_dim, dropout=dropout, dtype=dtype, name="attend")
+        self.alignment = Alignment(dtype=dtype, name="alignment")
+        self.compare = FeedForward(hidden_dim, dropout=dropout, dtype=dtype, name="compare")
+        self.aggregate = FeedForward(hidden_dim, dropout=dropout, dtype="float32", name="aggregate")
+        self.logits = keras.layers.Dense(
+            num_outputs,
+            kernel_initializer=keras.initializers.RandomNormal(stddev=0.01),
+            dtype="float32",
+            name="logits",
+        )
+
+    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+        masks = grid_masks(batch)
+        tokens = self.projection(self.embed_tokens(batch))  # [tokens, hidden]
+        keys = to_grids(self.attend(tokens, training=training), batch)
+        aligned = to_tokens(self.alignment(*to_grids(tokens, batch), *masks, *keys), batch)
+        compared = self.compare(ops.concatenate([tokens, aligned], axis=-1), training=training)
+        a, b = map(masked_sum, to_grids(ops.cast(compared, "float32"), batch), masks)
+        return (
+            self.logits(self.aggregate(ops.concatenate([a, b], axis=-1), training=training)),
+            a,
+            b,
+        )

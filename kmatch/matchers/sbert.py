@@ -1,0 +1,90 @@
+"""Sentence-BERT (Reimers and Gurevych 2019): one shared transformer, each text alone."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kmatch.data.packing import Batch
+from kmatch.data.pairs import LabelSchema
+from kmatch.layers.layout import Tensor, grid_masks, to_grids
+from kmatch.layers.masked import masked_max, masked_mean, unit_length
+from kmatch.matchers.transformer_matcher import TransformerMatcher
+from kmatch.pretrained.backbone import read_backbone
+from kmatch.pretrained.weights import read_weights
+from kmatch.settings.matchers import SBERTSettings
+
+_POOLS = {"mean": masked_mean, "max": masked_max}
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class SBERT(TransformerMatcher):
+    """`pooling` is mean, max or cls. The head is a linear map of the `cosine`, or of the `concat`
+    of u, v and |u - v|. Other arguments are those of `TransformerMatcher`."""
+
+    joins_pairs = False
+
+    def __init__(
+        self,
+        *args: Any,
+        pooling: str = "mean",
+        normalize: bool = False,
+        head: str = "cosine",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        if pooling not in ("cls", *_POOLS) or head not in ("cosine", "concat"):
+            raise ValueError(
+                "`pooling` must be mean, max or cls, and `head` cosine or concat. "
+                f"Received: pooling={pooling!r}, head={head!r}"
+            )
+        self.arguments |= {"pooling": pooling, "normalize": normalize, "head": head}
+        self.pooling, self.normalize, self.head = pooling, normalize, head
+        self.logits = keras.layers.Dense(self.num_outputs, dtype="float32", name="head")
+
+    def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
+        """For each grid, float32 `[texts, hidden_dim]`."""
+        states, firsts = self.encoder(batch, training=training)
+        if self.pooling == "cls":
+            vectors = [ops.cast(first, "float32") for first in firsts]
+        else:
+            grids = to_grids(ops.cast(states, "float32"), batch)
+            vectors = list(map(_POOLS[self.pooling], grids, grid_masks(batch)))
+        return list(map(unit_length, vectors)) if self.normalize else vectors
+
+    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+        u, v = self.embed(batch, training)
+        if self.head == "cosine":
+            features = ops.sum(unit_length(u) * unit_length(v), axis=1, keepdims=True)
+        else:
+            # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
+            scale = u.shape[-1] ** 0.5 if self.normalize else 1.0
+            features = ops.concatenate([u, v, ops.abs(u - v)], axis=1) * scale
+        return self.logits(features), u, v
+
+    @classmethod
+    def from_settings(
+        cls, settings: SBERTSettings, tokens: Path, schema: LabelSchema, **kwargs: Any
+    ) -> Self:
+        backbone = read_backbone(settings.backbone)
+        head = settings.head or ("concat" if schema.task == "classification" else "cosine")
+        weights = read_weights(backbone)
+        if head == "cosine":
+            slopes, offsets = _cosine_map(schema)
+            weights |= {"head/kernel": slopes[None], "head/bias": offsets}
+        options = {"pooling": settings.pooling or backbone.pooling, "normalize": backbone.normalize}
+        return cls.pretrained(backbone, weights, settings, tokens, head=head, **options, **kwargs)
+
+
+def _cosine_map(schema: LabelSchema) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and offsets to start from: at fine-tuning's rate they move too little to be random."""
+    if schema.task == "regression":
+        return np.ones(1), np.zeros(1)  # Sentence-BERT's own objective.
+    if schema.task == "ranking" or len(schema.labels) == 2:
+        return np.array([10.0]), np.array([-5.0])
+    # Each class wins around a cosine of its own, the positive class around the highest.
+    order = np.argsort([label == schema.positive_label for label in schema.labels], kind="stable")
+    centres = np.linspace(0, 1, len(order))[np.argsort(order)]
+    return 20 * centres, -10 * centres**2

@@ -1,0 +1,1 @@
+"""Exporting a run as a SavedModel that scores raw strings, and loading one."""
