@@ -13,9 +13,7 @@ from kmatch.data.sources import find_file_source
 from kmatch.errors import UserError
 from kmatch.preparation import Plan, model_identity, prepare
 from kmatch.settings.data import FileSettings
-from kmatch.settings.run import Settings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings
-from kmatch.settings.training import METRICS
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +32,6 @@ def train(plan: Plan) -> list[Path]:
             log.info("This run is already finished, so nothing was trained.")
         else:
             schema = LabelSchema.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
-            _check_against_task(settings, schema)
             if not run.training.exists():
                 manifest = {"settings": settings.flat(), "identity": model_identity(settings)}
                 with artifacts.new_artifact(run.training, **manifest):
@@ -82,12 +79,3 @@ def export(settings: ExportSettings) -> Path:
     from kmatch.serving.export import export
 
     return export(run, folder, settings.precision)
-
-
-def _check_against_task(settings: Settings, schema: LabelSchema) -> None:
-    metric, usable = settings.training.metric, METRICS[schema.task]
-    if metric and metric not in usable:
-        raise UserError(f"--metric={metric} is not for {schema.task}. Use {', '.join(usable)}.")
-    lacks_positives = schema.task == "classification" and schema.positive_label is None
-    if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
-        raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")

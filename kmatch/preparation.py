@@ -10,12 +10,14 @@ from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data import summary, tokens
 from kmatch.data.ingest import ingest_pairs
+from kmatch.data.pairs import LabelSchema
 from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
 from kmatch.settings.matchers import SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings
+from kmatch.settings.training import METRICS
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +86,9 @@ def prepare(plan: Plan, for_training: bool = False) -> None:
         data = draft.data if new_data else run.data
         if source and new_data:
             ingest_pairs(source, data)
-        log.info("%s", summary.describe(artifacts.read_json(data / artifacts.SUMMARY)))
+        data_summary = artifacts.read_json(data / artifacts.SUMMARY)
+        log.info("%s", summary.describe(data_summary))
+        _check_against_task(plan.settings, LabelSchema.from_dict(data_summary))
         if new_tokens:
             from kmatch.data.tokenizing import write_tokens  # Imports TensorFlow.
 
@@ -117,3 +121,12 @@ def _conflict(plan: Plan, new_data: bool, new_tokens: bool, for_training: bool) 
 
 def _fingerprint_of(folder: Path) -> str | None:
     return artifacts.read_manifest(folder)["fingerprint"] if folder.exists() else None
+
+
+def _check_against_task(settings: Settings, schema: LabelSchema) -> None:
+    metric, usable = settings.training.metric, METRICS[schema.task]
+    if metric and metric not in usable:
+        raise UserError(f"--metric={metric} is not for {schema.task}. Use {', '.join(usable)}.")
+    lacks_positives = schema.task == "classification" and schema.positive_label is None
+    if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
+        raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")
