@@ -1,1 +1,18 @@
 """Train text-pair matchers in Keras and serve them on raw strings."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from kmatch.errors import UserError
+
+if TYPE_CHECKING:
+    from kmatch.api import export, load, train
+
+__all__ = ["UserError", "export", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that a user of `kmatch.layers` does not load the pipeline."""
+    if name in __all__:
+        return getattr(importlib.import_module("kmatch.api"), name)
+    raise AttributeError(f"module 'kmatch' has no attribute {name!r}")

@@ -5,6 +5,7 @@ TensorFlow is imported only once the flags, the files and the run folder have pa
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
@@ -12,8 +13,13 @@ from kmatch.data.pairs import LabelSchema
 from kmatch.data.sources import find_file_source
 from kmatch.errors import UserError
 from kmatch.preparation import Plan, model_identity, prepare
+from kmatch.serving import versions
+from kmatch.serving.predict import FilePredictor, Report
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import EvaluateSettings, ExportSettings
+from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings, PredictSettings
+
+if TYPE_CHECKING:
+    from kmatch.serving.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +81,35 @@ def export(settings: ExportSettings) -> Path:
     run = Run.at(settings.run_dir)
     run.require_model()
     folder = Path(settings.export_dir or f"saved_models/{run.root.resolve().name}").expanduser()
+    versions.require_export_folder(folder)
 
     from kmatch.serving.export import export
 
-    return export(run, folder, settings.precision)
+    return export(run, folder, settings)
+
+
+def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
+    if file_settings.label_column or file_settings.group_column:
+        raise UserError("predict reads only the texts. Remove --label_column and --group_column.")
+    found = versions.find_model(settings.model)
+    predictor = FilePredictor(settings, file_settings, versions.training_columns(found))
+    model = load(found, settings)
+    log.info("Model: %s", model.path)
+    return predictor.write(model)
+
+
+def load(found: Run | Path, settings: LoadSettings) -> "Model":
+    """`found` is a trained run or an exported version."""
+    if isinstance(found, Path):
+        exported = versions.read_metadata(found)["precision"]
+        if settings.precision not in (None, "auto", exported):
+            raise UserError(
+                f"{found} was exported in {exported}. For --precision={settings.precision}, "
+                "use its run, or export that again."
+            )
+
+    from kmatch.serving.model import load_run, load_version
+
+    if isinstance(found, Run):
+        return load_run(found, settings.precision or "float32")
+    return load_version(found)

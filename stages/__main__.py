@@ -8,7 +8,7 @@ import sys
 
 from stages.runner import run_stage
 
-STAGES = ("ingest", "train", "evaluate", "export")
+STAGES = ("ingest", "train", "evaluate", "export", "predict")
 
 
 def main() -> None:

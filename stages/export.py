@@ -4,16 +4,20 @@ python -m stages.export --run_dir=runs/faq --export_dir=saved_models/faq
 """
 
 from kmatch import pipeline
+from kmatch.serving.versions import MODEL_CARD
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
 from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.runner import command, run_stage
 
 GROUPS = (ExportSettings,)
 
 
 def main(arguments: Arguments) -> None:
-    print(f"Exported {pipeline.export(select(ExportSettings, arguments.values))}")
+    version = pipeline.export(select(ExportSettings, arguments.values))
+    print(f"Exported {version}. To serve it, see {version / MODEL_CARD}")
+    files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}
+    print(f"Next: {command('predict', model=version.parent, **files)}")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> 
             )
         keys.update(item)
     names = list(keys)
-    return Grid(((line, [item.get(name) for name in names]) for line, item in read()), names)
+    records = ((line, list(map(item.get, names)) if item else []) for line, item in read())
+    return Grid(records, names)
 
 
 def _read_json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:

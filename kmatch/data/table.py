@@ -31,16 +31,19 @@ class Table:
     records: Iterator[Record]  # Every row but the header.
     first_line: int = 0
 
-    def rows(self, skip: Callable[[int, str], object] = lambda *_: None) -> Iterator[Record]:
+    def rows(
+        self, skip: Callable[[int, str], object] = lambda *_: None, keep_blank: bool = False
+    ) -> Iterator[Record]:
         """Yields each row of data. `skip` is told the line of any other row, and why.
 
         A row has a cell for each column. It has more only if the extra ones are not all blank.
+        With `keep_blank` a row of blank cells is data, though an empty line still is not.
         """
         width = len(self.names)
         header = {at: name for at, name in enumerate(self.names) if not name.startswith(UNNAMED)}
         last_name = self.names[max(header, default=0)]
         for line, cells in self.records:
-            if not any(map(as_text, cells)):
+            if not any(map(as_text, cells)) and not (keep_blank and len(cells) > 1):
                 skip(line, EMPTY_ROW)
             elif line < self.first_line:
                 skip(line, ABOVE_TABLE)

@@ -1,40 +1,54 @@
 """The graph from raw strings to scores, which both an export and a loaded run execute."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from keras import ops
 
-from kmatch.artifacts import Run
+from kmatch.artifacts import FORMAT_VERSION, Run
 from kmatch.data.batching import SCORING_TOKENS
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
-from kmatch.data.tokenizers import Ids, Tokenizer
+from kmatch.data.tokenizers import Ids
 from kmatch.data.tokenizing import load_tokenizer
-from kmatch.evaluation.tasks import Classification, Task, task_from_dict
-from kmatch.matchers import SBERT, Matcher
+from kmatch.evaluation.results import fractions
+from kmatch.evaluation.tasks import Classification, task_from_dict
+from kmatch.matchers import SBERT
 from kmatch.matchers.saving import load_matcher, read_notes
+from kmatch.serving.versions import training_columns
 
 Outputs = dict[str, tf.Tensor]
+
+log = logging.getLogger(__name__)
 
 
 class ServingGraph:
     """`signatures` are ready for TF Serving, and `module` holds all that they read."""
 
-    def __init__(self, tokenizer: Tokenizer, matcher: Matcher, task: Task) -> None:
-        self.tokenizer, self.matcher, self.task = tokenizer, matcher, task
+    def __init__(self, run: Run, precision: str = "float32") -> None:
+        if not run.is_finished:
+            log.info("Training has not finished: using its best checkpoint so far.")
+        notes = read_notes(run.best_checkpoint)
+        self.task = task_from_dict(notes["task"])
+        self.tokenizer = load_tokenizer(run.tokens)
+        self.matcher = load_matcher(run.best_checkpoint, precision)
+        self.metadata = {
+            "format_version": FORMAT_VERSION,
+            **self.task.to_dict(),
+            "matcher": notes["matcher"],
+            "step": notes["step"],
+            "precision": self.matcher.dtype_policy.name,
+            "columns": training_columns(run),
+            "dev_metrics": fractions(notes["dev"]),
+        }
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
-        self.module.tokenizer = tokenizer
-        self.module.weights = [weight.value for weight in matcher.weights]
+        self.module.tokenizer = self.tokenizer
+        self.module.weights = [weight.value for weight in self.matcher.weights]
         self.signatures = {"serving_default": _on_strings(self._score, "text_a", "text_b")}
-        if isinstance(matcher, SBERT):
+        if isinstance(self.matcher, SBERT):
             self.signatures["embed"] = _on_strings(self._embed, "text")
-
-    @classmethod
-    def of_run(cls, run: Run, precision: str = "float32") -> "ServingGraph":
-        task = task_from_dict(read_notes(run.best_checkpoint)["task"])
-        return cls(load_tokenizer(run.tokens), load_matcher(run.best_checkpoint, precision), task)
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits(a: Texts, b: Texts) -> tf.Tensor:

@@ -44,3 +44,26 @@ class ExportSettings(TrainedRunSettings):
         None, "The folder of numbered versions. By default, saved_models/<the run's name>."
     )
     force: bool = option(False, "Add the version even if it is worse than the newest, or differs.")
+    tolerance: float = option(
+        0.01, "How far the dev metric may fall below the newest version's.", at_least=0
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoadSettings(Options):
+    precision: str | None = option(
+        None, "What a run computes in, by default float32. An export keeps its own.", PRECISIONS
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictSettings(LoadSettings):
+    model: str = option("", "A run, an export folder (its newest version) or one version.")
+    input_file: str = option("", "The pairs to score.")
+    output_file: str = option("", "Where to write: .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("model", "input_file", "output_file"):
+            if not getattr(self, name):
+                raise UserError(f"--{name} is required. See --help.")

@@ -1,0 +1,90 @@
+"""`kmatch.train`, `kmatch.load` and `kmatch.export`: the stages, for Python."""
+
+import dataclasses
+import logging
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kmatch import artifacts, pipeline
+from kmatch.data.in_memory import write_labelled
+from kmatch.errors import UserError
+from kmatch.preparation import plan_run
+from kmatch.serving import versions
+from kmatch.settings.run import Settings
+from kmatch.settings.stages import ExportSettings, LoadSettings
+
+if TYPE_CHECKING:
+    from kmatch.serving.model import Model
+
+Location = str | os.PathLike[str]
+
+log = logging.getLogger(__name__)
+
+
+def load(path: Location, precision: str | None = None) -> "Model":
+    """Loads a run, an export folder (its newest version) or one version."""
+    return pipeline.load(versions.find_model(path), LoadSettings(precision=precision))
+
+
+def train(
+    pairs: Any,
+    *,
+    dev: Any = None,
+    test: Any = None,
+    run_dir: Location | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> "Model":
+    """Trains as `kmatch train` does, with its flags as `settings`. Returns the best checkpoint.
+
+    `pairs`, `dev` and `test` are each a path, a DataFrame, dicts, or `(text_a, text_b, label)`
+    tuples, to which a fourth value adds the group.
+    """
+    if pairs is None and "dataset" not in settings:
+        raise UserError("`pairs` is None. Pass labelled pairs, or a dataset and its data_dir.")
+    values = {name: _as_flag(name, value) for name, value in settings.items() if value is not None}
+    splits = {"train_file": ("pairs", pairs), "dev_file": ("dev", dev), "test_file": ("test", test)}
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = {}  # For each scratch file, the argument that it holds.
+        for flag, (name, rows) in splits.items():
+            if isinstance(rows, str | os.PathLike):
+                values[flag] = os.fspath(rows)
+            elif rows is not None:
+                values[flag] = f"{scratch}/{name}.jsonl"
+                write_labelled(rows, Path(values[flag]), name)
+                arguments[values[flag]] = f"`{name}`"
+        try:
+            plan = plan_run(Settings.of(values), _as_text(run_dir), overwrite)
+            if plan.source and values.get("train_file") in arguments:
+                source = dataclasses.replace(plan.source, description="pairs in memory")
+                plan = dataclasses.replace(plan, source=source)
+            pipeline.train(plan)
+        except UserError as error:
+            message = str(error)
+            for path, name in arguments.items():
+                message = message.replace(f"{path}, line", f"{name}, row").replace(path, name)
+            raise UserError(message) from None
+    for warning in artifacts.read_json(plan.run.data / artifacts.SUMMARY)["warnings"]:
+        log.warning(warning)  # The pipeline's own messages are hidden until logging is set up.
+    return load(plan.run.root)
+
+
+def export(run_dir: Location, export_dir: Location | None = None, **settings: Any) -> Path:
+    """Adds a version as `kmatch export` does, with its flags as `settings`. Returns its folder."""
+    return pipeline.export(
+        ExportSettings(run_dir=os.fspath(run_dir), export_dir=_as_text(export_dir), **settings)
+    )
+
+
+def _as_text(path: Location | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _as_flag(name: str, value: Any) -> Any:
+    """Labels, column positions and paths are text on a command line, but seldom in Python."""
+    if name == "ignore_label":
+        return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+    is_text = name == "positive_label" or name.endswith("_column") or isinstance(value, os.PathLike)
+    return str(value) if is_text else value

@@ -1,0 +1,113 @@
+"""A page that says what a version is and how to call it. It names files, never their folders."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data import hub, summary
+from kmatch.data.sources import SAMPLE
+from kmatch.evaluation import results
+from kmatch.serving import versions
+from kmatch.serving.server_files import EXAMPLE
+
+_CARD = """\
+# {name}
+
+A kmatch `{matcher}` model for {task}, from step {step:,} of its training, in {precision}.
+
+## Use
+
+From the folder that holds the versions:
+
+```sh
+docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" tensorflow/serving \\
+  --model_config_file=/models/{name}/{model_config} \\
+  --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
+```
+
+```sh
+curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
+```
+
+{outputs}
+
+## Data
+
+{data}
+
+## Metrics
+
+Dev also chose the checkpoint, so its figures are on the high side.
+
+{metrics}
+
+## Settings
+
+```
+{settings}
+```
+"""
+
+
+def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
+    metrics = [f"dev: {results.describe_metrics(dev_metrics)}"]
+    if run.is_finished and (run.evaluations / "test").is_dir():
+        metrics.append(results.describe(run.evaluations / "test"))
+    return _CARD.format(
+        **metadata,
+        name=name,
+        model_config=versions.MODEL_CONFIG,
+        batching_config=versions.BATCHING_CONFIG,
+        request=json.dumps({"instances": [EXAMPLE]}),
+        outputs=_bullets(_outputs(metadata)),
+        data=_bullets(_data(artifacts.read_json(run.data / artifacts.SUMMARY))),
+        metrics=_bullets(metrics),
+        settings="\n".join(_flags(artifacts.read_manifest(run.training))),
+    )
+
+
+def _outputs(metadata: dict[str, Any]) -> list[str]:
+    columns = metadata["columns"]
+    inputs = f"`text_a` was `{columns['text_a']}` in training, and `text_b` `{columns['text_b']}`."
+    if metadata["task"] == "ranking":
+        return [inputs, "`score` is a logit: among one query's candidates, higher is better."]
+    if metadata["task"] == "regression":
+        scale = f"{metadata['low']:g} to {metadata['high']:g}"
+        return [inputs, f"`score` is on the labels' scale, {scale}, and can pass either end."]
+    positive, threshold = metadata["positive_label"], metadata["threshold"]
+    scored = "the predicted class" if positive is None else f"`{positive}`"
+    rule = "the likeliest class"
+    if threshold is not None:
+        rule = f"{scored} where `score` is at least {threshold:.4g}, a threshold chosen on dev"
+    return [
+        inputs,
+        f"`score` is the log-odds of {scored}.",
+        f"`label` is {rule}.",
+        f"`probabilities` are calibrated on dev, in this order: {', '.join(metadata['classes'])}.",
+    ]
+
+
+def _data(ingested: dict[str, Any]) -> list[str]:
+    lines = []
+    for name, split in ingested["splits"].items():
+        first, *others = map(Path, split["files"])
+        source = f"`{first.name}`" + (f" and {len(others):,} more" if others else "")
+        if first.parts[-3:] == SAMPLE.parts[-3:]:
+            source = ingested["source"]
+        lines.append(f"{name}, from {source}: {summary.describe_split(split)}")
+    return lines + [f"Warning: {warning}" for warning in ingested["warnings"]]
+
+
+def _flags(manifest: dict[str, Any]) -> list[str]:
+    settings = dict(manifest["settings"])
+    for name in settings.keys() & {"embeddings", "backbone"}:
+        is_local = manifest["identity"][name] != hub.hub_name(settings[name])
+        if is_local:
+            settings[name] = Path(settings[name]).name
+    return [f"--{name}={value}" for name, value in settings.items() if value is not None]
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

@@ -1,0 +1,87 @@
+"""The layout of an export folder, and finding the model that a path means."""
+
+import contextlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.errors import UserError
+
+# In the export folder.
+MODEL_CONFIG = "models.config"
+BATCHING_CONFIG = "batching.config"
+# In each version.
+GRAPH = "saved_model.pb"
+METADATA = "assets.extra/kmatch.json"
+MODEL_CARD = "assets.extra/model_card.md"
+WARMUP = "assets.extra/tf_serving_warmup_requests"
+
+log = logging.getLogger(__name__)
+
+
+def newest(folder: Path) -> Path | None:
+    """The version that TF Serving would serve."""
+    numbered = [path for path in folder.glob("*") if path.name.isascii() and path.name.isdecimal()]
+    return max(numbered, key=lambda path: int(path.name), default=None)
+
+
+def read_metadata(version: Path) -> dict[str, Any]:
+    if not (version / METADATA).is_file():
+        raise UserError(f"{version} was not exported by kmatch: it has no {METADATA}.")
+    return artifacts.read_versioned(version / METADATA)
+
+
+def find_model(location: str | os.PathLike[str]) -> Run | Path:
+    """A trained run, or an exported version. An export folder stands for its newest."""
+    path = Path(location).expanduser()
+    if (run := Run(path)).has_data:
+        run.require_model()
+        return run
+    version = path if (path / GRAPH).is_file() else newest(path)
+    if version is None:
+        found = "is neither a run nor an export" if path.exists() else "does not exist"
+        raise UserError(f"{path} {found}. Pass the folder that train or export printed.")
+    read_metadata(version)
+    return version
+
+
+def training_columns(model: Run | Path) -> dict[str, str]:
+    """What the training file called `text_a` and `text_b`."""
+    if isinstance(model, Run):
+        columns = artifacts.read_json(model.data / artifacts.SUMMARY)["columns"]
+        return {role: columns[role] for role in ("text_a", "text_b")}
+    return read_metadata(model)["columns"]
+
+
+def require_export_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"--export_dir={folder} is a file. Pass a folder.")
+    if (folder / GRAPH).exists():
+        raise UserError(
+            f"--export_dir={folder} is one version. Pass the folder of versions, {folder.parent}."
+        )
+    if Run(folder).has_data:
+        raise UserError(f"--export_dir={folder} is a run. Pass a folder of its own.")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes exports take turns, so that each is numbered after, and judged against, the last."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except filelock.Timeout:
+        log.info(f"Waiting for another export to {folder}.")
+        held = lock.acquire()
+    with held:
+        for abandoned in folder.glob(".draft-*/"):
+            shutil.rmtree(abandoned)
+        yield

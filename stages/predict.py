@@ -1,0 +1,22 @@
+"""Scores each pair in a file, and writes its rows again with the predictions added.
+
+python -m stages.predict --model=saved_models/faq --input_file=new.csv --output_file=scored.jsonl
+"""
+
+from kmatch import pipeline
+from kmatch.settings.data import FileSettings
+from kmatch.settings.run import select
+from kmatch.settings.stages import PredictSettings
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (PredictSettings, FileSettings)
+
+
+def main(arguments: Arguments) -> None:
+    settings = select(PredictSettings, arguments.values)
+    print(pipeline.predict(settings, select(FileSettings, arguments.values)))
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)
