@@ -1,6 +1,6 @@
 """The few things that `keras.ops` leaves to the backend."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,19 @@ def gradients(
     return [tf.convert_to_tensor(each) for each in tape.gradient(loss, variables)], extras
 
 
-def prefetched(batches: Callable[[], Iterator[Any]], example: Any) -> Any:
+def prefetched(batch_at: Callable[[int], Any], steps: range) -> Any:
     """Input for `fit`, prepared in the background. One trace serves batches of every size."""
-    return tf.data.Dataset.from_generator(batches, output_signature=_any_size(example)).prefetch(2)
+    example = batch_at(steps[0])
+    specs = keras.tree.flatten(_any_size(example))
+
+    def load(step: tf.Tensor) -> Any:
+        dtypes = [spec.dtype for spec in specs]
+        arrays = tf.numpy_function(lambda n: keras.tree.flatten(batch_at(int(n))), [step], dtypes)
+        shaped = map(tf.ensure_shape, arrays, [spec.shape for spec in specs])
+        return keras.tree.pack_sequence_as(example, list(shaped))
+
+    unconverted = tf.autograph.experimental.do_not_convert(load)
+    return tf.data.Dataset.range(steps.start, steps.stop).map(unconverted).prefetch(2)
 
 
 def compiled(function: Callable[[Any], Any], example: Any) -> Callable[[Any], Any]:

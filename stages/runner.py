@@ -71,9 +71,9 @@ def _messages_on_screen() -> Iterator[None]:
 def _native_logs_hidden() -> Iterator[None]:
     """Hides what TensorFlow's C++ writes to stderr, some of which no setting turns off.
 
-    Python's own stderr stays on screen. Setting TF_CPP_MIN_LOG_LEVEL shows everything.
+    Python's own stderr stays on screen. TF_CPP_MIN_LOG_LEVEL=0 shows everything.
     """
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         yield
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # For what it logs while Python exits.

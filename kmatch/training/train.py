@@ -1,8 +1,8 @@
 """Training a run from its artifacts, from the start or from where it stopped."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from kmatch.artifacts import Run
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens
+from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
 from kmatch.training.assembly import assemble
@@ -43,6 +44,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         seed=(training.seed, 0),
         few_sizes=training.xla,
     )
+    _report_cut_pairs(batches)
     weights = sum(np.prod(weight.shape, dtype=int) for weight in model.matcher.trainable_weights)
     log.info(
         f"Training {settings.name} ({weights:,} weights) for up to {total_steps:,} steps, "
@@ -55,12 +57,9 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         first_step = supervisor.start(model)
         if not supervisor.is_done:
             steps = range(first_step, total_steps)
-            dataset = backend.prefetched(
-                lambda: _steps(batches, steps, settings), next(_steps(batches, steps, settings))
-            )
+            dataset = backend.prefetched(functools.partial(_step_input, batches, settings), steps)
             model.fit(
                 dataset,
-                steps_per_epoch=len(steps),
                 callbacks=[supervisor],
                 shuffle=False,
                 verbose=0,
@@ -82,13 +81,21 @@ def _training_rows(pairs: Pairs, schema: LabelSchema, settings: TrainingSettings
     return rows
 
 
-def _steps(batches: TrainingBatches, steps: range, settings: Settings) -> Iterator[Any]:
-    """Each step's batch, with the critic's own batches inside if it takes fresh ones."""
-    critic = dataclasses.asdict(settings.regularizer)
-    count = critic["critic_steps"] if critic.get("critic_batches") == "fresh" else 0
-    for_critic = dataclasses.replace(batches, seed=(settings.training.seed, 1))
-    for step in steps:
-        inputs, labels, weights = batches[step]
-        if count:
-            inputs[CRITIC_BATCHES] = tuple(for_critic[step * count + n] for n in range(count))
-        yield inputs, labels, weights
+def _report_cut_pairs(batches: TrainingBatches) -> None:
+    """Ingest counts the texts that are too long. Two that each fit may not fit together."""
+    if batches.framing.joined:
+        sides = (batches.tokens.token_ids_a, batches.tokens.token_ids_b)
+        lengths = batches.framing.specials + sum(side.lengths(batches.rows) for side in sides)
+        share = np.mean(lengths > batches.framing.max_length)
+        log.info(f"Pairs cut at {batches.framing.max_length} tokens: {share:.1%} of train.")
+
+
+def _step_input(batches: TrainingBatches, settings: Settings, step: int) -> Any:
+    """The step's batch, with the critic's own batches inside if it takes fresh ones."""
+    inputs, labels, weights = batches[step]
+    critic = settings.regularizer
+    if isinstance(critic, WassersteinSettings) and critic.critic_batches == "fresh":
+        reshuffled = dataclasses.replace(batches, seed=(settings.training.seed, 1))
+        numbers = range(step * critic.critic_steps, (step + 1) * critic.critic_steps)
+        inputs[CRITIC_BATCHES] = tuple(reshuffled[number] for number in numbers)
+    return inputs, labels, weights

@@ -1,0 +1,23 @@
+"""Timing kmatch and a peer in turns, so that both meet the same machine."""
+
+import shlex
+import statistics
+import subprocess
+from collections.abc import Callable
+
+PEER_HELP = "A command that does the same work in a peer, and prints its pairs a second last."
+
+
+def compare(ours: dict[str, Callable[[], float]], peer_command: str | None, rounds: int) -> None:
+    """Prints each measurement's median, in pairs a second, and its ratio to the peer's."""
+    measurements = dict(ours)
+    if peer_command:
+        measurements["peer"] = lambda: float(
+            subprocess.check_output(shlex.split(peer_command)).split()[-1]
+        )
+    results = [{name: measure() for name, measure in measurements.items()} for _ in range(rounds)]
+    speeds = {name: sorted(result[name] for result in results) for name in measurements}
+    for name, values in speeds.items():
+        median = statistics.median(values)
+        ratio = f"  {median / statistics.median(speeds['peer']):.1f}x" if peer_command else ""
+        print(f"{name:28}{median:8,.0f} pairs/s ({values[0]:,.0f} to {values[-1]:,.0f}){ratio}")

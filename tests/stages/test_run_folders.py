@@ -1,0 +1,133 @@
+"""A run folder is never mixed up, overwritten unasked, or shared."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from kmatch.artifacts import Run
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained(), tmp_path / "run")
+
+
+def test_the_same_command_on_a_finished_run_trains_nothing(stage, tiny_flags, run):
+    before = contents(run)
+    assert "nothing was trained" in stage("train", **tiny_flags(), run_dir=run)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("train", {"seed": 1}, r"other settings \(--seed=0\)"),
+        ("train", {"regularizer": "wd"}, "--regularizer=none"),
+        ("train", {"dev_fraction": 0.5}, "other data"),
+        ("ingest", {"max_length": 32}, "--max_length=128"),
+    ],
+)
+def test_other_data_or_settings_are_refused(stage, tiny_flags, run, name, change, message):
+    before = contents(run)
+    with pytest.raises(SystemExit, match=f"{message}.*--overwrite"):
+        stage(name, **tiny_flags() | change, run_dir=run)
+    assert contents(run) == before
+
+
+def test_overwrite_leaves_nothing_of_the_old_model(stage, tiny_flags, run, pair_files):
+    stage("evaluate", run_dir=run, input_file=pair_files["ranking"])
+    (run / "notes.txt").write_text("mine")
+    stage("train", "--overwrite", **tiny_flags(task="binary"), run_dir=run)
+    assert [path.name for path in (run / "eval").iterdir()] == ["dev"]
+    assert "accuracy" in json.loads((run / "eval/dev/metrics.json").read_text())
+    assert len(list((run / "tensorboard").iterdir())) == 1
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"label_column": "none"}, {"embeddings": "none.txt"}, {"metric": "f1"}]
+)
+def test_overwrite_with_a_mistake_keeps_the_old_run(stage, tiny_flags, run, mistake):
+    before = contents(run)
+    with pytest.raises(SystemExit, match=next(iter(mistake))):
+        stage("train", "--overwrite", **tiny_flags() | mistake, run_dir=run)
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize("files", [["data/mine.csv"], ["data/manifest.json"], ["eval/mine.txt"]])
+def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, files):
+    for name in files:
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("{}")
+    before = contents(tmp_path)
+    with pytest.raises(SystemExit, match=r"not part of a kmatch run|not written by kmatch"):
+        stage("train", "--overwrite", **tiny_flags(), run_dir=tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_training_uses_the_data_that_was_ingested(stage, tiny_flags, tmp_path):
+    flags = tiny_flags("decatt", task="binary")
+    data = {name: flags.pop(name) for name in ("train_file", "dev_fraction")}
+    stage("ingest", **data, embeddings="random", run_dir=tmp_path)
+    ingested = contents(tmp_path / "data")
+    assert "bundled sample" not in stage("train", **flags, run_dir=tmp_path)
+    assert contents(tmp_path / "data") == ingested
+
+
+def test_the_default_folder_follows_content_and_settings(stage, tiny_flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = tiny_flags()
+    moved = shutil.copy(flags["train_file"], tmp_path / "moved.csv")
+    for change, folders in [({}, 1), ({"train_file": moved}, 1), ({"seed": 1}, 2)]:
+        stage("ingest", **flags | change)
+        assert len(list(tmp_path.glob("runs/re2-*"))) == folders
+
+
+def test_with_no_data_flags_it_says_that_it_uses_the_sample(stage, tiny_backbone, tmp_path):
+    assert "bundled sample" in stage("ingest", embeddings=tiny_backbone, run_dir=tmp_path)
+
+
+def test_two_processes_cannot_share_a_run(tiny_flags, run):
+    flags = [f"--{name}={value}" for name, value in (tiny_flags() | {"run_dir": run}).items()]
+    with Run(run).locked():
+        other = subprocess.run([sys.executable, "-m", "stages.train", *flags], capture_output=True)
+    assert other.returncode == 1
+    assert b"Another process is using" in other.stderr
+
+
+@pytest.mark.parametrize("artifact", ["data", "tokens", "train"])
+def test_a_newer_format_is_refused(stage, tiny_flags, run, artifact):
+    manifest = run / artifact / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
+    for name, flags in [("evaluate", {}), ("export", {}), ("train", tiny_flags())]:
+        with pytest.raises(SystemExit, match=r"format version 99.*Upgrade"):
+            stage(name, **flags, run_dir=run)
+
+
+def test_a_damaged_checkpoint_is_named(stage, run):
+    checkpoint = run / "train" / "best.safetensors"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    with pytest.raises(SystemExit, match=r"best\.safetensors is damaged"):
+        stage("evaluate", run_dir=run)
+
+
+def test_evaluating_a_file_agrees_with_the_split_and_changes_nothing_else(stage, run, pair_files):
+    before = contents(run)
+    stage("evaluate", run_dir=run, input_file=pair_files["ranking"])
+    [folder] = run.glob("eval/files/ranking-*")
+    in_file, in_dev = (
+        {row["line"]: row["score"] for row in map(json.loads, (f / "predictions.jsonl").open())}
+        for f in (folder, run / "eval/dev")
+    )
+    assert len(in_file) == 200
+    assert {line: in_file[line] for line in in_dev} == pytest.approx(in_dev, abs=1e-5)
+    shutil.rmtree(folder)
+    assert contents(run) == before
