@@ -1,0 +1,182 @@
+import concurrent.futures
+import json
+import shutil
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow_serving.config import model_server_config_pb2
+
+import kmatch
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.errors import UserError
+from kmatch.serving import checks, versions
+from kmatch.serving.graph import ServingGraph
+from kmatch.serving.model import Model
+
+
+@pytest.fixture
+def folder(exported, tmp_path):
+    """An export folder of the test's own, with the tiny ranker as version 1."""
+    return shutil.copytree(exported().parent, tmp_path / "faq")
+
+
+@pytest.fixture(scope="module")
+def graph(trained):
+    return ServingGraph(Run(trained()))
+
+
+@pytest.fixture
+def check_of(trained, exported, graph):
+    """Gives the checks on an export of the tiny ranker whose scores pass through `distort`."""
+
+    def check(distort=lambda scores: scores, **metadata):
+        model = kmatch.load(exported())
+        model.metadata |= metadata
+        model.outputs = lambda pairs: {"score": distort(Model.outputs(model, pairs)["score"])}
+        return checks.DevCheck(Run(trained()), graph, model)
+
+    return check
+
+
+@pytest.fixture
+def worst(trained, evaluated):
+    """Puts each query's one right answer last of five."""
+    return lambda _: -np.array([record["label"] for record in evaluated(trained())[1]])
+
+
+def contents(folder):
+    return sorted(path.name for path in folder.iterdir() if path.name != ".lock")
+
+
+def test_the_model_config_parses_and_names_the_folder(exported):
+    text = (exported().parent / versions.MODEL_CONFIG).read_text()
+    [config] = text_format.Parse(
+        text, model_server_config_pb2.ModelServerConfig()
+    ).model_config_list.config
+    assert (config.name, config.base_path) == ("faq", "/models/faq")
+
+
+def test_the_threshold_and_classes_travel_with_the_export(exported, trained, evaluated):
+    metadata = json.loads((exported("ri_match", "binary") / versions.METADATA).read_text())
+    assert (metadata["task"], metadata["classes"]) == ("classification", ["no", "yes"])
+    for record in evaluated(trained("ri_match", task="binary"))[1]:
+        assert (record["score"] >= metadata["threshold"]) == (record["predicted_label"] == "yes")
+
+
+def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, tmp_path):
+    version = kmatch.export(sentencepiece_run, tmp_path / "faq")
+    weights = safetensors.numpy.load_file(Run(sentencepiece_run).best_checkpoint).values()
+    stored = tf.train.list_variables(str(version / "variables/variables"))
+    assert sorted(shape for _, shape in stored if shape) == sorted(list(w.shape) for w in weights)
+    constants = (version / versions.GRAPH).read_bytes()
+    assert not any(weight.tobytes() in constants for weight in weights if weight.ndim == 2)
+
+    card = (version / versions.MODEL_CARD).read_text()
+    for fact in ("--backbone=private-backbone", "`ranking.csv`", "dev: map", "test: map"):
+        assert fact in card
+    for path in filter(Path.is_file, version.parent.rglob("*")):
+        for local in (tmp_path.parent, Path(kmatch.__file__).parent, Path(tf.__file__).parent):
+            assert bytes(local) not in path.read_bytes(), path
+
+
+def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, trained, folder):
+    (folder / "1").rename(folder / "9")
+    (folder / versions.BATCHING_CONFIG).write_text("# Tuned.")
+    (folder / ".draft-1-10").mkdir()  # As a killed export leaves it.
+    printed = stage("export", run_dir=trained(), export_dir=folder)
+    assert f"for {folder / '9'}" in printed
+    assert contents(folder) == ["10", "9", versions.BATCHING_CONFIG, versions.MODEL_CONFIG]
+    assert (folder / versions.BATCHING_CONFIG).read_text() == "# Tuned."
+    assert kmatch.load(folder).path == folder / "10"
+
+
+def test_an_export_waits_for_another_and_takes_the_next_number(trained, folder, monkeypatch):
+    waiting = concurrent.futures.Future()
+    monkeypatch.setattr(versions.log, "info", waiting.set_result)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        with filelock.FileLock(folder / ".lock"):
+            second = pool.submit(kmatch.export, trained(), folder, force=True)
+            assert "Waiting" in waiting.result(timeout=120)
+            shutil.copytree(folder / "1", folder / "2")
+        assert second.result() == folder / "3"
+
+
+def test_another_task_is_refused_unless_forced(stage, trained, folder):
+    before, flags = contents(folder), {"run_dir": trained("sbert", task="regression")}
+    with pytest.raises(SystemExit, match=r"its task, ranking, and this model has regression"):
+        stage("export", **flags, export_dir=folder)
+    assert contents(folder) == before
+    stage("export", "--force", **flags, export_dir=folder)
+    assert kmatch.load(folder).task == "regression"
+
+
+def test_not_even_force_exports_scores_that_differ_from_the_checkpoints(trained, folder, tmp_path):
+    run = shutil.copytree(trained(), tmp_path / "run")
+    ids = run / "tokens/dev/token_ids_b.values"
+    np.fromfile(ids, np.int32)[::-1].tofile(ids)
+    with pytest.raises(UserError, match="from the checkpoint's"):
+        kmatch.export(run, folder, force=True)
+    assert versions.newest(folder) == folder / "1"
+
+
+@pytest.mark.parametrize("distort", [lambda s: s + 1e-3, lambda s: np.r_[s[:-1], np.nan]])
+def test_the_self_check_sees_small_and_undefined_differences(check_of, distort):
+    with pytest.raises(UserError, match="from the checkpoint's"):
+        check_of(distort).require_checkpoint_scores()
+
+
+def test_a_worse_model_is_refused_beyond_the_tolerance(check_of, exported, worst):
+    worse = check_of(worst)
+    gap = check_of().metrics["map"] - worse.metrics["map"]
+    worse.require_fit_to_replace(exported(), tolerance=gap + 0.001)
+    with pytest.raises(UserError, match=r"dev map is 0\.2000, against .* --force"):
+        worse.require_fit_to_replace(exported(), tolerance=gap - 0.001)
+
+
+def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
+    check_of(precision="mixed_bfloat16").require_float32_quality()
+    with pytest.raises(UserError, match=r"to 0\.2000, a change of over 0\.003"):
+        check_of(worst, precision="mixed_bfloat16").require_float32_quality()
+
+
+@pytest.mark.parametrize(
+    ("live", "changes", "term"),
+    [
+        (("re2", "ranking"), {"classes": ["a", "b"]}, "classes"),
+        (("re2", "ranking"), {"positive_label": "a"}, "positive label"),
+        (("sbert", "regression"), {"task": "ranking"}, "embed signature"),
+    ],
+)
+def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live, changes, term):
+    version = shutil.copytree(exported(*live), tmp_path / "1")
+    artifacts.write_json(version / versions.METADATA, versions.read_metadata(version) | changes)
+    with pytest.raises(UserError, match=f"rely on its {term}"):
+        check_of().require_fit_to_replace(version, tolerance=1)
+
+
+@pytest.mark.parametrize(
+    ("file", "problem"),
+    [
+        (versions.METADATA, "not exported by kmatch"),
+        (versions.GRAPH, "damaged"),
+        ("variables/variables.index", "damaged"),
+        ("variables/variables.data-00000-of-00001", "damaged"),
+    ],
+)
+def test_a_newest_version_that_cannot_be_judged_stops_the_export(check_of, folder, file, problem):
+    (folder / "1" / file).unlink()
+    with pytest.raises(UserError, match=f"{problem}.*--force"):
+        check_of().require_fit_to_replace(folder / "1", tolerance=1)
+
+
+def test_the_export_folder_cannot_be_a_version_a_run_or_a_file(stage, trained, folder):
+    wrong = {"one version": folder / "1", "a run": trained(), "a file": folder / "models.config"}
+    for what, path in wrong.items():
+        with pytest.raises(SystemExit, match=f"is {what}"):
+            stage("export", run_dir=trained(), export_dir=path)

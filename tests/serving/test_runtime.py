@@ -1,0 +1,145 @@
+"""Exports in TF Serving's runtime. KMATCH_SERVING_PYTHON names a Python with its TensorFlow."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+import kmatch
+from kmatch.serving import versions
+
+MODELS = {
+    "re2": "ranking",
+    "decatt": "classification",
+    "ri_match": "binary",
+    "sbert": "regression",
+    "bert": "ranking",
+}
+FLOAT32 = [*MODELS, "sentencepiece"]
+# Those of tensorflow-text's `ops_lib`, which the server links, that a tokenizer could use.
+LINKED_TEXT_OPS = {
+    "CaseFoldUTF8",
+    "NormalizeUTF8",
+    "FastWordpieceTokenizeWithOffsets",
+    "SentencepieceOp",
+    "SentencepieceTokenizeOp",
+    "SentencepieceStringToIdOp",
+}
+AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x" * 3_000_000]
+
+
+def request(signature="serving_default", **inputs):
+    def wire(text):
+        return (text if isinstance(text, bytes) else text.encode()).decode("latin-1")
+
+    return signature, {name: list(map(wire, texts)) for name, texts in inputs.items()}
+
+
+def requests_for(version, pairs):
+    text_a, text_b = map(list, zip(*pairs, strict=True))
+    requests = {
+        "dev": request(text_a=text_a, text_b=text_b),
+        "alone": request(text_a=text_a[:1], text_b=text_b[:1]),
+        "large": request(text_a=text_a * 20, text_b=text_b * 20),
+        "none": request(text_a=[], text_b=[]),
+        "blank": request(text_a=[""], text_b=[""]),
+        "uneven": request(text_a=text_a[:1], text_b=text_b),
+        "awkward": request(text_a=[*AWKWARD, *text_a], text_b=[*AWKWARD[::-1], *text_b]),
+    }
+    for at, record in enumerate(tf.data.TFRecordDataset(version / versions.WARMUP)):
+        logged = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in logged.inputs.items()}
+        requests[f"warm-up {at}"] = request(logged.model_spec.signature_name, **inputs)
+    if versions.read_metadata(version)["matcher"] == "sbert":
+        requests["embed"] = request("embed", text=[*text_a, *AWKWARD])
+    return requests
+
+
+@pytest.fixture(scope="module")
+def runs(trained, sentencepiece_run):
+    runs = {matcher: trained(matcher, task=task) for matcher, task in MODELS.items()}
+    return runs | {"sentencepiece": sentencepiece_run, "bfloat16": runs["re2"]}
+
+
+@pytest.fixture(scope="module")
+def served(runs, exported, evaluated, tmp_path_factory):
+    """What one other process made of every export."""
+    folder = tmp_path_factory.mktemp("served")
+    exports = {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
+        "sentencepiece": kmatch.export(runs["sentencepiece"], folder / "sentencepiece"),
+        "bfloat16": kmatch.export(
+            runs["bfloat16"], folder / "bfloat16", precision="mixed_bfloat16", force=True
+        ),
+    }
+    jobs = {
+        name: {"folder": str(version), "requests": requests_for(version, evaluated(runs[name])[0])}
+        for name, version in exports.items()
+    }
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    python = os.environ.get("KMATCH_SERVING_PYTHON", sys.executable)
+    script = Path(__file__).with_name("bare_session.py")
+    command = [python, "-I", script, folder / "jobs.json", folder / "results.json"]
+    subprocess.run(command, check=True)
+    return json.loads((folder / "results.json").read_text())
+
+
+@pytest.mark.parametrize("name", FLOAT32)
+def test_gives_what_evaluate_wrote(served, runs, evaluated, name):
+    _, records = evaluated(runs[name])
+    answer, scores = served[name]["answers"]["dev"], [record["score"] for record in records]
+    assert np.ptp(scores) > 1e-3
+    np.testing.assert_allclose(answer["score"], scores, rtol=0, atol=1e-4)
+    if "probabilities" in records[0]:
+        probabilities = [list(record["probabilities"].values()) for record in records]
+        np.testing.assert_allclose(answer["probabilities"], probabilities, rtol=0, atol=1e-4)
+        assert answer["label"] == [record["predicted_label"] for record in records]
+
+
+def test_bfloat16_is_near_float32(served):
+    reduced, full = (served[name]["answers"]["dev"]["score"] for name in ("bfloat16", "re2"))
+    assert 0 < np.abs(np.subtract(reduced, full)).max() < 0.05 * np.abs(full).max()
+
+
+@pytest.mark.parametrize("name", FLOAT32)
+def test_a_pair_scores_the_same_whatever_shares_its_batch(served, name):
+    scores = {key: answer.get("score") for key, answer in served[name]["answers"].items()}
+    assert scores["none"] == []
+    assert np.isfinite([*scores["blank"], *scores["awkward"]]).all()
+    np.testing.assert_allclose(scores["alone"], scores["dev"][:1], atol=1e-4)
+    np.testing.assert_allclose(scores["large"], scores["dev"] * 20, atol=1e-4)
+    np.testing.assert_allclose(scores["awkward"][len(AWKWARD) :], scores["dev"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", FLOAT32)
+def test_sides_of_different_sizes_are_refused(served, name):
+    assert "same number of texts" in served[name]["answers"]["uneven"]["error"]
+
+
+@pytest.mark.parametrize("name", [*FLOAT32, "bfloat16"])
+def test_uses_only_ops_that_the_server_links(served, name):
+    result = served[name]
+    assert set() < set(result["other_ops"]) <= LINKED_TEXT_OPS
+    assert not [op for op in result["core_ops"] if "PyFunc" in op or "Cudnn" in op]
+    assert not result["needs_xla"]
+
+
+@pytest.mark.parametrize("name", FLOAT32)
+def test_warm_up_requests_run_every_signature(served, name):
+    answers = [answer for key, answer in served[name]["answers"].items() if "warm-up" in key]
+    outputs = {output for answer in answers for output in answer} - {"label", "probabilities"}
+    assert outputs == ({"score", "embedding"} if name == "sbert" else {"score"})
+
+
+def test_embeds_as_the_run_does(served, runs, evaluated):
+    pairs, _ = evaluated(runs["sbert"])
+    expected = kmatch.load(runs["sbert"]).embed([text_a for text_a, _ in pairs])
+    embeddings = np.array(served["sbert"]["answers"]["embed"]["embedding"])
+    assert embeddings.shape == (len(pairs) + len(AWKWARD), 16)
+    assert np.isfinite(embeddings).all()
+    np.testing.assert_allclose(embeddings[: len(pairs)], expected, rtol=0, atol=1e-4)
