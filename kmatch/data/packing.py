@@ -77,7 +77,7 @@ class _Sequences(NamedTuple):
 def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = EXACT) -> Batch:
     if not framing.joined:
         batch = pack_texts(xp, [a, b], framing, sizing)
-        return batch | _cross(xp, *batch["grids"], sizing) if framing.crossed else batch
+        return batch | _cross(xp, batch["grids"], sizing) if framing.crossed else batch
     room = framing.max_length - framing.specials
     # The longer text is cut first. When both are cut, the longer keeps the odd token.
     share_a = xp.where(a.lengths > b.lengths, room - room // 2, room // 2)
@@ -151,7 +151,8 @@ def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
     return {**flat, "grids": tuple(grids)}
 
 
-def _cross(xp: Any, grid_a: Array, grid_b: Array, sizing: Sizing) -> Batch:
+def _cross(xp: Any, grids: Sequence[Array], sizing: Sizing) -> Batch:
+    grid_a, grid_b = grids
     real = (grid_a >= 0)[:, :, None] & (grid_b >= 0)[:, None, :]
     flat = xp.array(xp.reshape(real, [-1]), dtype="int32")
     numbers = xp.reshape(xp.cumsum(flat) - 1, xp.shape(real))

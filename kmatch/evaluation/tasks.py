@@ -67,6 +67,11 @@ class Classification(Task):
     def __post_init__(self) -> None:
         if len(self.classes) == 2 and self.positive_label is None:
             raise ValueError(f"Two classes need a `positive_label`. Received: {self.classes}")
+        if self.positive_label not in (None, *self.classes):
+            raise ValueError(
+                f"`positive_label` must be one of {self.classes}. "
+                f"Received: positive_label={self.positive_label!r}"
+            )
 
     @property
     def positive(self) -> int | None:
@@ -97,7 +102,7 @@ class Classification(Task):
 
     def metrics(self, pairs: Pairs, logits: np.ndarray) -> dict[str, Any]:
         outputs = self.output_arrays(logits)
-        predictions = (outputs[name] for name in ("class_index", "probabilities", "score"))
+        predictions = outputs["class_index"], outputs["probabilities"], outputs["score"]
         return classification_metrics(pairs.labels, *predictions, self.classes, self.positive)
 
     def wrongness(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> np.ndarray:
@@ -180,4 +185,4 @@ def task_for(schema: LabelSchema, ranking_queries: str) -> Task:
 def task_from_dict(stored: dict[str, Any]) -> Task:
     fields = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
     kinds = {"classification": Classification, "ranking": Ranking, "regression": Regression}
-    return kinds[fields.pop("task")](**fields)
+    return kinds[str(fields.pop("task"))](**fields)

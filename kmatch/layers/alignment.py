@@ -15,6 +15,7 @@ class Alignment(keras.layers.Layer):
 
     `a` and `b` are `[batch, length, dim]`. Attention is the dot product of `keys_a` and `keys_b`
     (the tokens themselves, by default) times a learned scale that starts at `scale`.
+    The outputs are zero at padding, and carry no mask: theirs are those of `a` and `b`.
     """
 
     def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
@@ -36,8 +37,9 @@ class Alignment(keras.layers.Layer):
     ) -> tuple[Tensor, Tensor]:
         keys_a, keys_b = (a, b) if keys_a is None else (keys_a, keys_b)
         scores = ops.cast(ops.matmul(keys_a, ops.swapaxes(keys_b, 1, 2)), "float32") * self.scale
-        a_to_b = masked_softmax(scores, or_all_real(b_mask, b)[:, None])  # [batch, a, b]
-        b_to_a = masked_softmax(ops.swapaxes(scores, 1, 2), or_all_real(a_mask, a)[:, None])
+        real = or_all_real(a_mask, a)[:, :, None] & or_all_real(b_mask, b)[:, None]
+        a_to_b = masked_softmax(scores, real)  # [batch, a, b]
+        b_to_a = masked_softmax(ops.swapaxes(scores, 1, 2), ops.swapaxes(real, 1, 2))
         return ops.matmul(ops.cast(a_to_b, b.dtype), b), ops.matmul(ops.cast(b_to_a, a.dtype), a)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:

@@ -42,6 +42,7 @@ class NormalizedDense(keras.layers.Layer):
     def freeze(self) -> None:
         """Normalises the kernel once and for all, for a layer that will only score."""
         self.direction.assign(self.kernel)
+        self.length.assign(ops.abs(self.length))  # So that a copy, which normalises, agrees.
         self.frozen = True
 
     def call(self, inputs: Tensor) -> Tensor:

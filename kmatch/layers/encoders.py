@@ -52,8 +52,9 @@ class ConvEncoder(keras.layers.Layer):
         training: bool = False,
     ) -> Tensor:
         if positions is None:
-            real = ops.cast(or_all_real(mask, inputs), "int32")
-            positions = (ops.cumsum(real, axis=1) - 1) * real
+            # A masked place gets a position that no real token's window asks for.
+            columns = ops.arange(ops.shape(inputs)[1])
+            positions = ops.where(or_all_real(mask, inputs), columns, -self.kernel_size)
         windows = self._windows(ops.reshape(positions, (-1,)))
         tokens = ops.reshape(inputs, (-1, inputs.shape[-1]))
         for convolution in self.convolutions:

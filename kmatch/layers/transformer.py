@@ -137,14 +137,15 @@ class _Block(keras.layers.Layer):
     ) -> Any:
         grids = zip(to_grids(self.query_key_value(states), batch), grid_masks(batch), strict=True)
         inputs = [(*self._split_heads(grid), mask) for grid, mask in grids]
-        attended = to_tokens([self._attend(*each, training) for each in inputs], batch)
+        attend = functools.partial(self._attend, training=training)
+        attended = to_tokens([attend(*each) for each in inputs], batch)
         outputs = self._feed_forward(states, attended, training)
         if not with_firsts:
             return outputs
         firsts = [
             self._feed_forward(
                 ops.take(states, grid[:, 0], axis=0),
-                self._attend(queries[:, :, :1], keys, values, mask, training)[:, 0],
+                attend(queries[:, :, :1], keys, values, mask)[:, 0],
                 training,
             )
             for grid, (queries, keys, values, mask) in zip(batch["grids"], inputs, strict=True)

@@ -29,7 +29,8 @@ class MaximumMeanDiscrepancy(Distance):
         norms = ops.sum(points * points, axis=1)
         squared = ops.relu(norms[:, None] + norms - 2 * ops.matmul(points, ops.transpose(points)))
         if self.bandwidth is None:
-            width = ops.stop_gradient(_median(squared, ops.not_equal(signed, 0)))
+            rounding = 1e-10 * ops.sum(centre * centre)
+            width = ops.stop_gradient(_median(squared, ops.not_equal(signed, 0), rounding))
         else:
             width = self.bandwidth**2
         return ops.sum(signed[:, None] * ops.exp(-squared / (2 * width)) * signed)
@@ -38,12 +39,12 @@ class MaximumMeanDiscrepancy(Distance):
         return {**super().get_config(), "bandwidth": self.bandwidth}
 
 
-def _median(squared: Tensor, real: Tensor) -> Tensor:
+def _median(squared: Tensor, real: Tensor, rounding: Tensor) -> Tensor:
     """The lower median over couples of real points that differ, or 1 if there are none."""
     rows = ops.arange(ops.shape(squared)[0])
     couples = (rows[:, None] < rows) & real[:, None] & real
     # Copies of a text lie a rounding error apart, which as a bandwidth would blow up the gradient.
-    couples &= squared > 1e-5 * ops.max(ops.where(couples, squared, 0))
+    couples &= squared > ops.maximum(1e-5 * ops.max(ops.where(couples, squared, 0)), rounding)
     count = ops.sum(ops.cast(couples, "int32"))
     ordered = ops.sort(ops.reshape(ops.where(couples, squared, float("inf")), (-1,)))
     return ops.where(count > 0, ops.take(ordered, ops.maximum(count - 1, 0) // 2), 1.0)

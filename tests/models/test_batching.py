@@ -1,0 +1,72 @@
+import collections
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+
+from kmatch.data.batching import SCORING_TOKENS, TrainingBatches, scoring_rows
+from kmatch.data.packing import Framing
+from tests.models.helpers import as_tokens, random_texts
+
+PAIRS = 1500
+
+
+@pytest.fixture(scope="module")
+def batches():
+    """Of the odd rows. A pair's label is its row, and lengths are skewed like real texts'."""
+    lengths = np.random.default_rng(0).lognormal([[2], [3]], 0.5, (2, PAIRS)).astype(int)
+    tokens = as_tokens(*map(random_texts, lengths))
+    rows = np.arange(PAIRS)
+    return TrainingBatches(tokens, rows, rows[1::2], Framing(128), batch_size=32, seed=(0, 0))
+
+
+def epoch(batches, number):
+    return [batches[number * batches.steps_per_epoch + n] for n in range(batches.steps_per_epoch)]
+
+
+def test_a_batch_depends_on_the_seed_and_its_number_alone(batches):
+    in_order = [batches[step] for step in range(150)]
+    for step in (149, 3, 70, 24, 0):
+        np.testing.assert_equal(dataclasses.replace(batches)[step], in_order[step])
+    assert set(dataclasses.replace(batches, seed=(1, 0))[0][1]) != set(in_order[0][1])
+    assert set(in_order[batches.steps_per_epoch][1]) != set(in_order[0][1])
+
+
+@pytest.mark.parametrize("few_sizes", [False, True])
+@pytest.mark.parametrize("batch_size", [7, 32, 749, 750, 2000])
+def test_an_epoch_covers_each_pair_once_in_even_batches(batches, batch_size, few_sizes):
+    batches = dataclasses.replace(batches, batch_size=batch_size, few_sizes=few_sizes)
+    counted = [labels[weights == 1] for _, labels, weights in epoch(batches, 1)]
+    assert sorted(np.concatenate(counted)) == list(batches.rows)
+    sizes = [len(rows) for rows in counted]
+    assert max(sizes) <= min(batch_size, min(sizes) + 1)
+
+
+def test_a_label_stays_with_its_texts(batches):
+    batch, labels, _ = batches[5]
+    sides = (batches.tokens.token_ids_a, batches.tokens.token_ids_b)
+    for grid, texts in zip(batch["grids"], sides, strict=True):
+        for cells, row in zip(grid, labels.astype(int), strict=True):
+            assert list(batch["token_ids"][cells[cells >= 0]]) == list(texts[row])
+
+
+@pytest.mark.parametrize("crossed", [False, True])
+def test_few_sizes_gives_few_shapes(batches, crossed):
+    def shapes(few_sizes):
+        sized = dataclasses.replace(
+            batches, framing=Framing(128, crossed=crossed), few_sizes=few_sizes
+        )
+        return {tuple(x.shape for x in keras.tree.flatten(sized[step])) for step in range(200)}
+
+    assert len(shapes(few_sizes=True)) <= 20
+    assert len(shapes(few_sizes=False)) > 150
+
+
+def test_scoring_covers_each_pair_once_in_batches_of_bounded_size():
+    lengths = np.array([0] * 5000 + [30] * 300 + [5000, 7, 400])
+    tokens = as_tokens(*[[[3] * length for length in lengths]] * 2)
+    batches = list(scoring_rows(tokens))
+    assert collections.Counter(np.concatenate(batches)) == dict.fromkeys(range(len(lengths)), 1)
+    assert all((len(rows) - 1) * 2 * lengths[rows].max() <= SCORING_TOKENS for rows in batches)
+    assert len(batches) < 12
