@@ -67,26 +67,20 @@ class Matcher(keras.Model):
         return pack_pairs(np, text, text, self.framing)
 
     def _pack_padded(self, inputs: dict[str, Any]) -> Batch:
-        sides = []
-        for side in "ab":
+        def texts(side: str) -> Texts:
             token_ids = ops.cast(inputs[f"token_ids_{side}"], "int32")
             word_ids = ops.cast(inputs.get(f"word_ids_{side}", token_ids), "int32")
             lengths = ops.sum(ops.cast(inputs[f"padding_mask_{side}"], "int32"), axis=1)
-            sides.append(Texts(token_ids, word_ids, lengths))
+            return Texts(token_ids, word_ids, lengths)
+
+        a, b = texts("a"), texts("b")
         # Sizes follow from shapes alone, so that this compiles under XLA.
-        (count, width_a), (_, width_b) = (ops.shape(side.token_ids) for side in sides)
-        framing = self.framing
-        tokens, cells = (
-            count * (width_a + width_b + 2 * framing.specials),
-            count * width_a * width_b,
-        )
-        widths = iter(
-            [framing.specials + width_a + width_b]
-            if framing.joined
-            else [framing.specials + width_a, framing.specials + width_b]
-        )
-        sizing = Sizing(lambda _: tokens, lambda _: next(widths), lambda _: cells)
-        return pack_pairs(ops, *sides, framing, sizing)
+        (count, width_a), (_, width_b) = ops.shape(a.token_ids), ops.shape(b.token_ids)
+        extra = max(self.framing.specials, 1)  # No size may be 0, even if every text is empty.
+        tokens, cells = count * (width_a + width_b + 2 * extra), count * width_a * width_b + 1
+        widths = iter([width_a + width_b] if self.framing.joined else [width_a, width_b])
+        sizing = Sizing(lambda _: tokens, lambda _: next(widths) + extra, lambda _: cells)
+        return pack_pairs(ops, a, b, self.framing, sizing)
 
 
 class WordMatcher(Matcher):
@@ -127,7 +121,8 @@ class WordMatcher(Matcher):
         is_random = options.pop("embeddings") == RANDOM
         if settings.train_embeddings is None:
             options["train_embeddings"] = is_random
-        matcher = cls(*table.shape, **options, **kwargs)
+        vocabulary_size, embedding_dim = table.shape
+        matcher = cls(vocabulary_size, embedding_dim, **options, **kwargs)
         matcher.build(None)
         matcher.token_embedding.embeddings.assign(table)
         return matcher
