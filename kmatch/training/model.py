@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from kmatch import backend
-from kmatch.evaluation.tasks import Task, task_from_dict
+from kmatch.evaluation.tasks import Classification, Task, task_from_dict
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance, shares_of
 from kmatch.settings.regularizers import WassersteinSettings
@@ -35,6 +35,8 @@ class RegularizedMatcher(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        if positives_only and isinstance(task, Classification) and task.positive is None:
+            raise ValueError(f"`positives_only` needs a `positive_label`. Received: task={task}")
         self.matcher = matcher
         self.task = task
         self.regularizer = regularizer
@@ -50,6 +52,11 @@ class RegularizedMatcher(keras.Model):
             self.matcher.build(None)
         if self.regularizer and not self.regularizer.built:
             self.regularizer.build((None, self.matcher.feature_dim))
+
+    @property
+    def trainable_weights(self) -> list[keras.Variable]:
+        """The matcher's alone: `fit` takes these to be the ones that `optimizer` trains."""
+        return self.matcher.trainable_weights
 
     @property
     def critic_variables(self) -> list[keras.Variable]:
@@ -82,10 +89,10 @@ class RegularizedMatcher(keras.Model):
     ) -> Tensor:
         labels, weights = _labels_and_weights(y, sample_weight)
         loss = ops.sum(shares_of(weights) * self.task.losses(labels, y_pred["logits"]))
-        self.matching_loss.update_state(loss)
+        self.matching_loss.update_state(loss, ops.sum(weights))
         if self.distance:
             distance = self._distance(y_pred, labels, weights)
-            self.distance.update_state(distance)
+            self.distance.update_state(distance, ops.sum(weights))
             loss += self.regularizer_weight * distance
         return loss
 
@@ -101,6 +108,12 @@ class RegularizedMatcher(keras.Model):
                 self.critic_step(outputs, *targets)
         return self.get_metrics_result()
 
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        loss = self.compute_loss(inputs, labels, self.matcher(inputs), weights, training=False)
+        self._report(loss, labels, weights)
+        return self.get_metrics_result()
+
     def matcher_step(self, inputs: Any, labels: Tensor, weights: Tensor | None = None) -> Outputs:
         """Lowers the loss, with the critic held fixed."""
 
@@ -112,16 +125,24 @@ class RegularizedMatcher(keras.Model):
         variables = self.matcher.trainable_variables
         gradients, (loss, outputs) = backend.gradients(objective, variables)
         self.optimizer.apply(gradients, variables)
-        next(metric for metric in self.metrics if metric.name == "loss").update_state(loss)
-        return outputs
+        self._report(loss, labels, weights)
+        return _after(loss, outputs)
 
     def critic_step(self, outputs: Outputs, labels: Tensor, weights: Tensor | None = None) -> None:
         """Raises the distance, with the matcher held fixed. Constraints then clip the critic."""
         labels, weights = _labels_and_weights(labels, weights)
-        gradients, _ = backend.gradients(
-            lambda: (-self._distance(outputs, labels, weights), None), self.critic_variables
-        )
-        self.critic_optimizer.apply(gradients, self.critic_variables)
+
+        def objective() -> tuple[Tensor, Tensor]:
+            distance = self._distance(outputs, labels, weights)
+            return -distance, distance
+
+        gradients, distance = backend.gradients(objective, self.critic_variables)
+        self.critic_optimizer.apply(_after(distance, gradients), self.critic_variables)
+
+    def _report(self, loss: Tensor, labels: Tensor, weights: Tensor | None) -> None:
+        """Counts a batch by its pairs. Keras would take a packed batch's tokens for its size."""
+        pairs = ops.sum(_labels_and_weights(labels, weights)[1])
+        next(metric for metric in self.metrics if metric.name == "loss").update_state(loss, pairs)
 
     def _distance(self, outputs: Outputs, labels: Tensor, weights: Tensor) -> Tensor:
         assert self.regularizer
@@ -144,6 +165,25 @@ class RegularizedMatcher(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> "RegularizedMatcher":
         parts = {name: keras.saving.deserialize_keras_object(v) for name, v in config.items()}
         return cls(**{**parts, "task": task_from_dict(config["task"])})
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        if config and self.critic_variables:
+            config["critic_optimizer"] = keras.optimizers.serialize(self.critic_optimizer)
+        return config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+
+
+def _after(scalar: Tensor, tensors: Any) -> Any:
+    """`tensors`, in a form that a graph can only compute once it has `scalar`.
+
+    The gradient of the critic's last layer does not depend on that layer's weights. TensorFlow's
+    graph optimizer can then lose the order of its steps, and update those weights before they are
+    read, so that two runs from one seed differ.
+    """
+    return keras.tree.map_structure(lambda x: ops.where(ops.isfinite(scalar), x, 0), tensors)
 
 
 def _labels_and_weights(labels: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
