@@ -1,4 +1,4 @@
-"""Finding a pretrained model: in a local folder, in the hub's cache or on the hub."""
+"""Finding a pretrained model: in a local folder, on the hub, on Kaggle or in their caches."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 
-# Settings, tokenizers and safetensors: nothing that can run code when it is loaded.
+# Settings, tokenizers and arrays of weights: nothing that can run code when it is loaded.
 _FILES = [
     "config.json",
     "config_sentence_transformers.json",
@@ -22,7 +22,14 @@ _FILES = [
     "model.safetensors",
     "model-*.safetensors",
     "model.safetensors.index.json",
+    # A keras-hub preset.
+    "task.json",
+    "assets/tokenizer/*",
+    "model.weights.json",
+    "model*.weights.h5",
 ]
+_WEIGHTS = re.compile(r"model[^/]*\.(safetensors|weights\.h5)")
+_PRESET_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9.]+)+")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip", ".bin", ".json", ".safetensors")
 _TIMEOUT_SECONDS = 10
@@ -40,6 +47,8 @@ def model_folder(name: str, flag: str) -> Path:
             f"{flag}: {name} {found}. Check the path, or name a hub model such as "
             "sentence-transformers/all-MiniLM-L6-v2."
         )
+    if _PRESET_NAME.fullmatch(name) and (folder := _preset_folder(name, flag)):
+        return folder
     cached = _cached(repository)
     if cached and _is_listed(repository):
         return cached
@@ -60,6 +69,31 @@ def hub_name(name: str) -> str:
     return name.removeprefix("hf://")
 
 
+def _preset_folder(name: str, flag: str) -> Path | None:
+    """Fetches one of keras-hub's own presets. None if it has none of that name."""
+    import kagglehub
+    from keras_hub import models  # Imports TensorFlow.
+
+    if name not in models.Backbone.presets:
+        return None
+    if flag != "--backbone":
+        raise UserError(f"{flag}: {name} is a keras-hub preset, which only --backbone takes.")
+    families = (models.BertBackbone, models.DistilBertBackbone, models.XLMRobertaBackbone)
+    if not any(name in family.presets for family in families):
+        raise UserError(
+            f"{flag}: {name} is a keras-hub preset of another family than kmatch supports. "
+            "Choose one of BERT, DistilBERT or XLM-R, such as bert_base_en_uncased."
+        )
+    handle = models.Backbone.presets[name]["kaggle_handle"].removeprefix("kaggle://")
+    try:
+        return Path(kagglehub.model_download(handle))
+    except Exception as error:  # Kaggle's client, too, passes on other libraries' errors.
+        raise UserError(
+            f"{flag}: {name} is not cached and could not be downloaded from Kaggle "
+            f"({type(error).__name__}). Connect to the network, or pass a local folder."
+        ) from None
+
+
 def _cached(repository: str) -> Path | None:
     import huggingface_hub  # Slow to import, and most commands never need it.
 
@@ -69,7 +103,7 @@ def _cached(repository: str) -> Path | None:
                 repository, allow_patterns=_FILES, local_files_only=True
             )
         )
-        if any(folder.glob("model*.safetensors")):
+        if any(_WEIGHTS.fullmatch(path.name) for path in folder.iterdir()):
             return folder
     return None
 
@@ -94,8 +128,7 @@ def _download(repository: str, flag: str) -> Path:
     try:
         # Asked first because it takes a timeout, which a download's own first request does not.
         files = huggingface_hub.model_info(repository, timeout=_TIMEOUT_SECONDS).siblings or []
-        has_weights = any(re.fullmatch(r"model[^/]*\.safetensors", f.rfilename) for f in files)
-        if has_weights:
+        if any(_WEIGHTS.fullmatch(file.rfilename) for file in files):
             return Path(huggingface_hub.snapshot_download(repository, allow_patterns=_FILES))
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library.
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
@@ -110,6 +143,6 @@ def _download(repository: str, flag: str) -> Path:
             f"({type(error).__name__}). Connect to the network, or pass a local folder{others}."
         ) from None
     raise UserError(
-        f"{flag}: {repository} has no model.safetensors, and kmatch loads no other format from "
-        "the hub. Save it with transformers' save_pretrained, and pass that folder."
+        f"{flag}: {repository} has no model.safetensors and is no keras-hub preset, and kmatch "
+        "loads nothing else. Save it with transformers' save_pretrained, and pass that folder."
     )

@@ -29,7 +29,7 @@ class TransformerMatcher(Matcher):
         num_outputs: int = 1,
         **kwargs: Any,
     ) -> None:
-        framing = {
+        framing: dict[str, Any] = {
             "max_length": max_length or encoder["max_positions"],
             "prefix": tuple(prefix),
             "suffix": tuple(suffix),
@@ -53,6 +53,10 @@ class TransformerMatcher(Matcher):
         encoder = {**backbone.encoder, "train_embeddings": bool(settings.train_embeddings)}
         if settings.dropout is not None:
             encoder |= {"dropout": settings.dropout, "attention_dropout": settings.dropout}
+        if vocabulary.kind == "sentencepiece" and encoder["num_segments"]:
+            # XLM-R's tokenizer marks no second text, so a BERT behind it has seen one segment.
+            segments = weights["encoder/segments/embeddings"]
+            weights = weights | {"encoder/segments/embeddings": segments[[0] * len(segments)]}
         special_ids = (vocabulary.prefix, vocabulary.suffix, vocabulary.separator)
         matcher = cls(encoder, *special_ids, settings.max_length, **kwargs)
         matcher.build(None)

@@ -59,8 +59,9 @@ def read_backbone(name: str) -> Backbone:
         raise UserError(f"--backbone={name} has no config.json. Pass a saved model's own folder.")
     config = artifacts.read_json(folder / "config.json")
     try:
-        family, encoder = _preset(config) if "class_name" in config else _checkpoint(config)
-        pooling, normalize = _sentence_modules(folder)
+        is_preset = "class_name" in config
+        family, encoder = _preset(config) if is_preset else _checkpoint(config)
+        pooling, normalize = _preset_task(folder) if is_preset else _sentence_modules(folder)
     except _Unsupported as problem:
         raise UserError(
             f"--backbone={name} has {problem}, which kmatch does not support. Choose a model of "
@@ -128,6 +129,12 @@ def _preset(description: Json) -> tuple[str, Json]:
         "dropout": float(config["dropout"]),
         "attention_dropout": float(config["dropout"]),
     }
+
+
+def _preset_task(folder: Path) -> tuple[str, bool]:
+    """The pooling of a keras-hub text embedder, and whether it normalises."""
+    config = _optional_json(folder / "task.json").get("config", {})
+    return _pooling({"pooling_mode": "mean"} | config), config.get("normalize", False)
 
 
 def _sentence_modules(folder: Path) -> tuple[str, bool]:

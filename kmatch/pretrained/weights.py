@@ -78,7 +78,8 @@ def _from_checkpoint(backbone: Backbone) -> Weights:
 
 def _read_safetensors(backbone: Backbone) -> Weights:
     stored = {}
-    for path in backbone.folder.glob("model*.safetensors"):
+    whole = backbone.folder / "model.safetensors"
+    for path in [whole] if whole.exists() else backbone.folder.glob("model-*.safetensors"):
         with safetensors.safe_open(path, "numpy") as file:
             for key in file.keys():  # noqa: SIM118, it is not iterable
                 name = key.replace(".gamma", ".weight").replace(".beta", ".bias")
