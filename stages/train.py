@@ -9,11 +9,12 @@ from kmatch import artifacts, pipeline
 from kmatch.evaluation import results
 from kmatch.preparation import Plan, plan_run
 from kmatch.settings import run
+from kmatch.settings.options import Options
 from kmatch.settings.stages import RunSettings
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 
-GROUPS = (RunSettings, *run.GROUPS)
+GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
 
 
 def plan_from(arguments: Arguments) -> Plan:

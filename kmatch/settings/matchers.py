@@ -87,6 +87,7 @@ class TransformerSettings(MatcherSettings):
         "warmup_fraction": 0.1,
         "weight_decay": 0.01,
         "clip_norm": 1.0,
+        "average_fraction": 0.0,
     }
 
     backbone: str = option(MINILM, "A hub model, a keras-hub preset or a local folder.")

@@ -28,6 +28,12 @@ class TrainingSettings(Options):
     decay: str = option("linear", "How the rate falls after warm-up.", ("linear", "none"))
     weight_decay: float = option(0.0, "AdamW's decay of weight matrices.", at_least=0)
     clip_norm: float = option(5.0, "The bound on the gradient's global norm.", above=0)
+    average_fraction: float = option(
+        0.05,
+        "Checkpoints hold a moving average of the weights, over about this share of the steps.",
+        at_least=0,
+        at_most=1,
+    )
     eval_steps: int | None = option(
         None, "Steps between evaluations on dev. By default, an epoch.", at_least=1
     )

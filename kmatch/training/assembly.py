@@ -64,10 +64,13 @@ def _optimizer(
 ) -> keras.optimizers.Optimizer:
     warmup_steps = round(settings.warmup_fraction * total_steps)
     decay_steps = max(total_steps - warmup_steps, 1) if settings.decay == "linear" else None
+    averaged_steps = max(settings.average_fraction * total_steps, 1)
     optimizer = keras.optimizers.Adam(
         WarmupThenDecay(settings.learning_rate, warmup_steps, decay_steps),
         weight_decay=settings.weight_decay or None,  # Keras decouples it, which makes this AdamW.
         global_clipnorm=settings.clip_norm,
+        use_ema=averaged_steps > 1,
+        ema_momentum=1 - 1 / averaged_steps,
     )
     optimizer.exclude_from_weight_decay([w for w in matcher.trainable_weights if w.ndim < 2])
     return optimizer

@@ -1,9 +1,11 @@
 """The callback that evaluates on dev, keeps checkpoints and stops early."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -87,7 +89,8 @@ class Supervisor(keras.callbacks.Callback):
                 raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
         self.monitor.step_done(self.progress.step, losses)
         if self.progress.step % self.eval_steps == 0 or self.is_done:
-            self._evaluate()
+            with self._averaged_weights():
+                self._evaluate()
         self.model.stop_training = self.is_done
         if time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds:
             progress = dataclasses.asdict(self.progress)
@@ -105,6 +108,17 @@ class Supervisor(keras.callbacks.Callback):
             "best_value": best["dev"][self.metric],
             "pairs_per_second": self.monitor.pairs_per_second,
         }
+
+    @contextlib.contextmanager
+    def _averaged_weights(self) -> Iterator[None]:
+        """Puts the optimizer's moving averages, if it keeps any, in the weights' place."""
+        optimizer = self.model.optimizer
+        variables = self.model.matcher.trainable_variables if optimizer.use_ema else []
+        current = [variable.numpy() for variable in variables]
+        optimizer.finalize_variable_values(variables)
+        yield
+        for variable, value in zip(variables, current, strict=True):
+            variable.assign(value)
 
     def _evaluate(self) -> None:
         pairs, progress = self._dev_pairs, self.progress
