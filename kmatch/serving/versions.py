@@ -82,6 +82,6 @@ def locked(folder: Path) -> Iterator[None]:
         log.info(f"Waiting for another export to {folder}.")
         held = lock.acquire()
     with held:
-        for abandoned in folder.glob(".draft-*/"):
+        for abandoned in folder.glob(".draft-[0-9]*-[0-9]*/"):
             shutil.rmtree(abandoned)
         yield
