@@ -1,0 +1,99 @@
+"""Runs the fenced commands of the pages on using a model, with tiny settings."""
+
+import functools
+import http.server
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import kmatch
+import stages.__main__
+from kmatch.serving import versions
+
+DOCS = Path(__file__).parents[2] / "docs"
+TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}
+SETTING_UP_TESTS = "KMATCH_SERVING_PYTHON"
+
+
+class RestStandIn(http.server.BaseHTTPRequestHandler):
+    """Takes TF Serving's two forms of request, for the server's `model` under its `name`."""
+
+    def do_POST(self):
+        assert self.path == f"/v1/models/{self.server.name}:predict"
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        frame = pd.DataFrame(body.get("instances") or body["inputs"])
+        assert list(frame) == ["text_a", "text_b"]
+        reply = json.dumps(self.server.model.score(frame).tolist())
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(reply.encode())
+
+
+class Reader:
+    """Does what a page says. A stand-in takes the place of `docker run`."""
+
+    def __init__(self, server, monkeypatch):
+        self.server, self.monkeypatch, self.variables = server, monkeypatch, {}
+
+    def follow(self, page):
+        blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+        assert blocks
+        for language, code in blocks:
+            if language == "python":
+                exec(code, self.variables)
+            elif SETTING_UP_TESTS not in code:
+                for line in code.replace("\\\n", "").splitlines():
+                    program, *words = shlex.split(line)
+                    getattr(self, program)(words)
+
+    def kmatch(self, words):
+        tiny = [f"--{name}={value}" for name, value in TINY.items() if words[0] == "train"]
+        self.monkeypatch.setattr(sys, "argv", ["kmatch", *words, *tiny])
+        stages.__main__.main()
+
+    def docker(self, words):
+        local, mounted, _ = words[words.index("-v") + 1].replace("$PWD", ".").split(":")
+        files = dict(word.replace(mounted, local).split("=") for word in words if "=" in word)
+        assert all(Path(file).is_file() for file in files.values())
+        config = Path(files["--model_config_file"]).read_text()
+        assert f'base_path: "{mounted}"' in config
+        self.server.name = re.search(r'name: "(.*)"', config)[1]
+        self.server.model = kmatch.load(local)
+
+    def curl(self, words):
+        address = f"127.0.0.1:{self.server.server_port}"
+        words = [word.replace("localhost:8501", address) for word in words]
+        assert address in words[-1]
+        assert json.loads(subprocess.check_output(["curl", "-fsS", "--noproxy", "*", *words]))
+
+
+@pytest.fixture
+def reader(pair_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(kmatch, "train", functools.partial(kmatch.train, **TINY))
+    shutil.copy(pair_files["binary"], "pairs.csv")
+    pd.read_csv("pairs.csv").drop(columns="label").to_csv("new.csv", index=False)
+    with http.server.HTTPServer(("127.0.0.1", 0), RestStandIn) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield Reader(server, monkeypatch)
+        server.shutdown()
+
+
+def test_the_tutorial_and_the_pages_that_build_on_it(reader):
+    for page in ("tutorial.md", "predict.md", "python.md", "serving.md"):
+        reader.follow(DOCS / page)
+    assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
+    assert versions.newest(Path("saved_models/faq")).name == "2"
+
+
+def test_the_model_card(reader, exported, monkeypatch):
+    monkeypatch.chdir(exported().parent)
+    reader.follow(exported() / versions.MODEL_CARD)
