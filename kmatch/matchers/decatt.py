@@ -25,19 +25,24 @@ class DecAtt(WordMatcher):
         max_length: int = DecAttSettings.max_length,
         train_embeddings: bool = False,
         hidden_dim: int = DecAttSettings.hidden_dim,
+        alignment_sharpness: float = DecAttSettings.alignment_sharpness,
         dropout: float = DecAttSettings.dropout,
         **kwargs: Any,
     ) -> None:
         super().__init__(
             vocabulary_size, embedding_dim, num_outputs, max_length, train_embeddings, **kwargs
         )
-        self.arguments |= {"hidden_dim": hidden_dim, "dropout": dropout}
+        self.arguments |= {
+            "hidden_dim": hidden_dim,
+            "alignment_sharpness": alignment_sharpness,
+            "dropout": dropout,
+        }
         dtype = self.dtype_policy
         self.projection = keras.layers.Dense(
             hidden_dim, use_bias=False, dtype=dtype, name="projection"
         )
         self.attend = FeedForward(hidden_dim, dropout=dropout, dtype=dtype, name="attend")
-        self.alignment = Alignment(dtype=dtype, name="alignment")
+        self.alignment = Alignment(alignment_sharpness, dtype=dtype, name="alignment")
         self.compare = FeedForward(hidden_dim, dropout=dropout, dtype=dtype, name="compare")
         self.aggregate = FeedForward(hidden_dim, dropout=dropout, dtype="float32", name="aggregate")
         self.logits = keras.layers.Dense(

@@ -11,6 +11,7 @@ RI_MATCH_SIGNALS = ("full", "word", "word_without_cosine", "sentence")
 
 _MAX_LENGTH = "The most tokens kept of a text (for bert, of a pair). A backbone brings its own."
 _HIDDEN_DIM = "The width of the hidden layers."
+_SHARPNESS = "Multiplies attention's learned scale at the start. The papers have 1."
 _DROPOUT = "The share of values dropped in training. A backbone brings its own."
 
 
@@ -45,9 +46,7 @@ class RE2Settings(WordMatcherSettings):
     encoder_layers: int = option(2, "Convolutions in each block.", at_least=1)
     kernel_size: int = option(3, "The tokens that a convolution spans.", at_least=1)
     alignment: str = option("projected", "What attention compares.", ("projected", "identity"))
-    alignment_sharpness: float = option(
-        8.0, "Multiplies attention's learned scale at the start. The paper has 1.", above=0
-    )
+    alignment_sharpness: float = option(8.0, _SHARPNESS, above=0)
     head_features: str = option("full", "What the head reads.", ("simple", "full", "symmetric"))
     dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
 
@@ -62,12 +61,14 @@ class DecAttSettings(WordMatcherSettings):
     name = "decatt"
 
     hidden_dim: int = option(160, _HIDDEN_DIM, at_least=1)
-    dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
+    alignment_sharpness: float = option(10.0, _SHARPNESS, above=0)
+    dropout: float = option(0.0, _DROPOUT, at_least=0, below=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RIMatchSettings(WordMatcherSettings):
     name = "ri_match"
+    training_defaults: ClassVar = {"epochs": 10}
 
     signals: str = option("full", "Which matching signals fill the grid.", RI_MATCH_SIGNALS)
     lstm_units: int = option(50, "The Bi-LSTM's units in each direction.", at_least=1)
