@@ -73,11 +73,10 @@ class Evaluator:
         return folder
 
     def _write(self, pairs: Pairs, tokens: Tokens, folder: Path) -> None:
-        logits = self.scorer.logits(tokens)
-        outputs = self.task.output_arrays(logits)
+        outputs = self.task.output_arrays(self.scorer.logits(tokens))
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
-        artifacts.write_json(folder / METRICS, self.task.metrics(pairs, logits))
+        artifacts.write_json(folder / METRICS, self.task.metrics(pairs, outputs))
         self._write_rows(folder / PREDICTIONS, pairs, outputs, range(len(pairs)))
         self._write_rows(folder / MISTAKES, pairs, outputs, worst[wrongness[worst] > 0])
 

@@ -32,7 +32,7 @@ class Task:
         """What users get: `score` and, for classification, `class_index` and `probabilities`."""
         raise NotImplementedError
 
-    def metrics(self, pairs: Pairs, logits: np.ndarray) -> dict[str, Any]:
+    def metrics(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
         raise NotImplementedError
 
     def wrongness(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> np.ndarray:
@@ -100,8 +100,7 @@ class Classification(Task):
             predicted = ops.where(score >= self.threshold, self.positive, 1 - self.positive)
         return {"score": score, "class_index": predicted, "probabilities": ops.softmax(logits)}
 
-    def metrics(self, pairs: Pairs, logits: np.ndarray) -> dict[str, Any]:
-        outputs = self.output_arrays(logits)
+    def metrics(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
         predictions = outputs["class_index"], outputs["probabilities"], outputs["score"]
         return classification_metrics(pairs.labels, *predictions, self.classes, self.positive)
 
@@ -140,8 +139,8 @@ class Ranking(Task):
     def outputs(self, logits: Tensor) -> dict[str, Tensor]:
         return {"score": logits[:, 0]}
 
-    def metrics(self, pairs: Pairs, logits: np.ndarray) -> dict[str, Any]:
-        return ranking_metrics(pairs.labels, logits[:, 0], pairs.groups, self.ranking_queries)
+    def metrics(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        return ranking_metrics(pairs.labels, outputs["score"], pairs.groups, self.ranking_queries)
 
     def wrongness(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> np.ndarray:
         """How far a wrong answer scores above its query's best right one."""
@@ -167,8 +166,8 @@ class Regression(Task):
     def outputs(self, logits: Tensor) -> dict[str, Tensor]:
         return {"score": self.low + logits[:, 0] * (self.high - self.low)}
 
-    def metrics(self, pairs: Pairs, logits: np.ndarray) -> dict[str, Any]:
-        return regression_metrics(pairs.labels, self.output_arrays(logits)["score"])
+    def metrics(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        return regression_metrics(pairs.labels, outputs["score"])
 
     def wrongness(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> np.ndarray:
         return np.abs(outputs["score"] - pairs.labels)

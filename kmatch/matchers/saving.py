@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import safetensors
 import safetensors.numpy
 
@@ -16,6 +17,14 @@ from kmatch.matchers.matcher import Matcher
 
 def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes: Any) -> None:
     arrays = {name: variable.numpy()[...] for name, variable in variables.items()}
+    _write(path, arrays, notes)
+
+
+def update_notes(path: Path, **notes: Any) -> None:
+    _write(path, safetensors.numpy.load_file(path), read_notes(path) | notes)
+
+
+def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
     header = json.dumps({"format_version": artifacts.FORMAT_VERSION, **notes})
     with artifacts.whole(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays, {"kmatch": header}))

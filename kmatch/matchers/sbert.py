@@ -56,13 +56,17 @@ class SBERT(TransformerMatcher):
 
     def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
         u, v = self.embed(batch, training)
+        return self.compare(u, v), u, v
+
+    def compare(self, u: Tensor, v: Tensor) -> Tensor:
+        """The logits of two `[pairs, hidden_dim]` embeddings."""
         if self.head == "cosine":
             features = ops.sum(unit_length(u) * unit_length(v), axis=1, keepdims=True)
         else:
             # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
             scale = u.shape[-1] ** 0.5 if self.normalize else 1.0
             features = ops.concatenate([u, v, ops.abs(u - v)], axis=1) * scale
-        return self.logits(features), u, v
+        return self.logits(features)
 
     @classmethod
     def from_settings(

@@ -11,10 +11,7 @@ from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.metrics import classification_metrics, regression_metrics
-from kmatch.evaluation.ranking import ranking_metrics
 from kmatch.evaluation.scoring import Scorer
-from kmatch.evaluation.tasks import Classification, Ranking
 from kmatch.matchers.saving import load_matcher
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model, load_version
@@ -59,7 +56,8 @@ class DevCheck:
         if self.precision == "float32":
             return
         logits = Scorer(load_matcher(self.run.best_checkpoint, "float32")).logits(self._tokens)
-        full, reduced = self._value(self.graph.task.metrics(self._pairs, logits)), self._value()
+        full = self._value(self._measure(self.graph.task.output_arrays(logits)))
+        reduced = self._value()
         comparison = f"bfloat16 takes dev {self.metric} from {full:.4f} to {reduced:.4f}"
         if abs(reduced - full) > BFLOAT16_METRIC_TOLERANCE:
             raise UserError(
@@ -93,16 +91,10 @@ class DevCheck:
         return model.outputs(map(self._pairs.texts, range(len(self._pairs))))
 
     def _measure(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
-        """As `Task.metrics`, for a SavedModel, which gives outputs and not logits."""
-        task, labels, scores = self.graph.task, self._pairs.labels, outputs["score"]
-        if isinstance(task, Classification):
-            predicted = np.array([task.classes.index(label) for label in outputs["label"]])
-            return classification_metrics(
-                labels, predicted, outputs["probabilities"], scores, task.classes, task.positive
-            )
-        if isinstance(task, Ranking):
-            return ranking_metrics(labels, scores, self._pairs.groups, task.ranking_queries)
-        return regression_metrics(labels, scores)
+        if "label" in outputs:
+            indices = [self.export.classes.index(label) for label in outputs["label"]]
+            outputs = outputs | {"class_index": np.array(indices)}
+        return self.graph.task.metrics(self._pairs, outputs)
 
     def _value(self, metrics: dict[str, Any] | None = None) -> float:
         """An undefined metric, such as the correlation of constant scores, shows no skill."""

@@ -46,9 +46,12 @@ class ServingGraph:
         self.module = tf.Module()
         self.module.tokenizer = self.tokenizer
         self.module.weights = [weight.value for weight in self.matcher.weights]
-        self.signatures = {"serving_default": _on_strings(self._score, "text_a", "text_b")}
+        self.signatures = {"serving_default": _signature(self._score, "text_a", "text_b")}
         if isinstance(self.matcher, SBERT):
-            self.signatures["embed"] = _on_strings(self._embed, "text")
+            self.signatures["embed"] = _signature(self._embed, "text")
+            self.signatures["compare"] = _signature(
+                self._compare, "embedding_a", "embedding_b", dim=self.matcher.feature_dim
+            )
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits(a: Texts, b: Texts) -> tf.Tensor:
@@ -56,22 +59,34 @@ class ServingGraph:
 
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
-            sides = [self.tokenizer(tf.identity(texts)) for texts in (text_a, text_b)]
-        outputs = self.task.outputs(_by_length(logits, sides, self.matcher.num_outputs))
-        if isinstance(self.task, Classification):
-            outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
-        return outputs
+            texts = [tf.identity(text_a), tf.identity(text_b)]
+        if isinstance(self.matcher, SBERT):
+            return self._compare(*tf.split(self._embed(tf.concat(texts, 0))["embedding"], 2))
+        sides = list(map(self.tokenizer, texts))
+        return self._outputs(_by_length(logits, sides, self.matcher.num_outputs))
 
     def _embed(self, text: tf.Tensor) -> Outputs:
         def embeddings(texts: Texts) -> tf.Tensor:
             return self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing))[0]
 
-        sides = [self.tokenizer(text)]
-        return {"embedding": _by_length(embeddings, sides, self.matcher.feature_dim)}
+        distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
+        vectors = _by_length(embeddings, [self.tokenizer(distinct)], self.matcher.feature_dim)
+        return {"embedding": tf.gather(vectors, places)}
+
+    def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
+        return self._outputs(self.matcher.compare(embedding_a, embedding_b))
+
+    def _outputs(self, logits: tf.Tensor) -> Outputs:
+        outputs = self.task.outputs(logits)
+        if isinstance(self.task, Classification):
+            outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
+        return outputs
 
 
-def _on_strings(function: Callable[..., Outputs], *names: str) -> Any:
-    inputs = [tf.TensorSpec([None], tf.string, name) for name in names]
+def _signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
+    """`function` on batches of strings or, given their `dim`, of vectors."""
+    shape, dtype = ([None, dim], tf.float32) if dim else ([None], tf.string)
+    inputs = [tf.TensorSpec(shape, dtype, name) for name in names]
     return tf.function(function, input_signature=inputs, autograph=False)
 
 

@@ -38,6 +38,7 @@ class Model:
         self.threshold: float | None = metadata.get("threshold")
         self.signatures: Mapping[str, Any] = graph.signatures
         self._graph = graph  # Owns the weights, which the signatures only refer to.
+        self._last_candidates: tuple[list[str] | None, tf.Tensor] = (None, None)
 
     def __repr__(self) -> str:
         return f"<kmatch model: {self.metadata['matcher']} for {self.task}, from {self.path}>"
@@ -72,9 +73,23 @@ class Model:
                 "Train it with a positive_label."
             )
         texts = as_texts(candidates, "candidates")
-        scores = self.score((query, text) for text in texts)
+        if "compare" in self.signatures:
+            scores = self._compare(query, texts)
+        else:
+            scores = self.score((query, text) for text in texts)
         best_first = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return [Ranked(at, texts[at], float(scores[at])) for at in best_first]
+
+    def _compare(self, query: str, candidates: list[str]) -> np.ndarray:
+        """Keeps the candidates' embeddings, since the next query is likely to have the same."""
+        known, vectors = self._last_candidates
+        if candidates != known:
+            vectors = tf.constant(self.embed(candidates))
+            self._last_candidates = (list(candidates), vectors)
+        repeated = tf.repeat(self.embed([query]), len(candidates), axis=0)
+        return self.signatures["compare"](embedding_a=repeated, embedding_b=vectors)[
+            "score"
+        ].numpy()
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """`float32[texts, dim]`, from an SBERT model."""

@@ -1,7 +1,8 @@
 """What TF Serving reads besides the graph: warm-up requests and its two configs."""
 
-from collections.abc import Container
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
@@ -37,19 +38,21 @@ max_enqueued_batches { value: 2048 }
 """
 
 
-def write_warmup(path: Path, name: str, signatures: Container[str]) -> None:
+def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
     """The server replays these before it takes traffic, so that no client meets a cold graph."""
-    examples = {"serving_default": EXAMPLE}
+    examples: dict[str, dict[str, Any]] = {"serving_default": EXAMPLE}
     if "embed" in signatures:
         examples["embed"] = {"text": EXAMPLE["text_a"]}
+        inputs = signatures["compare"].input_signature
+        examples["compare"] = {spec.name: [1.0] * spec.shape[1] for spec in inputs}
     with tf.io.TFRecordWriter(str(path)) as file:
         for signature, inputs in examples.items():
             for size in _WARMUP_BATCH_SIZES:
                 record = prediction_log_pb2.PredictionLog()
                 request = record.predict_log.request
                 request.model_spec.name, request.model_spec.signature_name = name, signature
-                for key, text in inputs.items():
-                    request.inputs[key].CopyFrom(tf.make_tensor_proto([text] * size))
+                for key, value in inputs.items():
+                    request.inputs[key].CopyFrom(tf.make_tensor_proto([value] * size))
                 file.write(record.SerializeToString())
 
 

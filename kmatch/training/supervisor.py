@@ -98,7 +98,13 @@ class Supervisor(keras.callbacks.Callback):
             self._saved_at = time.monotonic()
         self.monitor.next_step_begins()
 
-    def summary(self) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
+        """Returns the run's summary."""
+        if self.model.matcher.compute_dtype != "float32":
+            # The model will score in float32, so that is where its threshold must be chosen.
+            scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
+            notes = self._judge(scorer.logits(self._dev_tokens))
+            saving.update_notes(self.run.best_checkpoint, **notes)
         best = saving.read_notes(self.run.best_checkpoint)
         return {
             "steps": self.progress.step,
@@ -121,22 +127,30 @@ class Supervisor(keras.callbacks.Callback):
             variable.assign(value)
 
     def _evaluate(self) -> None:
-        pairs, progress = self._dev_pairs, self.progress
+        progress = self.progress
         logits = self._scorer.logits(self._dev_tokens)
         if not np.isfinite(logits).all():
             raise self._diverged("some scores on dev are not finite")
-        task = self.model.task.calibrated(pairs, logits)
-        metrics = task.metrics(pairs, logits)
-        metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
+        notes = self._judge(logits)
+        metrics = notes["dev"]
         # The loss settles ties, which a small dev set makes common.
         value = -math.inf if metrics[self.metric] is None else metrics[self.metric]
         is_best = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
         progress.evaluations_since_best += 1
         if is_best:
             self.progress = Progress(progress.step, value, metrics["loss"])
-            notes = {"step": progress.step, "task": task.to_dict(), "dev": metrics}
-            saving.save_matcher(self.run.best_checkpoint, self.model.matcher, **notes)
+            saving.save_matcher(
+                self.run.best_checkpoint, self.model.matcher, step=progress.step, **notes
+            )
         self.monitor.evaluated(progress.step, metrics, self.metric, is_best)
+
+    def _judge(self, logits: np.ndarray) -> dict[str, Any]:
+        """What a checkpoint notes about dev: the task as calibrated on it, and the metrics."""
+        pairs = self._dev_pairs
+        task = self.model.task.calibrated(pairs, logits)
+        metrics = task.metrics(pairs, task.output_arrays(logits))
+        metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
+        return {"task": task.to_dict(), "dev": metrics}
 
     def _state(self) -> dict[str, keras.Variable]:
         """All that a step changes: weights, dropout's seeds and the optimizers."""

@@ -64,7 +64,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
                 shuffle=False,
                 verbose=0,
             )
-    summary = {**supervisor.summary(), "precision": precision, "train_pairs": len(rows)}
+    summary = {**supervisor.finish(), "precision": precision, "train_pairs": len(rows)}
     artifacts.write_json(run.training / artifacts.SUMMARY, summary)
     artifacts.remove(run.latest_checkpoint)
 

@@ -15,8 +15,10 @@ import tensorflow_text  # noqa: F401
 
 def answer(session, signature, inputs):
     feeds = {
-        signature.inputs[name].name: [text.encode("latin-1") for text in texts]
-        for name, texts in inputs.items()
+        signature.inputs[name].name: [
+            v.encode("latin-1") if isinstance(v, str) else v for v in values
+        ]
+        for name, values in inputs.items()
     }
     try:
         outputs = session.run({name: out.name for name, out in signature.outputs.items()}, feeds)

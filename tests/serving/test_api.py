@@ -80,6 +80,18 @@ def test_embeddings_are_what_sbert_scores_with(exported, evaluated, trained):
     assert np.corrcoef(cosines, model.score(pairs))[0, 1] > 0.9999
 
 
+def test_sbert_ranks_by_the_pairs_scores_whatever_it_ranked_before(exported):
+    model = kmatch.load(exported("sbert", "regression"))
+    texts = ["We ship daily.", "Use the reset link.", "We ship daily."]
+    for query in ("Where is my order?", "I forgot my password", "We ship daily."):
+        for _ in range(2):
+            ranked = sorted(model.rank(query, texts))
+            alone = [model.score([(query, text)])[0] for text in texts]
+            np.testing.assert_allclose([each.score for each in ranked], alone, atol=1e-5)
+        texts[0] += " Or weekly."  # The same list, changed in place.
+    assert model.rank("Anything?", []) == []
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

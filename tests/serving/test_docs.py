@@ -97,3 +97,18 @@ def test_the_tutorial_and_the_pages_that_build_on_it(reader):
 def test_the_model_card(reader, exported, monkeypatch):
     monkeypatch.chdir(exported().parent)
     reader.follow(exported() / versions.MODEL_CARD)
+
+
+def test_the_page_on_models(reader):
+    reader.follow(DOCS / "models.md")
+    assert reader.variables["model"].optimizer.iterations > 0
+
+
+def test_the_readme(reader):
+    """Its two installing commands are what CI and a new clone run."""
+    page = (DOCS.parent / "README.md").read_text()
+    for name, flags in re.findall(r"^python -m stages\.(\w+) (.*)", page, re.M):
+        reader.kmatch([name, *flags.split()])
+    [code] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    exec(code, {})
+    assert len(pd.read_csv("scored.csv")) == len(pd.read_csv("new.csv"))

@@ -150,7 +150,7 @@ def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
     [
         (("re2", "ranking"), {"classes": ["a", "b"]}, "classes"),
         (("re2", "ranking"), {"positive_label": "a"}, "positive label"),
-        (("sbert", "regression"), {"task": "ranking"}, "embed signature"),
+        (("sbert", "regression"), {"task": "ranking"}, "(compare|embed) signature"),
     ],
 )
 def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live, changes, term):

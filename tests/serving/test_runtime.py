@@ -36,6 +36,8 @@ AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x
 
 def request(signature="serving_default", **inputs):
     def wire(text):
+        if isinstance(text, np.ndarray):  # An embedding.
+            return text.tolist()
         return (text if isinstance(text, bytes) else text.encode()).decode("latin-1")
 
     return signature, {name: list(map(wire, texts)) for name, texts in inputs.items()}

@@ -10,6 +10,8 @@ import scipy.stats
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from kmatch.matchers.saving import read_notes
+
 MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert")
 REGULARIZERS = ("none", "jsd", "mmd", "wd")
 TASKS = ("ranking", "binary", "classification", "regression")
@@ -142,3 +144,17 @@ def test_fresh_critic_batches_under_xla_with_no_weight_equal_no_regularizer(
     stage("train", **plain, **critic, critic_steps=2, xla=True, run_dir=tmp_path / "xla")
     first, second = ([row["score"] for row in read(tmp_path / n)[1]] for n in ("plain", "xla"))
     np.testing.assert_allclose(first, second, atol=1e-4)
+
+
+def test_the_threshold_suits_float32_scores_after_bfloat16_training(stage, tiny_flags, tmp_path):
+    stage(
+        "train", **tiny_flags("decatt", task="binary"), precision="mixed_bfloat16", run_dir=tmp_path
+    )
+    metrics, rows = read(tmp_path)
+    best_cut = max(
+        np.mean([(row["score"] >= cut) == (row["label"] == "yes") for row in rows])
+        for cut in [np.inf, *(row["score"] for row in rows)]
+    )
+    notes = read_notes(tmp_path / "train" / "best.safetensors")
+    assert metrics["accuracy"] == pytest.approx(best_cut)
+    assert metrics["log_loss"] == pytest.approx(notes["dev"]["log_loss"], abs=1e-7)
