@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kmatch import artifacts, pipeline
 from kmatch.data.in_memory import write_labelled
 from kmatch.errors import UserError
@@ -84,6 +86,8 @@ def _as_text(path: Location | None) -> str | None:
 
 def _as_flag(name: str, value: Any) -> Any:
     """Labels, column positions and paths are text on a command line, but seldom in Python."""
+    if isinstance(value, np.generic):
+        value = value.item()
     if name == "ignore_label":
         return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
     is_text = name == "positive_label" or name.endswith("_column") or isinstance(value, os.PathLike)

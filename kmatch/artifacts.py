@@ -73,6 +73,15 @@ class Run:
     def is_finished(self) -> bool:
         return (self.training / SUMMARY).is_file()
 
+    def require_outside(self, path: Path) -> None:
+        """A user's file must not lie in a folder that a later command may replace."""
+        for folder in (self.data, self.tokens, *self.results):
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise UserError(
+                    f"{path} is in {folder}, which a run keeps for its own files. Move it, or "
+                    "pass another --run_dir."
+                )
+
     def require_model(self) -> None:
         if not self.best_checkpoint.is_file():
             found = "holds no trained model" if self.root.is_dir() else "does not exist"

@@ -1,6 +1,8 @@
 """The few things that `keras.ops` leaves to the backend."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import errno
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,17 @@ def _any_size(example: Any) -> Any:
     return keras.tree.map_structure(
         lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), example
     )
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns TensorFlow's own errors for a full or read-only disk into the usual kind."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = error.message.splitlines()[0].rpartition(";")[2].strip()
+        code = errno.ENOSPC if isinstance(error, tf.errors.ResourceExhaustedError) else errno.EIO
+        raise OSError(code, f"Cannot write to {path}: {cause}") from error
 
 
 def resolve_precision(precision: str) -> str:

@@ -49,7 +49,7 @@ def train(plan: Plan) -> list[Path]:
             artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.
 
         splits = [split for split in ("dev", "test") if (run.data / split).is_dir()]
-        if missing := [split for split in splits if not (run.evaluations / split).is_dir()]:
+        if missing := [split for split in splits if not _is_as_trained(run.evaluations / split)]:
             from kmatch.evaluation.evaluate import Evaluator
 
             evaluator = Evaluator(run)
@@ -58,15 +58,23 @@ def train(plan: Plan) -> list[Path]:
     return [run.evaluations / split for split in splits]
 
 
+def _is_as_trained(evaluation: Path) -> bool:
+    """Whether the folder holds results that no flag of `evaluate` has altered."""
+    manifest = artifacts.read_manifest(evaluation) if evaluation.is_dir() else {}
+    return manifest.get("precision") == "float32" and not manifest["ranking_queries"]
+
+
 def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     """Returns the folder that holds the results."""
     run = Run.at(settings.run_dir)
     run.require_model()
     source = None
     if settings.input_file is not None:
-        source = find_file_source(settings.input_file, file_settings, run.data)
-    elif file_settings != FileSettings():
-        raise UserError("Column and encoding flags apply only to an --input_file.")
+        source = find_file_source(
+            settings.input_file, file_settings, run.data, settings.ignore_label
+        )
+    elif file_settings != FileSettings() or settings.ignore_label:
+        raise UserError("Flags on how to read a file apply only to an --input_file.")
 
     from kmatch.evaluation.evaluate import Evaluator
 

@@ -1,6 +1,7 @@
 """Choosing a run's folder, and bringing its data and tokens up to date."""
 
 import dataclasses
+import itertools
 import logging
 import tempfile
 from pathlib import Path
@@ -17,7 +18,7 @@ from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
 from kmatch.settings.matchers import SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings
-from kmatch.settings.training import METRICS
+from kmatch.settings.training import METRICS, TrainingSettings
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +38,25 @@ def plan_run(
 ) -> Plan:
     """With no `run_dir`, the folder is named after the data and the settings."""
     settings = _completed_by_backbone(settings)
-    if run_dir and Run.at(run_dir).has_data and settings.data == DataSettings():
-        return Plan(Run.at(run_dir), settings, None, overwrite)
+    if embeddings := settings.matcher.tokenizing["embeddings"]:
+        tokens.require_findable(embeddings)
     source = find_source(settings.data)
+    if run_dir and source.is_sample and (run := Run.at(run_dir)).has_data:
+        if settings.data == DataSettings():
+            return Plan(run, settings, None, overwrite)
+        stored = artifacts.read_manifest(run.data)["settings"]
+        if stored["train_file"] or stored["dataset"]:
+            raise UserError(
+                f"To read the data of {run.root} with other flags, pass its --train_file or "
+                "--dataset again."
+            )
     if not run_dir:
         digest = artifacts.fingerprint(source.fingerprint, model_identity(settings))
         run_dir = f"runs/{name or settings.name}-{digest[:8]}"
-    return Plan(Run.at(run_dir), settings, source, overwrite)
+    run = Run.at(run_dir)
+    for path in itertools.chain(*source.files.values()):
+        run.require_outside(path)
+    return Plan(run, settings, source, overwrite)
 
 
 def _completed_by_backbone(settings: Settings) -> Settings:
@@ -127,6 +140,9 @@ def _check_against_task(settings: Settings, schema: LabelSchema) -> None:
     metric, usable = settings.training.metric, METRICS[schema.task]
     if metric and metric not in usable:
         raise UserError(f"--metric={metric} is not for {schema.task}. Use {', '.join(usable)}.")
+    for name in ("ranking_queries", "train_unanswerable") if schema.task != "ranking" else ():
+        if getattr(settings.training, name) != getattr(TrainingSettings, name):
+            raise UserError(f"--{name} applies only to ranking, and this task is {schema.task}.")
     lacks_positives = schema.task == "classification" and schema.positive_label is None
     if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
         raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")

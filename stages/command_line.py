@@ -3,7 +3,6 @@
 import dataclasses
 import difflib
 import textwrap
-import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,14 @@ from absl import flags
 
 import kmatch
 from kmatch.errors import UserError
-from kmatch.settings.options import Options
+from kmatch.settings.options import Options, value_type
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
+    tuple: flags.DEFINE_multi_string,
 }
 
 
@@ -69,11 +69,7 @@ def _parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, An
     defined = flags.FlagValues()
     fields = _fields(groups)
     for name, field in fields.items():
-        if typing.get_origin(field.type) is tuple:
-            flags.DEFINE_multi_string(name, None, name, flag_values=defined)
-        else:
-            kind = next(iter(typing.get_args(field.type)), field.type)  # int, from `int | None`
-            _DEFINERS[typing.cast(type, kind)](name, None, name, flag_values=defined)
+        _DEFINERS[value_type(field)](name, None, name, flag_values=defined)
     try:
         _, *strays = defined(["kmatch", *argv])
     except flags.UnrecognizedFlagError as error:

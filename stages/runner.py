@@ -65,6 +65,7 @@ def _messages_on_screen() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.propagate = True
+        log.setLevel(logging.NOTSET)
 
 
 @contextlib.contextmanager
@@ -77,8 +78,9 @@ def _native_logs_hidden() -> Iterator[None]:
         yield
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # For what it logs while Python exits.
+    # Never closed: loggers that are set up meanwhile keep writing to it.
+    screen = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     with (
-        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as screen,
         Path(os.devnull).open("w") as nowhere,
         contextlib.redirect_stderr(screen),
     ):

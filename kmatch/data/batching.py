@@ -38,6 +38,10 @@ def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing
     return pack_pairs(np, a, b, framing, sizing)
 
 
+def epoch_steps(pairs: int, batch_size: int) -> int:
+    return math.ceil(pairs / batch_size)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingBatches:
     """An endless series of batches, of which batch n depends on the seed and n alone."""
@@ -52,7 +56,7 @@ class TrainingBatches:
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(len(self.rows) / self.batch_size)
+        return epoch_steps(len(self.rows), self.batch_size)
 
     def rows_of(self, step: int) -> np.ndarray:
         epoch, index = divmod(step, self.steps_per_epoch)

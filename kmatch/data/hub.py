@@ -41,12 +41,7 @@ def model_folder(name: str, flag: str) -> Path:
     if folder := local_folder(name):
         return folder
     repository = hub_name(name)
-    if not _HUB_NAME.fullmatch(repository) or repository.endswith(_FILE_SUFFIXES):
-        found = "is a file, not a model's folder" if Path(name).is_file() else "does not exist"
-        raise UserError(
-            f"{flag}: {name} {found}. Check the path, or name a hub model such as "
-            "sentence-transformers/all-MiniLM-L6-v2."
-        )
+    require_hub_name(name, flag)
     if _PRESET_NAME.fullmatch(name) and (folder := _preset_folder(name, flag)):
         return folder
     cached = _cached(repository)
@@ -58,6 +53,17 @@ def model_folder(name: str, flag: str) -> Path:
         if cached:
             return cached
         raise
+
+
+def require_hub_name(name: str, flag: str) -> None:
+    """Refuses what can only be a mistyped path."""
+    repository = hub_name(name)
+    if not _HUB_NAME.fullmatch(repository) or repository.endswith(_FILE_SUFFIXES):
+        found = "is a file, not a model's folder" if Path(name).is_file() else "does not exist"
+        raise UserError(
+            f"{flag}: {name} {found}. Check the path, or name a hub model such as "
+            "sentence-transformers/all-MiniLM-L6-v2."
+        )
 
 
 def local_folder(name: str) -> Path | None:

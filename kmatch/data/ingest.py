@@ -39,8 +39,6 @@ def ingest_pairs(source: Source, folder: Path) -> None:
             has_groups=grouped,
         )
         splits = {"train": _encode(train, schema)}
-        if schema.task == "ranking":
-            _require_choices(train)
         if "dev" not in source.files:
             splits["train"], splits["dev"] = _split_off_dev(
                 splits["train"], schema, settings.dev_fraction
@@ -99,17 +97,13 @@ def _encode(rows: Collected, schema: LabelSchema) -> Split:
                 f"{rows.where(first_rows[sizes.argmax()])}: this query has {sizes.max():,} "
                 f"candidates, over the limit of {MAX_GROUP_SIZE:,}. Check --group_column."
             )
+        if (sizes == 1).mean() > 0.5:
+            column = rows.columns.get("group", rows.columns["text_a"])
+            raise UserError(
+                f"{rows.paths[0]}: ranking needs several candidates for a query, but most values "
+                f"of {column!r} have one row. Pass --group_column, or train another --task."
+            )
     return Split(rows, encode_labels(rows.labels, schema), np.ones(len(rows), bool))
-
-
-def _require_choices(train: Collected) -> None:
-    sizes = np.unique(train.hashes[2], return_counts=True)[1]
-    if (sizes == 1).mean() > 0.5:
-        column = train.columns.get("group", train.columns["text_a"])
-        raise UserError(
-            f"{train.paths[0]}: ranking needs several candidates for a query, but most values of "
-            f"{column!r} have one row. Pass --group_column, or another --task."
-        )
 
 
 def _split_off_dev(train: Split, schema: LabelSchema, fraction: float) -> tuple[Split, Split]:

@@ -63,14 +63,16 @@ def find_source(settings: DataSettings) -> Source:
     return Source(files, settings, _describe(settings.train_file, files["train"]))
 
 
-def find_file_source(pattern: str, settings: FileSettings, run_data: Path) -> Source:
+def find_file_source(
+    pattern: str, settings: FileSettings, run_data: Path, ignore_label: tuple[str, ...] = ()
+) -> Source:
     """A labelled file to evaluate the run whose ingested data is at `run_data`."""
     manifest = artifacts.read_manifest(run_data)
     summary = artifacts.read_json(run_data / artifacts.SUMMARY)
     given = {
         field.name: getattr(settings, field.name) for field in dataclasses.fields(FileSettings)
     }
-    ignored = tuple(manifest["settings"]["ignore_label"])
+    ignored = (*manifest["settings"]["ignore_label"], *ignore_label)
     paths = find_files(pattern, "input_file")
     return Source(
         {"input": paths},

@@ -120,10 +120,20 @@ def _warn(summary: dict[str, Any]) -> Iterator[str]:
 
 def describe(summary: dict[str, Any]) -> str:
     """The few lines that tell a user how their files were read."""
-    columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
-    lines = [("Data", summary["source"]), ("Columns", columns), ("Task", _describe_task(summary))]
+    lines = [("Task", _describe_task(summary))]
     for name, split in summary["splits"].items():
         lines.append((name.capitalize(), describe_split(split, summary["overlaps"].get(name))))
+    return _report(summary["source"], summary, lines)
+
+
+def describe_file(source: str, summary: dict[str, Any]) -> str:
+    """The same for one file to evaluate on."""
+    return _report(source, summary, [("Rows", describe_split(summary))])
+
+
+def _report(source: str, summary: dict[str, Any], lines: list[tuple[str, str]]) -> str:
+    columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
+    lines = [("Data", source), ("Columns", columns), *lines]
     lines += [("Warning", warning) for warning in summary["warnings"]]
     return "\n".join(f"{heading + ':':9}{text}" for heading, text in lines)
 

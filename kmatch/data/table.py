@@ -200,13 +200,19 @@ def find_columns(
         texts = _likely_texts(unclaimed, len(missing))
         if len(texts) != len(missing):
             _ask(table, "cannot tell which columns hold the two texts", *missing)
-        found.update(zip(missing, texts, strict=True))
+        found.update(zip(missing, texts[::-1] if _came_b_first(preferred) else texts, strict=True))
     if labelled and "label" not in found:
         labels = [at for at in free() if at in unclaimed and not are_ids(unclaimed[at])]
         if len(labels) != 1:
             _ask(table, "cannot tell which column holds the label", "label")
         found["label"] = labels[0]
     return Columns(**found)
+
+
+def _came_b_first(preferred: Mapping[str, str] | None) -> bool:
+    """Unnamed columns may since have moved, as when the label is gone. Their order still holds."""
+    a, b = ((preferred or {}).get(role, "").removeprefix(UNNAMED) for role in ROLES[:2])
+    return a.isdecimal() and b.isdecimal() and int(b) < int(a)
 
 
 def _find_flagged(table: Table, role: str, flag: str) -> int:

@@ -49,6 +49,11 @@ def tokens_fingerprint(
     )
 
 
+def require_findable(embeddings: str) -> None:
+    if not (vector_file(embeddings) or hub.local_folder(embeddings)):
+        hub.require_hub_name(embeddings, "--embeddings")
+
+
 def embeddings_identity(embeddings: str) -> str:
     """What is on disk goes by its content, so that it can be moved; anything else by its name."""
     if embeddings == RANDOM:

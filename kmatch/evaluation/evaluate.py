@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from kmatch.artifacts import Run
 from kmatch.data.ingest import ingest_file
 from kmatch.data.pairs import SPLITS, Pairs
 from kmatch.data.sources import Source
+from kmatch.data.summary import describe_file
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS
@@ -44,7 +44,11 @@ class Evaluator:
                 raise UserError(f"--ranking_queries does not apply to {self.task.name}.")
             self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
         self.scorer = Scorer(load_matcher(run.best_checkpoint, precision))
-        self._manifest = {"step": notes["step"], "precision": precision}
+        self._manifest = {
+            "step": notes["step"],
+            "precision": precision,
+            "ranking_queries": ranking_queries,
+        }
 
     def evaluate_split(self, split: str) -> Path:
         if not (self.run.data / split).is_dir():
@@ -54,9 +58,8 @@ class Evaluator:
             )
         folder = self.run.evaluations / split
         with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:
-            self._write(
-                Pairs.open(self.run.data / split), Tokens.open(self.run.tokens / split), draft
-            )
+            files = artifacts.read_json(self.run.data / artifacts.SUMMARY)["splits"][split]["files"]
+            self._write(Pairs.open(self.run.data / split), files, self.run.tokens / split, draft)
         return folder
 
     def evaluate_file(self, source: Source) -> Path:
@@ -66,26 +69,27 @@ class Evaluator:
         folder = self.run.evaluations / "files" / f"{name}-{source.fingerprint[:8]}"
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
             summary = ingest_file(source, self.run.data, draft / "data")
+            log.info("%s", describe_file(source.description, summary))
             pairs = Pairs.open(draft / "data")
             tokenize_split(load_tokenizer(self.run.tokens), pairs, draft / "tokens")
-            self._write(pairs, Tokens.open(draft / "tokens"), draft)
+            self._write(pairs, summary["files"], draft / "tokens", draft)
             artifacts.write_json(draft / artifacts.SUMMARY, summary)
         return folder
 
-    def _write(self, pairs: Pairs, tokens: Tokens, folder: Path) -> None:
-        outputs = self.task.output_arrays(self.scorer.logits(tokens))
+    def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
+        """`files` gives the number of pairs from each file, in order."""
+        outputs = self.task.output_arrays(self.scorer.logits(Tokens.open(tokens)))
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
         artifacts.write_json(folder / METRICS, self.task.metrics(pairs, outputs))
-        self._write_rows(folder / PREDICTIONS, pairs, outputs, range(len(pairs)))
-        self._write_rows(folder / MISTAKES, pairs, outputs, worst[wrongness[worst] > 0])
-
-    def _write_rows(
-        self, path: Path, pairs: Pairs, outputs: dict[str, np.ndarray], rows: Iterable[int]
-    ) -> None:
-        with path.open("w", encoding="utf-8") as file:
-            for row in rows:
-                print(json.dumps(self._record(pairs, outputs, row), ensure_ascii=False), file=file)
+        names, ends = list(files), np.cumsum(list(files.values()))
+        chosen = {PREDICTIONS: np.arange(len(pairs)), MISTAKES: worst[wrongness[worst] > 0]}
+        for name, rows in chosen.items():
+            with (folder / name).open("w", encoding="utf-8") as file:
+                for row, origin in zip(rows, ends.searchsorted(rows, "right"), strict=True):
+                    record = {"file": names[origin]} if len(names) > 1 else {}
+                    record |= self._record(pairs, outputs, row)
+                    print(json.dumps(record, ensure_ascii=False), file=file)
 
     def _record(self, pairs: Pairs, outputs: dict[str, np.ndarray], row: int) -> dict[str, Any]:
         text_a, text_b = pairs.texts(row)

@@ -41,12 +41,17 @@ def describe_mistakes(folder: Path, count: int = 5) -> str:
     lines = []
     with (folder / MISTAKES).open(encoding="utf-8") as file:
         for row in map(json.loads, itertools.islice(file, count)):
+            file_name = f"{row['file']}, " if "file" in row else ""
             predicted = f"predicted {row['predicted_label']}, " if "predicted_label" in row else ""
             a, b = (
                 repr(textwrap.fill(row[side], 80, max_lines=1)) for side in ("text_a", "text_b")
             )
             lines.append(
-                f"  line {row['line']}: labelled {row['label']}, {predicted}"
+                f"  {file_name}line {row['line']}: labelled {row['label']}, {predicted}"
                 f"score {row['score']:.2f}\n    {a}\n    {b}"
             )
-    return "\n".join(["The most confident mistakes:", *lines]) if lines else "No mistakes."
+    return (
+        "\n".join(["The most confident mistakes:", *lines])
+        if lines
+        else "No pair stands out as a mistake."
+    )

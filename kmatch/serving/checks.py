@@ -15,7 +15,7 @@ from kmatch.evaluation.scoring import Scorer
 from kmatch.matchers.saving import load_matcher
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model, load_version
-from kmatch.settings.training import METRICS
+from kmatch.settings.training import chosen_metric
 
 # How far a reloaded score may be from the checkpoint's, as a share of the largest (or of 1).
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
@@ -32,7 +32,7 @@ class DevCheck:
         self.run, self.graph, self.export = run, graph, export
         self.precision = export.metadata["precision"]
         chosen = artifacts.read_manifest(run.training)["settings"]["metric"]
-        self.metric = chosen or METRICS[export.task][0]
+        self.metric = chosen_metric(chosen, export.task)
         self._pairs, self._tokens = Pairs.open(run.data / "dev"), Tokens.open(run.tokens / "dev")
         self._outputs = self._outputs_of(export)
         self.metrics = self._measure(self._outputs)

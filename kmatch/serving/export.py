@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from kmatch import artifacts
+from kmatch import artifacts, backend
 from kmatch.artifacts import Run
 from kmatch.serving import model_card, server_files, versions
 from kmatch.serving.checks import DevCheck
@@ -23,7 +23,8 @@ def export(run: Run, folder: Path, settings: ExportSettings) -> Path:
         newest = versions.newest(folder)
         version = folder / str(int(newest.name) + 1 if newest else 1)
         with artifacts.whole(version) as draft:
-            tf.saved_model.save(graph.module, str(draft), graph.signatures)
+            with backend.writing(folder):
+                tf.saved_model.save(graph.module, str(draft), graph.signatures)
             written_by = {"kmatch_version": importlib.metadata.version("kmatch")}
             artifacts.write_json(draft / versions.METADATA, graph.metadata | written_by)
 
@@ -34,7 +35,8 @@ def export(run: Run, folder: Path, settings: ExportSettings) -> Path:
                 if newest:
                     check.require_fit_to_replace(newest, settings.tolerance)
 
-            server_files.write_warmup(draft / versions.WARMUP, name, graph.signatures)
+            with backend.writing(folder):
+                server_files.write_warmup(draft / versions.WARMUP, name, graph.signatures)
             card = model_card.describe(run, name, graph.metadata, check.metrics)
             (draft / versions.MODEL_CARD).write_text(card, "utf-8")
             server_files.write_missing_configs(folder, name)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,6 +50,7 @@ def find_model(location: str | os.PathLike[str]) -> Run | Path:
         found = "is neither a run nor an export" if path.exists() else "does not exist"
         raise UserError(f"{path} {found}. Pass the folder that train or export printed.")
     read_metadata(version)
+    _require_no_wildcard(version)
     return version
 
 
@@ -60,7 +62,16 @@ def training_columns(model: Run | Path) -> dict[str, str]:
     return read_metadata(model)["columns"]
 
 
+def _require_no_wildcard(path: Path) -> None:
+    if found := re.search(r"[\[*?]", str(path)):
+        raise UserError(
+            f"TensorFlow reads the {found[0]!r} in {path} as a wildcard, so it cannot load a model "
+            "from there. Use a path without it."
+        )
+
+
 def require_export_folder(folder: Path) -> None:
+    _require_no_wildcard(folder)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"--export_dir={folder} is a file. Pass a folder.")
     if (folder / GRAPH).exists():

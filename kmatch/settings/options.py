@@ -3,11 +3,13 @@
 import dataclasses
 import math
 import operator
+import typing
+from collections.abc import Callable
 from typing import Any
 
 from kmatch.errors import UserError
 
-_BOUNDS = {
+_BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_least": operator.ge,
     "above": operator.gt,
     "at_most": operator.le,
@@ -32,7 +34,17 @@ class Options:
                 raise UserError(f"--{field.name} must be {rule}. Received: {value!r}.")
 
 
+def value_type(field: dataclasses.Field) -> type:
+    """`int` for `int` or `int | None`, and `tuple` for a setting that can be repeated."""
+    if typing.get_origin(field.type) is tuple:
+        return tuple
+    return typing.cast(type, next(iter(typing.get_args(field.type)), field.type))
+
+
 def _broken_rule(value: Any, field: dataclasses.Field) -> str | None:
+    kind = value_type(field)
+    if not isinstance(value, (int, float) if kind is float else kind):
+        return f"of type {kind.__name__}"
     choices = field.metadata["choices"]
     if choices and value not in choices:
         return f"one of {', '.join(choices)}"

@@ -28,6 +28,7 @@ class TrainedRunSettings(Options):
 class EvaluateSettings(TrainedRunSettings):
     split: str | None = option(None, "The split. By default, dev.", ("train", "dev", "test"))
     input_file: str | None = option(None, "Labelled pairs to evaluate on instead: a path or glob.")
+    ignore_label: tuple[str, ...] = option((), "A label of --input_file to leave out, too.")
     ranking_queries: str | None = option(
         None, "The queries that ranking metrics count. By default, as in training.", RANKING_QUERIES
     )

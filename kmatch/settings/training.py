@@ -13,6 +13,10 @@ METRICS = {  # The first of each task is its default.
 }
 
 
+def chosen_metric(metric: str | None, task: str) -> str:
+    return metric or METRICS[task][0]
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Options):
     seed: int = option(

@@ -1,7 +1,9 @@
 """What a user watches: a progress bar, a line for each evaluation, and TensorBoard."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +12,7 @@ import tensorflow as tf
 from tensorboard.plugins.hparams import api as hparams
 from tqdm import tqdm
 
+from kmatch import backend
 from kmatch.evaluation.results import fractions
 from kmatch.regularizers import Wasserstein
 from kmatch.settings.run import Settings
@@ -27,7 +30,9 @@ class Monitor:
         self.total_steps = total_steps
         self.pairs_per_step = pairs_per_step
         self._settings = settings
-        self._writer = tf.summary.create_file_writer(str(folder), flush_millis=10_000)
+        self._folder = folder
+        with backend.writing(folder):
+            self._writer = tf.summary.create_file_writer(str(folder), flush_millis=10_000)
         self._bar = tqdm(
             total=total_steps,
             bar_format="{percentage:3.0f}%|{bar:30}| {n}/{total} steps, {remaining} left{postfix}",
@@ -43,14 +48,20 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
-        self._writer.close()
+        with backend.writing(self._folder):
+            self._writer.close()
+
+    @contextlib.contextmanager
+    def _writing(self, step: int) -> Iterator[None]:
+        with backend.writing(self._folder), self._writer.as_default(step):
+            yield
 
     def start(self, model: RegularizedMatcher, step: int) -> None:
         self._model = model
         self._first_step = step
         self._step_began = time.monotonic()
         values = {name: v for name, v in self._settings.flat().items() if v is not None}
-        with self._writer.as_default():
+        with self._writing(step):
             hparams.hparams(values)
 
     @property
@@ -105,11 +116,11 @@ class Monitor:
             scalars["critic/clip"] = critic.clip
             scalars["critic/largest_weight"] = np.abs(weights).max()
             scalars["critic/share_at_clip"] = np.mean(np.abs(weights) >= np.float32(critic.clip))
-            with self._writer.as_default(step):
+            with self._writing(step):
                 tf.summary.histogram("critic/weights", weights)
         self._write(step, scalars)
 
     def _write(self, step: int, scalars: dict[str, Any]) -> None:
-        with self._writer.as_default(step):
+        with self._writing(step):
             for name, value in scalars.items():
                 tf.summary.scalar(name, value)

@@ -17,7 +17,7 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.scoring import Scorer
 from kmatch.matchers import saving
-from kmatch.settings.training import METRICS, TrainingSettings
+from kmatch.settings.training import TrainingSettings, chosen_metric
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor
 
@@ -60,7 +60,7 @@ class Supervisor(keras.callbacks.Callback):
     def start(self, model: RegularizedMatcher) -> int:
         """Restores the latest checkpoint, if there is one, and returns the step to start at."""
         self.set_model(model)
-        self.metric = self.settings.metric or METRICS[model.task.name][0]
+        self.metric = chosen_metric(self.settings.metric, model.task.name)
         self._scorer = Scorer(model.matcher)
         self._saved_at = time.monotonic()
         if self.run.latest_checkpoint.exists():
@@ -166,6 +166,6 @@ class Supervisor(keras.callbacks.Callback):
         kept = self.run.best_checkpoint.exists()
         return UserError(
             f"Training diverged at step {self.progress.step:,}: {cause}. Try a lower "
-            "--learning_rate or --regularizer_weight."
+            "--learning_rate or --regularizer_weight, with --overwrite or another --run_dir."
             + (f" The best checkpoint so far is kept in {self.run.root}." if kept else "")
         )

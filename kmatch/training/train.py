@@ -9,7 +9,7 @@ import numpy as np
 
 from kmatch import artifacts, backend
 from kmatch.artifacts import Run
-from kmatch.data.batching import TrainingBatches
+from kmatch.data.batching import TrainingBatches, epoch_steps
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.settings.regularizers import WassersteinSettings
@@ -28,7 +28,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     training = settings.training
     pairs = Pairs.open(run.data / "train")
     rows = _training_rows(pairs, schema, training)
-    steps_per_epoch = -(-len(rows) // training.batch_size)
+    steps_per_epoch = epoch_steps(len(rows), training.batch_size)
     total_steps = training.epochs * steps_per_epoch
     if training.max_steps is not None:
         total_steps = min(total_steps, training.max_steps)
@@ -58,12 +58,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         if not supervisor.is_done:
             steps = range(first_step, total_steps)
             dataset = backend.prefetched(functools.partial(_step_input, batches, settings), steps)
-            model.fit(
-                dataset,
-                callbacks=[supervisor],
-                shuffle=False,
-                verbose=0,
-            )
+            model.fit(dataset, callbacks=[supervisor], shuffle=False, verbose=0)
     summary = {**supervisor.finish(), "precision": precision, "train_pairs": len(rows)}
     artifacts.write_json(run.training / artifacts.SUMMARY, summary)
     artifacts.remove(run.latest_checkpoint)

@@ -1,6 +1,9 @@
 import concurrent.futures
 import json
+import resource
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import filelock
@@ -180,3 +183,26 @@ def test_the_export_folder_cannot_be_a_version_a_run_or_a_file(stage, trained, f
     for what, path in wrong.items():
         with pytest.raises(SystemExit, match=f"is {what}"):
             stage("export", run_dir=trained(), export_dir=path)
+
+
+def test_a_path_that_tensorflow_cannot_load_from_is_refused(trained, tmp_path):
+    with pytest.raises(UserError, match="wildcard"):
+        kmatch.export(trained(), tmp_path / "models[v2]")
+
+
+def test_a_failed_write_gets_one_line_and_leaves_no_version(trained, tmp_path):
+    result = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "stages.export",
+            f"--run_dir={trained()}",
+            f"--export_dir={tmp_path}",
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
+        capture_output=True,
+        text=True,
+    )
+    [line] = result.stderr.splitlines()
+    assert "Cannot write to" in line
+    assert [path.name for path in tmp_path.iterdir() if path.name != ".lock"] == []

@@ -37,6 +37,8 @@ def run_without_tensorflow(command, folder):
         ("train --train_file=absent.csv", "matches no file"),
         ("train --dataset=sick", "--data_dir"),
         ("train --metric=accuracy", "is not for ranking"),
+        ("train --embeddings=glove.txt", "glove.txt does not exist"),
+        ("ingest --task=classification --train_unanswerable", "only to ranking"),
         ("evaluate", "--run_dir is required"),
         ("evaluate --run_dir=absent", "absent does not exist"),
         ("export --run_dir=.", "holds no trained model"),

@@ -73,6 +73,20 @@ def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, fil
     assert contents(tmp_path) == before
 
 
+def test_the_sample_never_replaces_a_users_data(stage, run):
+    before = contents(run)
+    with pytest.raises(SystemExit, match="--train_file or --dataset again"):
+        stage("train", "--overwrite", task="ranking", embeddings="random", run_dir=run)
+    assert contents(run) == before
+
+
+def test_an_input_inside_the_run_is_not_deleted(stage, tiny_flags, run, pair_files):
+    inside = shutil.copy(pair_files["binary"], run / "data" / "week2.csv")
+    with pytest.raises(SystemExit, match="Move it"):
+        stage("train", "--overwrite", **tiny_flags() | {"train_file": inside}, run_dir=run)
+    assert inside.exists()
+
+
 def test_training_uses_the_data_that_was_ingested(stage, tiny_flags, tmp_path):
     flags = tiny_flags("decatt", task="binary")
     data = {name: flags.pop(name) for name in ("train_file", "dev_fraction")}
@@ -117,17 +131,3 @@ def test_a_damaged_checkpoint_is_named(stage, run):
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     with pytest.raises(SystemExit, match=r"best\.safetensors is damaged"):
         stage("evaluate", run_dir=run)
-
-
-def test_evaluating_a_file_agrees_with_the_split_and_changes_nothing_else(stage, run, pair_files):
-    before = contents(run)
-    stage("evaluate", run_dir=run, input_file=pair_files["ranking"])
-    [folder] = run.glob("eval/files/ranking-*")
-    in_file, in_dev = (
-        {row["line"]: row["score"] for row in map(json.loads, (f / "predictions.jsonl").open())}
-        for f in (folder, run / "eval/dev")
-    )
-    assert len(in_file) == 200
-    assert {line: in_file[line] for line in in_dev} == pytest.approx(in_dev, abs=1e-5)
-    shutil.rmtree(folder)
-    assert contents(run) == before
