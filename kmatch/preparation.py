@@ -16,7 +16,7 @@ from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
-from kmatch.settings.matchers import SBERTSettings, TransformerSettings
+from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import METRICS, TrainingSettings
 
@@ -70,7 +70,13 @@ def _completed_by_backbone(settings: Settings) -> Settings:
     if isinstance(matcher, SBERTSettings) and settings.training.max_steps == 0:
         # The other head would be random, and the model would not be "as it is".
         matcher = dataclasses.replace(matcher, head=matcher.head or "cosine")
-    return dataclasses.replace(settings, matcher=matcher)
+    training = settings.training
+    if isinstance(matcher, BERTSettings) and "learning_rate" not in settings.given:
+        if backbone.head_labels:
+            training = dataclasses.replace(training, learning_rate=matcher.fine_tuned_rate)
+        elif backbone.encoder["hidden_dim"] <= matcher.narrow_width:
+            training = dataclasses.replace(training, learning_rate=matcher.narrow_rate)
+    return dataclasses.replace(settings, matcher=matcher, training=training)
 
 
 def model_identity(settings: Settings) -> dict[str, Any]:

@@ -113,6 +113,10 @@ class SBERTSettings(TransformerSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BERTSettings(TransformerSettings):
     name = "bert"
+    # Default learning rates: a backbone with a trained head needs less, and a narrow one more.
+    fine_tuned_rate: ClassVar = 2e-5
+    narrow_rate: ClassVar = 1.5e-4
+    narrow_width: ClassVar = 384
 
 
 MATCHERS: dict[str, type[MatcherSettings]] = {

@@ -35,6 +35,7 @@ class Settings:
     matcher: MatcherSettings
     regularizer: RegularizerSettings
     training: TrainingSettings
+    given: frozenset[str] = frozenset()  # The names that were not left to their defaults.
 
     @classmethod
     def of(cls, typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Self:
@@ -55,6 +56,7 @@ class Settings:
             select(matcher, values),
             select(regularizer, values),
             select(TrainingSettings, {**matcher.training_defaults, **values}),
+            frozenset(values),
         )
 
     @property

@@ -27,7 +27,9 @@ class TrainingSettings(Options):
         None, "End after this many steps, if sooner. 0 keeps the model as it starts.", at_least=0
     )
     batch_size: int = option(64, "Pairs a step.", at_least=1)
-    learning_rate: float = option(1e-3, "The peak learning rate.", above=0)
+    learning_rate: float = option(
+        1e-3, "The peak learning rate. bert suits its default to the backbone.", above=0
+    )
     warmup_fraction: float = option(0.05, "The share of steps that warm up.", at_least=0, below=1)
     decay: str = option("linear", "How the rate falls after warm-up.", ("linear", "none"))
     weight_decay: float = option(0.0, "AdamW's decay of weight matrices.", at_least=0)

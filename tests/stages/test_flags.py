@@ -1,5 +1,6 @@
 """Mistakes get one line at once, and the shipped configs are well formed."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -90,3 +91,19 @@ def test_a_shipped_config_is_flat_names_no_data_and_fits_its_model(path):
     assert settings.data == type(settings.data)()
     assert path.stem.startswith(settings.matcher.name)
     assert (f"_{settings.regularizer.name}" in path.stem) == (settings.regularizer.name != "none")
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "rate"),
+    [
+        ({}, [], 1.5e-4),
+        ({"hidden_size": 768}, [], 5e-5),
+        ({"architectures": ["BertForSequenceClassification"]}, [], 2e-5),
+        ({}, ["--learning_rate=5e-5"], 5e-5),
+    ],
+)
+def test_berts_default_rate_suits_its_backbone(tiny_backbone, tmp_path, config, flags, rate):
+    stored = json.loads((tiny_backbone / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(stored | config))
+    arguments = parse(["--flagfile=bert", f"--backbone={tmp_path}", *flags], train.GROUPS)
+    assert train.plan_from(arguments).settings.training.learning_rate == rate
