@@ -61,7 +61,7 @@ class DecAttSettings(WordMatcherSettings):
     name = "decatt"
 
     hidden_dim: int = option(160, _HIDDEN_DIM, at_least=1)
-    alignment_sharpness: float = option(10.0, _SHARPNESS, above=0)
+    alignment_sharpness: float = option(5.0, _SHARPNESS, above=0)
     dropout: float = option(0.0, _DROPOUT, at_least=0, below=1)
 
 
