@@ -46,43 +46,58 @@ class SpatialGRU(keras.layers.Layer):
             grid = ops.where(real, ops.reshape(ops.arange(ops.size(real)), ops.shape(real)), -1)
             inputs = ops.reshape(ops.where(real[..., None], inputs, 0), (-1, inputs.shape[-1]))
         batch, height, width = ops.shape(grid)
-        projected = ops.cast(ops.add(ops.matmul(inputs, self.kernel), self.bias), self.dtype)
-        # A last column of ones marks real cells, and a last row of zeros is where -1 points.
-        projected = ops.pad(
-            ops.pad(projected, [(0, 0), (0, 1)], constant_values=1), [(0, 1), (0, 0)]
-        )
 
         # The cells of an anti-diagonal depend only on the two before, so they advance together.
         # With units first, each gate is one contiguous block.
-        diagonals = ops.swapaxes(ops.take(projected, _by_diagonal(grid), axis=0), 1, 2)
+        cells = _by_diagonal(grid)  # [diagonals, height * batch]
+        diagonals = self._project(inputs, cells)
+        is_real = ops.cast(cells >= 0, self.dtype)
+        kernels = [
+            *ops.split(ops.transpose(self.gate_kernel), [3 * self.units]),
+            ops.transpose(self.candidate_kernel),
+        ]
         outside = ops.zeros_like(diagonals[0, : self.units])  # [units, height * batch]
 
-        def advance(carry: tuple[Tensor, Tensor], diagonal: Tensor) -> Any:
-            left, corner = carry
+        def advance(carry: tuple[Tensor, ...], projected: Tensor) -> Any:
+            left, corner, index = carry
             top = ops.pad(left[:, :-batch], [(0, 0), (batch, 0)])
-            state = self._cell(diagonal, ops.concatenate([left, top, corner]))
-            return (state, top), (state, top)  # This cell's top is the next one's corner.
+            state = self._cell(projected, ops.concatenate([left, top, corner]), kernels)
+            # This cell's top is the next one's corner.
+            carry = (state * ops.take(is_real, index, axis=0), top, index + 1)
+            return carry, carry
 
-        _, (states, _) = ops.scan(advance, (outside, outside), diagonals)
+        # Unrolling lets the work of neighbouring steps overlap.
+        _, (states, _, _) = ops.scan(advance, (outside, outside, ops.array(0)), diagonals, unroll=4)
 
         states = ops.reshape(ops.swapaxes(states, 1, 2), (-1, self.units))
         rows, columns = ops.arange(height)[:, None], ops.arange(width)
         places = ((rows + columns) * height + rows) * batch + ops.arange(batch)[:, None, None]
         return ops.cast(ops.take(states, places, axis=0), self.compute_dtype)
 
-    def _cell(self, projected: Tensor, neighbours: Tensor) -> Tensor:
-        """`[8 * units + 1, n]` and `[3 * units, n]` to `[units, n]`."""
+    def _project(self, inputs: Tensor, cells: Tensor) -> Tensor:
+        """`[diagonals, 8 * units, height * batch]`. Whichever are narrower are moved."""
+        if inputs.shape[-1] < self.kernel.shape[-1]:
+            with_ones = ops.pad(inputs, [(0, 0), (0, 1)], constant_values=1)
+            moved = ops.swapaxes(ops.take(with_ones, cells, axis=0), 1, 2)
+            kernel = ops.transpose(ops.concatenate([self.kernel, self.bias[None]]))
+            return ops.cast(ops.matmul(kernel[None], moved), self.dtype)
+        projected = ops.cast(ops.add(ops.matmul(inputs, self.kernel), self.bias), self.dtype)
+        return ops.swapaxes(ops.take(projected, cells, axis=0), 1, 2)
+
+    def _cell(self, projected: Tensor, neighbours: Tensor, kernels: list[Tensor]) -> Tensor:
+        """`[8 * units, n]` and `[3 * units, n]` to `[units, n]`."""
         units = self.units
-        gates, candidate, is_real = ops.split(projected, [7 * units, 8 * units])
-        gates += ops.matmul(ops.transpose(self.gate_kernel), neighbours)
-        reset, update = ops.split(gates, [3 * units])
+        reset_kernel, update_kernel, candidate_kernel = kernels
+        reset, update, candidate = ops.split(projected, [3 * units, 7 * units])
+        reset += ops.matmul(reset_kernel, neighbours)
+        update += ops.matmul(update_kernel, neighbours)
         reset_neighbours = ops.sigmoid(reset) * neighbours
-        candidate += ops.matmul(ops.transpose(self.candidate_kernel), reset_neighbours)
+        candidate += ops.matmul(candidate_kernel, reset_neighbours)
         choices = ops.reshape(ops.concatenate([neighbours, ops.tanh(candidate)]), (4, units, -1))
         update = ops.reshape(update, (4, units, -1))
         # A softmax over the first axis. The library's would transpose it to the last and back.
         shares = ops.exp(update - ops.stop_gradient(ops.max(update, axis=0)))
-        return is_real * ops.sum(shares * choices, axis=0) / ops.sum(shares, axis=0)
+        return ops.sum(shares * choices, axis=0) / ops.sum(shares, axis=0)
 
     def compute_output_shape(self, inputs_shape: Shape, grid_shape: Shape | None = None) -> Shape:
         return (*(grid_shape or inputs_shape[:-1]), self.units)

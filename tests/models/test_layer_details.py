@@ -72,26 +72,28 @@ def test_dropout_keeps_the_mean_and_draws_anew_for_each_vector_and_call():
 @pytest.mark.parametrize(
     "sizes", [[(1, 1)], [(1, 4), (1, 2)], [(4, 1)], [(2, 6), (5, 3), (0, 0), (1, 1)]], ids=str
 )
-def test_the_spatial_gru_on_real_cells_equals_a_cell_by_cell_loop(sizes):
-    gru = built(layers.SpatialGRU(3), dim=2)
+@pytest.mark.parametrize("dim", [2, 25])  # Narrower and wider than their projections.
+def test_the_spatial_gru_on_real_cells_equals_a_cell_by_cell_loop(sizes, dim):
+    gru = built(layers.SpatialGRU(3), dim=dim)
     grid = np.full((len(sizes), *np.max(sizes, axis=0)), -1, "int32")
-    cells, expected = np.zeros((0, 2), "float32"), np.zeros((*grid.shape, 3))
+    cells, expected = np.zeros((0, dim), "float32"), np.zeros((*grid.shape, 3))
     for pair, (height, width) in enumerate(sizes):
-        signals = normal(height, width, 2)
+        signals = normal(height, width, dim)
         numbers = len(cells) + np.arange(height * width)
         grid[pair, :height, :width] = numbers.reshape(height, width)
-        cells = np.vstack([cells, signals.reshape(-1, 2)])
+        cells = np.vstack([cells, signals.reshape(-1, dim)])
         expected[pair, :height, :width] = oracles.spatial_gru(weights_of(gru), signals)
 
     def run(inputs):
-        return gru(ops.reshape(inputs[0], (-1, 2)), grid=inputs[1])
+        return gru(ops.reshape(inputs[0], (-1, dim)), grid=inputs[1])
 
     assert_close(run([cells, grid]), expected)
     assert_close(backend.compiled(run, [cells, grid])([cells, grid]), expected)
 
 
-def test_the_spatial_grus_gradients_pass_a_numerical_check():
-    gru, signals = built(layers.SpatialGRU(2), dim=2), keras.Variable(normal(2, 3, 4, 2))
+@pytest.mark.parametrize("dim", [2, 17])
+def test_the_spatial_grus_gradients_pass_a_numerical_check(dim):
+    gru, signals = built(layers.SpatialGRU(2), dim=dim), keras.Variable(normal(2, 3, 4, dim))
     mask = np.ones((2, 3, 4), bool)
     mask[1, 2:] = mask[1, :, 3:] = False
     values = {"signals": to_numpy(signals.value), **weights_of(gru)}
