@@ -1,6 +1,5 @@
 """Running a stage as a user does: in a process of its own."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,6 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kmatch import artifacts
+
+# A child's peak starts at its parent's size, so a small process stands between.
+_PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -21,11 +27,8 @@ def stage(name: str, *flags: str) -> list[str]:
 
 def cost_of(command: list[str]) -> Cost:
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(command)}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    kilobytes = subprocess.check_output([sys.executable, "-S", "-c", _PEAK_MEMORY, *command])
+    return Cost(time.perf_counter() - start, int(kilobytes) / 1024)
 
 
 def training_speed(run: Path, *flags: str) -> float:

@@ -24,11 +24,11 @@ WORDS = {"short": (8, 14), "long": (16, 80)}  # On average, in text_a and in tex
 Pairs = list[tuple[str, str]]
 
 
-def made_up_pairs(count: int, words: tuple[int, int]) -> Pairs:
+def made_up_pairs(count: int, words: tuple[int, int], seed: int) -> Pairs:
     """All different, so that no model gains by a repeated text."""
     with SAMPLE.open(encoding="utf-8") as file:
         vocabulary = " ".join(row["answer"] for row in csv.DictReader(file)).split()
-    draw = random.Random(0)
+    draw = random.Random(seed)
 
     def text(mean: int) -> str:
         return " ".join(draw.choices(vocabulary, k=draw.randint(mean // 2, mean * 3 // 2)))
@@ -47,18 +47,21 @@ def bulk_and_single(score: Callable[[Pairs], object], pairs: Pairs) -> list[str]
     def seconds(some: Pairs) -> float:
         return timeit.timeit(functools.partial(score, some), number=1)
 
-    seconds(pairs[:64])
-    latency = statistics.median(seconds([pair]) for pair in pairs[:50])
+    # Warm: a server soon meets each size of single pair, but seldom the same bulk twice.
+    for some in [pairs[:64], *([pair] for pair in pairs[:30])]:
+        seconds(some)
+    latency = statistics.median(seconds([pair]) for pair in pairs[:30])
     return [f"{len(pairs) / seconds(pairs):,.0f}/s", f"{latency * 1000:.1f} ms"]
 
 
-def measure(matcher: str, pairs: Pairs, folder: Path) -> list[str]:
+def measure(matcher: str, draw: Callable[[int], Pairs], folder: Path) -> list[str]:
+    pairs = draw(0)
     run, file, dev = (
         folder / "run",
         write(folder / "all.csv", pairs),
         write(folder / "dev.csv", pairs[:16]),
     )
-    flags = [f"--flagfile={matcher}", f"--train_file={file}", f"--dev_file={dev}", "--max_steps=12"]
+    flags = [f"--flagfile={matcher}", f"--train_file={file}", f"--dev_file={dev}", "--max_steps=8"]
     cells = [f"{training_speed(run, *flags):,.0f}/s"]
     version = kmatch.export(run, folder / "export")
     for command in (
@@ -80,8 +83,8 @@ def measure(matcher: str, pairs: Pairs, folder: Path) -> list[str]:
         text_a, text_b = map(tf.constant, zip(*some, strict=True))
         return saved.signatures["serving_default"](text_a=text_a, text_b=text_b)["score"].numpy()
 
-    with_huge_text = [("a question", "a very long text " * 100_000), *pairs]
-    cells += bulk_and_single(serve, pairs)
+    with_huge_text = [("a question", "a very long text " * 100_000), *draw(2)]
+    cells += bulk_and_single(serve, draw(1))
     seconds = timeit.timeit(lambda: serve(with_huge_text), number=1)
     return [*cells, f"{len(pairs) / seconds:,.0f}/s"]
 
@@ -90,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matchers", nargs="+", choices=MATCHERS, default=list(MATCHERS))
     parser.add_argument("--texts", nargs="+", choices=WORDS, default=list(WORDS))
-    parser.add_argument("--pairs", type=int, default=500)
+    parser.add_argument("--pairs", type=int, default=400)
     options = parser.parse_args()
 
     columns = ["matcher", "texts", "train", "evaluate", "predict", "Python", "one pair"]
@@ -99,7 +102,11 @@ def main() -> None:
     for matcher in options.matchers:
         for texts in options.texts:
             with tempfile.TemporaryDirectory() as folder:
-                cells = measure(matcher, made_up_pairs(options.pairs, WORDS[texts]), Path(folder))
+                cells = measure(
+                    matcher,
+                    functools.partial(made_up_pairs, options.pairs, WORDS[texts]),
+                    Path(folder),
+                )
             print("|", " | ".join([f"`{matcher}`", texts, *cells]), "|", flush=True)
 
 

@@ -5,6 +5,7 @@ python -m benchmarks.scoring --run_dir=RUN --data_dir=DIR --work=bulk
 
 import argparse
 import functools
+import random
 import statistics
 import timeit
 from pathlib import Path
@@ -17,6 +18,8 @@ Pairs = list[tuple[str, str]]
 
 
 def bulk(model: Model, pairs: Pairs) -> float:
+    # Other pairs in each round: batches of the very same sizes would flatter it.
+    pairs = random.sample(pairs, len(pairs) * 9 // 10)
     return len(pairs) / timeit.timeit(lambda: model.score(pairs), number=1)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,16 @@ FEW_SIZES = Sizing(
     width=lambda needed: _round_up(needed, 1, 32),
     cells=lambda needed: _round_up(needed, 1, 256),
 )
+
+
+def scoring_sizing(xp: Any) -> Sizing:
+    """A little filler makes sizes recur, and the CPU's kernels are generated once for each size."""
+
+    def round_up(needed: Any) -> Any:
+        step = xp.where(needed < 1024, 4, 256)
+        return (needed + step - 1) // step * step
+
+    return Sizing(tokens=round_up, cells=round_up)
 
 
 def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing = EXACT) -> Batch:

@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from kmatch import backend
-from kmatch.data.batching import pack_rows, scoring_rows
+from kmatch.data.batching import pack_rows, scoring_rows, scoring_sizing
 from kmatch.data.tokens import Tokens
 from kmatch.matchers import Matcher
 
@@ -22,6 +22,6 @@ class Scorer:
         """`[pairs, num_outputs]`, in the split's order."""
         logits = np.empty((len(tokens), self.matcher.num_outputs), "float32")
         for rows in scoring_rows(tokens):
-            batch = pack_rows(tokens, rows, self.matcher.framing)
+            batch = pack_rows(tokens, rows, self.matcher.framing, scoring_sizing(np))
             logits[rows] = ops.convert_to_numpy(self._logits(batch))
         return logits

@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras import ops
 
 from kmatch.artifacts import FORMAT_VERSION, Run
-from kmatch.data.batching import SCORING_TOKENS
+from kmatch.data.batching import SCORING_TOKENS, scoring_sizing
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.data.tokenizers import Ids
 from kmatch.data.tokenizing import load_tokenizer
@@ -19,6 +19,7 @@ from kmatch.matchers.saving import load_matcher, read_notes
 from kmatch.serving.versions import training_columns
 
 Outputs = dict[str, tf.Tensor]
+_SIZING = scoring_sizing(ops)
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class ServingGraph:
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits(a: Texts, b: Texts) -> tf.Tensor:
-            return self.matcher(pack_pairs(ops, a, b, self.matcher.framing))["logits"]
+            return self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))["logits"]
 
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
@@ -67,7 +68,7 @@ class ServingGraph:
 
     def _embed(self, text: tf.Tensor) -> Outputs:
         def embeddings(texts: Texts) -> tf.Tensor:
-            return self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing))[0]
+            return self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing, _SIZING))[0]
 
         distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
         vectors = _by_length(embeddings, [self.tokenizer(distinct)], self.matcher.feature_dim)
