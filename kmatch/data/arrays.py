@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kmatch.data.mapped import copy_out
+
 
 @dataclasses.dataclass(frozen=True)
 class Ragged:
@@ -37,7 +39,9 @@ class Ragged:
         lengths = self.lengths(rows)
         mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
         grid = np.zeros(mask.shape, self.values.dtype)
-        grid[mask] = self.values[(self.offsets[rows, None] + np.arange(mask.shape[1]))[mask]]
+        grid[mask] = copy_out(
+            self.values, (self.offsets[rows, None] + np.arange(mask.shape[1]))[mask]
+        )
         return grid
 
 
