@@ -1,5 +1,6 @@
 """The spatial GRU of RI-Match (Chen et al. 2018, Eq. 12)."""
 
+import functools
 from typing import Any
 
 import keras
@@ -93,11 +94,12 @@ class SpatialGRU(keras.layers.Layer):
         update += ops.matmul(update_kernel, neighbours)
         reset_neighbours = ops.sigmoid(reset) * neighbours
         candidate += ops.matmul(candidate_kernel, reset_neighbours)
-        choices = ops.reshape(ops.concatenate([neighbours, ops.tanh(candidate)]), (4, units, -1))
-        update = ops.reshape(update, (4, units, -1))
-        # A softmax over the first axis. The library's would transpose it to the last and back.
-        shares = ops.exp(update - ops.stop_gradient(ops.max(update, axis=0)))
-        return ops.sum(shares * choices, axis=0) / ops.sum(shares, axis=0)
+        choices = [*ops.split(neighbours, 3), ops.tanh(candidate)]
+        # A softmax across the four gates, block by block: reducing over an outer axis is slower.
+        gates = ops.split(update, 4)
+        largest = ops.stop_gradient(functools.reduce(ops.maximum, gates))
+        shares = [ops.exp(gate - largest) for gate in gates]
+        return sum(map(ops.multiply, shares, choices)) / sum(shares)
 
     def compute_output_shape(self, inputs_shape: Shape, grid_shape: Shape | None = None) -> Shape:
         return (*(grid_shape or inputs_shape[:-1]), self.units)
