@@ -175,6 +175,10 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is damaged: {error}.") from None
 
 
+def read_optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
     with whole(path) as draft:
         draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")

@@ -29,7 +29,7 @@ class _Unsupported(Exception):
 def read_vocabulary(folder: Path, blame: str) -> Vocabulary:
     """The tokenizer of the model in `folder`. Errors open with `blame`: a flag and its value."""
     try:
-        description = _optional_json(folder / "tokenizer.json")
+        description = artifacts.read_optional_json(folder / "tokenizer.json")
         if "class_name" in description:
             vocabulary = _from_preset(folder / "assets" / "tokenizer", description)
         else:
@@ -44,17 +44,17 @@ def read_vocabulary(folder: Path, blame: str) -> Vocabulary:
             f"{blame} has damaged or missing tokenizer files ({type(error).__name__}: {error}). "
             "Save or download the model again."
         ) from None
-    if _optional_json(folder / "sentence_bert_config.json").get("do_lower_case"):
+    if artifacts.read_optional_json(folder / "sentence_bert_config.json").get("do_lower_case"):
         return dataclasses.replace(vocabulary, lowercase=True)
     return vocabulary
 
 
 def _from_checkpoint(folder: Path, description: Json) -> Vocabulary:
-    config = _optional_json(folder / "special_tokens_map.json")
-    config |= _optional_json(folder / "tokenizer_config.json")
+    config = artifacts.read_optional_json(folder / "special_tokens_map.json")
+    config |= artifacts.read_optional_json(folder / "tokenizer_config.json")
     if description:
         return _from_description(description, config)
-    added = _optional_json(folder / "added_tokens.json")
+    added = artifacts.read_optional_json(folder / "added_tokens.json")
     _require_none_added([token for token in added if token not in config.values()])
     if (folder / "sentencepiece.bpe.model").exists():
         _require_class(config, ("XLMRoberta",))
@@ -192,7 +192,3 @@ def _sentencepiece(
 
 def _read_lines(path: Path) -> list[str]:
     return path.read_text("utf-8").removesuffix("\n").split("\n")
-
-
-def _optional_json(path: Path) -> Json:
-    return artifacts.read_json(path) if path.exists() else {}

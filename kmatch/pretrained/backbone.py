@@ -70,8 +70,8 @@ def read_backbone(name: str) -> Backbone:
     except KeyError as error:
         raise UserError(f"--backbone={name} has no {error} in its settings.") from None
     max_length = (
-        _optional_json(folder / "sentence_bert_config.json").get("max_seq_length")
-        or _optional_json(folder / "tokenizer_config.json").get("model_max_length")
+        artifacts.read_optional_json(folder / "sentence_bert_config.json").get("max_seq_length")
+        or artifacts.read_optional_json(folder / "tokenizer_config.json").get("model_max_length")
         or encoder["max_positions"]
     )
     max_length = int(min(max_length, encoder["max_positions"]))
@@ -133,16 +133,18 @@ def _preset(description: Json) -> tuple[str, Json]:
 
 def _preset_task(folder: Path) -> tuple[str, bool]:
     """The pooling of a keras-hub text embedder, and whether it normalises."""
-    config = _optional_json(folder / "task.json").get("config", {})
+    config = artifacts.read_optional_json(folder / "task.json").get("config", {})
     return _pooling({"pooling_mode": "mean"} | config), config.get("normalize", False)
 
 
 def _sentence_modules(folder: Path) -> tuple[str, bool]:
     """The pooling of a sentence-transformers model, and whether it normalises."""
-    if _optional_json(folder / "config_sentence_transformers.json").get("default_prompt_name"):
+    if artifacts.read_optional_json(folder / "config_sentence_transformers.json").get(
+        "default_prompt_name"
+    ):
         raise _Unsupported("a default prompt")
     pooling, normalize = "mean", False
-    modules: Any = _optional_json(folder / "modules.json")
+    modules: Any = artifacts.read_optional_json(folder / "modules.json")
     for module in modules:
         match module["type"].rpartition(".")[2]:
             case "Pooling":
@@ -170,7 +172,3 @@ def _head_labels(config: Json) -> tuple[str, ...]:
         return ()
     labels = config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
     return tuple(labels[index] for index in sorted(labels, key=int))
-
-
-def _optional_json(path: Path) -> Json:
-    return artifacts.read_json(path) if path.exists() else {}

@@ -13,6 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import kmatch
 from kmatch.serving import versions
+from tests.text_ops import LINKED_TEXT_OPS
 
 MODELS = {
     "re2": "ranking",
@@ -22,15 +23,6 @@ MODELS = {
     "bert": "ranking",
 }
 FLOAT32 = [*MODELS, "sentencepiece"]
-# Those of tensorflow-text's `ops_lib`, which the server links, that a tokenizer could use.
-LINKED_TEXT_OPS = {
-    "CaseFoldUTF8",
-    "NormalizeUTF8",
-    "FastWordpieceTokenizeWithOffsets",
-    "SentencepieceOp",
-    "SentencepieceTokenizeOp",
-    "SentencepieceStringToIdOp",
-}
 AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x" * 3_000_000]
 
 

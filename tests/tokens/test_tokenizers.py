@@ -13,18 +13,10 @@ from tensorflow.core.protobuf import saved_model_pb2
 from kmatch.data.pretrained_vocabulary import read_vocabulary
 from kmatch.data.tokenizers import Tokenizer, split_words
 from kmatch.data.vocabulary import Vocabulary
+from tests.text_ops import LINKED_TEXT_OPS
 
 MAX_LENGTH = 16
 WORDS = Vocabulary(kind="words", size=1003, tokens=("the", "cat", "sat"), unknown_id=3)
-# The tensorflow-text ops in use, each of a family that TF Serving links.
-SERVED_TEXT_OPS = {
-    "CaseFoldUTF8",
-    "NormalizeUTF8",
-    "FastWordpieceTokenizeWithOffsets",
-    "SentencepieceOp",
-    "SentencepieceTokenizeOp",
-    "SentencepieceStringToIdOp",
-}
 
 
 @pytest.fixture(scope="module")
@@ -147,4 +139,4 @@ def test_a_saved_model_runs_in_a_bare_session_on_served_ops(kinds, tmp_path):
 
     saved = saved_model_pb2.SavedModel.FromString((tmp_path / "saved_model.pb").read_bytes())
     ops = {op.name for op in saved.meta_graphs[0].meta_info_def.stripped_op_list.op}
-    assert {op for op in ops if not hasattr(tf.raw_ops, op)} <= SERVED_TEXT_OPS
+    assert {op for op in ops if not hasattr(tf.raw_ops, op)} <= LINKED_TEXT_OPS
