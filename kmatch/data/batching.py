@@ -28,7 +28,7 @@ FEW_SIZES = Sizing(
 )
 
 
-def scoring_sizing(xp: Any) -> Sizing:
+def recurring_sizes(xp: Any) -> Sizing:
     """A little filler makes sizes recur, and the CPU's kernels are generated once for each size."""
 
     def round_up(needed: Any) -> Any:
@@ -81,7 +81,8 @@ class TrainingBatches:
         real = len(rows)
         if self.few_sizes:
             rows = np.resize(rows, min(self.batch_size, len(self.rows)))
-        batch = pack_rows(self.tokens, rows, self.framing, FEW_SIZES if self.few_sizes else EXACT)
+        sizing = FEW_SIZES if self.few_sizes else recurring_sizes(np)
+        batch = pack_rows(self.tokens, rows, self.framing, sizing)
         weights = np.arange(len(rows)) < real
         return batch, self.labels[rows].astype("float32"), weights.astype("float32")
 
@@ -91,9 +92,8 @@ def _permutation(size: int, seed: tuple[int, ...]) -> np.ndarray:
     return np.random.default_rng(seed).permutation(size)
 
 
-def scoring_rows(tokens: Tokens) -> Iterator[np.ndarray]:
-    """Every pair once, in batches of like length, so that a long text slows few others."""
-    lengths = np.diff(tokens.token_ids_a.offsets) + np.diff(tokens.token_ids_b.offsets)
+def scoring_rows(lengths: np.ndarray) -> Iterator[np.ndarray]:
+    """Every row once, in batches of like length, so that a long text slows few others."""
     longest_first = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(lengths):

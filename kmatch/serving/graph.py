@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras import ops
 
 from kmatch.artifacts import FORMAT_VERSION, Run
-from kmatch.data.batching import SCORING_TOKENS, scoring_sizing
+from kmatch.data.batching import SCORING_TOKENS, recurring_sizes
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.data.tokenizers import Ids
 from kmatch.data.tokenizing import load_tokenizer
@@ -19,7 +19,7 @@ from kmatch.matchers.saving import load_matcher, read_notes
 from kmatch.serving.versions import training_columns
 
 Outputs = dict[str, tf.Tensor]
-_SIZING = scoring_sizing(ops)
+_SIZING = recurring_sizes(ops)
 
 log = logging.getLogger(__name__)
 

@@ -65,8 +65,7 @@ def test_few_sizes_gives_few_shapes(batches, crossed):
 
 def test_scoring_covers_each_pair_once_in_batches_of_bounded_size():
     lengths = np.array([0] * 5000 + [30] * 300 + [5000, 7, 400])
-    tokens = as_tokens(*[[[3] * length for length in lengths]] * 2)
-    batches = list(scoring_rows(tokens))
+    batches = list(scoring_rows(2 * lengths))
     assert collections.Counter(np.concatenate(batches)) == dict.fromkeys(range(len(lengths)), 1)
     assert all((len(rows) - 1) * 2 * lengths[rows].max() <= SCORING_TOKENS for rows in batches)
     assert len(batches) < 12
