@@ -53,6 +53,20 @@ class Run:
         return self.training / "latest.safetensors"
 
     @property
+    def history(self) -> Path:
+        """The losses, dev metrics and distances at the start and at each evaluation."""
+        return self.training / "history.json"
+
+    @property
+    def first_features(self) -> Path:
+        """`[2, pairs, dim]`: both sides' features on a sample of dev, before training."""
+        return self.training / "first_features.npy"
+
+    @property
+    def best_features(self) -> Path:
+        return self.training / "best_features.npy"
+
+    @property
     def tensorboard(self) -> Path:
         return self.root / "tensorboard"
 

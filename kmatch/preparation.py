@@ -17,7 +17,7 @@ from kmatch.errors import UserError
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
 from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
-from kmatch.settings.run import Settings
+from kmatch.settings.run import Settings, defaults
 from kmatch.settings.training import METRICS, TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -130,9 +130,9 @@ def _conflict(plan: Plan, new_data: bool, new_tokens: bool, for_training: bool) 
     if new_tokens or for_training:
         stored = artifacts.read_manifest(run.training)
         wanted = model_identity(plan.settings)
-        if changed := [
-            name for name, value in wanted.items() if stored["identity"].get(name) != value
-        ]:
+        # A setting that is newer than the run had, in effect, its default.
+        identity = defaults() | stored["identity"]
+        if changed := [name for name, value in wanted.items() if identity.get(name) != value]:
             was = [f"--{n}={stored['settings'][n]}" for n in changed if n in stored["settings"]]
             return f"was trained with other settings ({', '.join(was[:4])})"
     return None

@@ -77,6 +77,10 @@ def names(group: type[Options]) -> list[str]:
     return [field.name for field in dataclasses.fields(group)]
 
 
+def defaults() -> dict[str, Any]:
+    return {field.name: field.default for group in GROUPS for field in dataclasses.fields(group)}
+
+
 def select(group: type[Group], values: Mapping[str, Any]) -> Group:
     return group(**{name: values[name] for name in names(group) if name in values})
 

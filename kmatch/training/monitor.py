@@ -105,6 +105,9 @@ class Monitor:
             parts.append(f"{self.pairs_per_second:,.0f} pairs/s  {left} left")
         log.info("  ".join(parts))
 
+    def separated(self, step: int, distances: dict[str, float]) -> None:
+        self._write(step, {f"separation/{name}": value for name, value in distances.items()})
+
     def _write_point(self, step: int) -> None:
         losses, seconds = zip(*self._since_point, strict=True)
         self._since_point.clear()

@@ -6,16 +6,20 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.results import fractions
+from kmatch.evaluation.scoring import FEATURES, Scorer
+from kmatch.evaluation.separation import probed_rows, separation
 from kmatch.matchers import saving
 from kmatch.settings.training import TrainingSettings, chosen_metric
 from kmatch.training.model import RegularizedMatcher
@@ -34,6 +38,8 @@ class Progress:
     best_value: float = -math.inf
     best_loss: float = math.inf
     evaluations_since_best: int = 0
+    loss_sum: float = 0.0  # Of the matching loss, since the last point of the history.
+    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
 
 class Supervisor(keras.callbacks.Callback):
@@ -61,13 +67,15 @@ class Supervisor(keras.callbacks.Callback):
         """Restores the latest checkpoint, if there is one, and returns the step to start at."""
         self.set_model(model)
         self.metric = chosen_metric(self.settings.metric, model.task.name)
-        self._scorer = Scorer(model.matcher)
+        self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._saved_at = time.monotonic()
         if self.run.latest_checkpoint.exists():
             self.progress = Progress(**saving.read_notes(self.run.latest_checkpoint)["progress"])
             saving.load_variables(self.run.latest_checkpoint, self._state())
             log.info(f"Resuming from step {self.progress.step:,}.")
         self.monitor.start(model, self.progress.step)
+        if self.progress.step == 0:
+            self._record(self.run.first_features)
         if self.total_steps == 0:
             self._evaluate()
         return self.progress.step
@@ -87,6 +95,7 @@ class Supervisor(keras.callbacks.Callback):
         for name in ("matching_loss", "distance"):
             if not math.isfinite(losses.get(name, 0)):
                 raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
+        self.progress.loss_sum += losses["matching_loss"]
         self.monitor.step_done(self.progress.step, losses)
         if self.progress.step % self.eval_steps == 0 or self.is_done:
             with self._averaged_weights():
@@ -138,11 +147,28 @@ class Supervisor(keras.callbacks.Callback):
         is_best = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
         progress.evaluations_since_best += 1
         if is_best:
-            self.progress = Progress(progress.step, value, metrics["loss"])
+            progress.best_value, progress.best_loss = value, metrics["loss"]
+            progress.evaluations_since_best = 0
             saving.save_matcher(
                 self.run.best_checkpoint, self.model.matcher, step=progress.step, **notes
             )
+        self._record(self.run.best_features if is_best else None, dev=fractions(metrics))
         self.monitor.evaluated(progress.step, metrics, self.metric, is_best)
+
+    def _record(self, features_file: Path | None, **measured: Any) -> None:
+        """Adds a point to the history, with the distance between the sides on a sample of dev."""
+        progress = self.progress
+        features = self._scorer.features(self._dev_tokens, probed_rows(len(self._dev_pairs)))
+        point = {"step": progress.step, **measured, "separation": separation(*features)}
+        if progress.step:
+            point["train_loss"] = progress.loss_sum / (progress.step - progress.history[-1]["step"])
+        progress.loss_sum = 0.0
+        progress.history = [*(p for p in progress.history if p["step"] < progress.step), point]
+        artifacts.write_json(self.run.history, {"points": progress.history})
+        if features_file:
+            with artifacts.whole(features_file) as draft:
+                np.save(draft, features)
+        self.monitor.separated(progress.step, point["separation"])
 
     def _judge(self, logits: np.ndarray) -> dict[str, Any]:
         """What a checkpoint notes about dev: the task as calibrated on it, and the metrics."""
