@@ -1,0 +1,1 @@
+"""Grids of runs over seeds, and what can be concluded from them."""
