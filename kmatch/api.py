@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kmatch import artifacts, pipeline
+from kmatch import artifacts, pipeline, training_pipeline
 from kmatch.data.in_memory import write_labelled
 from kmatch.errors import UserError
 from kmatch.preparation import plan_run
@@ -62,7 +62,7 @@ def train(
             if plan.source and values.get("train_file") in arguments:
                 source = dataclasses.replace(plan.source, description="pairs in memory")
                 plan = dataclasses.replace(plan, source=source)
-            pipeline.train(plan)
+            training_pipeline.train(plan)
         except UserError as error:
             message = str(error)
             for path, name in arguments.items():

@@ -5,7 +5,7 @@
 With no data flags it uses the data that --run_dir holds, or else the bundled sample.
 """
 
-from kmatch import artifacts, pipeline
+from kmatch import artifacts, training_pipeline
 from kmatch.evaluation import results
 from kmatch.preparation import Plan, plan_run
 from kmatch.settings import run
@@ -26,7 +26,7 @@ def plan_from(arguments: Arguments) -> Plan:
 
 def main(arguments: Arguments) -> None:
     plan = plan_from(arguments)
-    evaluations = pipeline.train(plan)
+    evaluations = training_pipeline.train(plan)
     summary = artifacts.read_json(plan.run.training / artifacts.SUMMARY)
     early = ", where dev had stopped improving" if summary["stopped_early"] else ""
     print(
