@@ -1,0 +1,1 @@
+"""Matching against many texts: a shortlist, then a matcher's scores."""
