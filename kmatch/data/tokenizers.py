@@ -57,6 +57,11 @@ class Tokenizer(tf.Module):
             truncated,
         )
 
+    def spell(self, text: str) -> list[str]:
+        """The text's tokens, for people to read."""
+        tokens = self._encode.spell(readable_start(tf.constant([text]), self.max_length))
+        return [token.decode() for token in tokens[: self.max_length].numpy()]
+
 
 def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
     """As much of each text as `max_length` tokens can need, without bytes that are not UTF-8."""
@@ -82,6 +87,7 @@ def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
 
 
 # Each kind maps valid UTF-8 to ragged token ids, and to a flat word id for each of those tokens.
+# Its `spell` gives the same tokens as flat strings.
 
 
 class _Words(tf.Module):
@@ -100,6 +106,9 @@ class _Words(tf.Module):
         known = self._table.lookup(words.values)
         hashed = self._first_unknown + word_ids % self._unknown_rows
         return words.with_values(tf.where(known >= 0, known, hashed)), word_ids
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return split_words(texts).values
 
 
 class _WordPiece(tf.Module):
@@ -122,6 +131,9 @@ class _WordPiece(tf.Module):
         # No piece is a space, so a space is an unknown word.
         pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
         return _by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._vocabulary.tokens, self(texts)[0].values)
 
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = tf.strings.regex_replace(texts, _BERT_IGNORED, "")
@@ -151,6 +163,9 @@ class _SentencePiece(tf.Module):
         pieces = _by_text(self._pieces.tokenize(words.values), words)
         token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
         return token_ids, self._word_ids(pieces.values)
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return self._pieces.id_to_string(self(texts)[0].values)
 
     @staticmethod
     def _word_ids(pieces: tf.Tensor) -> tf.Tensor:

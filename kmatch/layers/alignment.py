@@ -16,6 +16,7 @@ class Alignment(keras.layers.Layer):
     `a` and `b` are `[batch, length, dim]`. Attention is the dot product of `keys_a` and `keys_b`
     (the tokens themselves, by default) times a learned scale that starts at `scale`.
     The outputs are zero at padding, and carry no mask: theirs are those of `a` and `b`.
+    With `return_attention`, a third output holds a's attention to b, `[batch, a, b]`.
     """
 
     def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:
@@ -34,19 +35,27 @@ class Alignment(keras.layers.Layer):
         b_mask: Tensor | None = None,
         keys_a: Tensor | None = None,
         keys_b: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
+        *,
+        return_attention: bool = False,
+    ) -> tuple[Tensor, ...]:
         keys_a, keys_b = (a, b) if keys_a is None else (keys_a, keys_b)
         scores = ops.cast(ops.matmul(keys_a, ops.swapaxes(keys_b, 1, 2)), "float32") * self.scale
         real = or_all_real(a_mask, a)[:, :, None] & or_all_real(b_mask, b)[:, None]
         a_to_b = masked_softmax(scores, real)  # [batch, a, b]
         b_to_a = masked_softmax(ops.swapaxes(scores, 1, 2), ops.swapaxes(real, 1, 2))
-        return ops.matmul(ops.cast(a_to_b, b.dtype), b), ops.matmul(ops.cast(b_to_a, a.dtype), a)
+        aligned = ops.matmul(ops.cast(a_to_b, b.dtype), b), ops.matmul(ops.cast(b_to_a, a.dtype), a)
+        return (*aligned, a_to_b) if return_attention else aligned
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         return None
 
     def compute_output_shape(self, a_shape: Shape, b_shape: Shape) -> tuple[Shape, Shape]:
         return a_shape, b_shape
+
+    def compute_output_spec(self, a: Tensor, b: Tensor, *args: Any, **kwargs: Any) -> Any:
+        aligned = super().compute_output_spec(a, b, *args, **kwargs)
+        attention = keras.KerasTensor((*a.shape[:2], b.shape[1]), "float32")
+        return (*aligned, attention) if kwargs.get("return_attention") else aligned
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "scale": self.initial_scale}

@@ -7,14 +7,14 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, FeedForward
-from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
+from kmatch.layers.layout import grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_sum
-from kmatch.matchers.matcher import WordMatcher
+from kmatch.matchers.aligning import AligningMatcher, Maps, Outputs
 from kmatch.settings.matchers import DecAttSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
-class DecAtt(WordMatcher):
+class DecAtt(AligningMatcher):
     """The arguments after `num_outputs` are described in `DecAttSettings`."""
 
     def __init__(
@@ -52,15 +52,15 @@ class DecAtt(WordMatcher):
             name="logits",
         )
 
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def match_and_align(self, batch: Batch, training: bool) -> tuple[Outputs, Maps]:
         masks = grid_masks(batch)
         tokens = self.projection(self.embed_tokens(batch))  # [tokens, hidden]
         keys = to_grids(self.attend(tokens, training=training), batch)
-        aligned = to_tokens(self.alignment(*to_grids(tokens, batch), *masks, *keys), batch)
+        *grids, attention = self.alignment(
+            *to_grids(tokens, batch), *masks, *keys, return_attention=True
+        )
+        aligned = to_tokens(grids, batch)
         compared = self.compare(ops.concatenate([tokens, aligned], axis=-1), training=training)
         a, b = map(masked_sum, to_grids(ops.cast(compared, "float32"), batch), masks)
-        return (
-            self.logits(self.aggregate(ops.concatenate([a, b], axis=-1), training=training)),
-            a,
-            b,
-        )
+        logits = self.logits(self.aggregate(ops.concatenate([a, b], axis=-1), training=training))
+        return (logits, a, b), {"attention": attention}

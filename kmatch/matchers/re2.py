@@ -10,12 +10,12 @@ from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, ConvEncoder, Fusion, NormalizedDense, PairHead, PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_max
-from kmatch.matchers.matcher import WordMatcher
+from kmatch.matchers.aligning import AligningMatcher, Maps, Outputs
 from kmatch.settings.matchers import RE2Settings
 
 
 @keras.saving.register_keras_serializable("kmatch")
-class RE2(WordMatcher):
+class RE2(AligningMatcher):
     """The arguments after `num_outputs` are described in `RE2Settings`."""
 
     def __init__(
@@ -56,16 +56,17 @@ class RE2(WordMatcher):
             num_outputs, hidden_dim, head_features, dropout, dtype=dtype, name="head"
         )
 
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def match_and_align(self, batch: Batch, training: bool) -> tuple[Outputs, Maps]:
         embedded = self.dropout(self.embed_tokens(batch), training=training)  # [tokens, dim]
-        output = self.blocks[0](embedded, batch, training=training)
-        residual = None
-        for block in self.blocks[1:]:
+        output, attention = self.blocks[0](embedded, batch, training=training)
+        maps, residual = {"attention in block 1": attention}, None
+        for number, block in enumerate(self.blocks[1:], 2):
             # The augmented residual: all earlier outputs, beside the embeddings.
             residual = output if residual is None else (residual + output) * math.sqrt(0.5)
-            output = block(ops.concatenate([residual, embedded], axis=-1), batch, training=training)
+            tokens = ops.concatenate([residual, embedded], axis=-1)
+            output, maps[f"attention in block {number}"] = block(tokens, batch, training=training)
         a, b = map(masked_max, to_grids(output, batch), grid_masks(batch))  # [pairs, hidden]
-        return self.head(a, b, training=training), a, b
+        return (self.head(a, b, training=training), a, b), maps
 
     def freeze(self) -> None:
         layers = [self.head.hidden, self.head.logits]
@@ -111,11 +112,13 @@ class _Block(keras.layers.Layer):
         self.alignment.build()
         self.fusion.build(encoded_shape)
 
-    def call(self, tokens: Tensor, batch: Batch, training: bool = False) -> Tensor:
+    def call(self, tokens: Tensor, batch: Batch, training: bool = False) -> tuple[Tensor, Tensor]:
         encoded = self.encoder(tokens, positions=batch["positions"], training=training)
         tokens = ops.concatenate([tokens, encoded], axis=-1)
         keys = []
         if self.projection:
             keys = to_grids(self.projection(self.dropout(tokens, training=training)), batch)
-        aligned = self.alignment(*to_grids(tokens, batch), *grid_masks(batch), *keys)
-        return self.fusion(tokens, to_tokens(aligned, batch), training=training)
+        *aligned, attention = self.alignment(
+            *to_grids(tokens, batch), *grid_masks(batch), *keys, return_attention=True
+        )
+        return self.fusion(tokens, to_tokens(aligned, batch), training=training), attention

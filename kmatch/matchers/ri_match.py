@@ -9,12 +9,12 @@ from kmatch.data.packing import Batch
 from kmatch.layers import FeedForward, KMaxPooling, PooledDropout, SpatialGRU
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_mean
-from kmatch.matchers.matcher import WordMatcher
+from kmatch.matchers.aligning import AligningMatcher, Maps, Outputs
 from kmatch.settings.matchers import RI_MATCH_SIGNALS, RIMatchSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
-class RIMatch(WordMatcher):
+class RIMatch(AligningMatcher):
     """The arguments after `num_outputs` are described in `RIMatchSettings`."""
 
     crosses_sides = True
@@ -66,23 +66,30 @@ class RIMatch(WordMatcher):
         self.hidden = FeedForward(hidden_dim, num_layers=1, dtype="float32", name="hidden")
         self.logits = keras.layers.Dense(num_outputs, dtype="float32", name="logits")
 
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def match_and_align(self, batch: Batch, training: bool) -> tuple[Outputs, Maps]:
         words = self.dropout(self.embed_tokens(batch), training=training)  # [tokens, dim]
         masks = grid_masks(batch)
         signals = []  # Each is [cells, channels].
+        shown = {}
         if self.word_rnn:
             states = self._run(self.word_rnn, words, batch)
             exact = ops.equal(*_at_cells(batch["word_ids"][:, None], batch))
             signals += [exact, *_at_cells(to_tokens(states, batch), batch)]
-            signals += _similarities(words, batch, cosine=self.signals != "word_without_cosine")
+            cosine = self.signals != "word_without_cosine"
+            similarities = _similarities(words, batch, cosine)
+            signals += similarities
+            shown[f"{'cosine' if cosine else 'dot product'} of word vectors"] = similarities[0]
         if self.lstm:
             states = self._run(self.lstm, words, batch)
-            signals += _similarities(ops.cast(to_tokens(states, batch), words.dtype), batch)
+            similarities = _similarities(ops.cast(to_tokens(states, batch), words.dtype), batch)
+            signals += similarities
+            shown["cosine of words in context"] = similarities[0]
         cells = ops.concatenate([ops.cast(signal, words.dtype) for signal in signals], axis=-1)
         grid = self.spatial_gru(cells, grid=batch["cross_grid"])  # [pairs, a, b, units]
         strongest = self.pooling(grid, mask=batch["cross_grid"] >= 0)
         flat = ops.reshape(strongest, (-1, self.pooling.k * self.spatial_gru.units))
-        return self.logits(self.hidden(flat)), *map(masked_mean, states, masks)
+        maps = {name: ops.take(signal, batch["cross_grid"]) for name, signal in shown.items()}
+        return (self.logits(self.hidden(flat)), *map(masked_mean, states, masks)), maps
 
     @staticmethod
     def _run(rnn: keras.layers.Layer, words: Tensor, batch: Batch) -> list[Tensor]:
