@@ -45,6 +45,7 @@ class Framing:
     separator: Sequence[int] = ()  # Opens the second text of a joined pair.
     joined: bool = False
     crossed: bool = False
+    both_orders: bool = False  # The pairs are followed by the same pairs with their sides swapped.
 
     @property
     def specials(self) -> int:
@@ -75,6 +76,8 @@ class _Sequences(NamedTuple):
 
 
 def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = EXACT) -> Batch:
+    if framing.both_orders:
+        a, b = _stacked(xp, a, b), _stacked(xp, b, a)
     if not framing.joined:
         batch = pack_texts(xp, [a, b], framing, sizing)
         return batch | _cross(xp, batch["grids"], sizing) if framing.crossed else batch
@@ -96,6 +99,19 @@ def pack_texts(xp: Any, sides: Sequence[Texts], framing: Framing, sizing: Sizing
         for side in sides
     ]
     return _flatten(xp, framed, sizing)
+
+
+def _stacked(xp: Any, top: Texts, bottom: Texts) -> Texts:
+    def stack(upper: Array, lower: Array) -> Array:
+        # Each pads the other, which brings them to one width.
+        return xp.concatenate(
+            [xp.concatenate(row, axis=1) for row in [(upper, lower), (lower, upper)]]
+        )
+
+    lengths = xp.concatenate([top.lengths, bottom.lengths])
+    return Texts(
+        stack(top.token_ids, bottom.token_ids), stack(top.word_ids, bottom.word_ids), lengths
+    )
 
 
 def _frame(

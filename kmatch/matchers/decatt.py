@@ -7,7 +7,7 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, FeedForward
-from kmatch.layers.layout import grid_masks, to_grids, to_tokens
+from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_sum
 from kmatch.matchers.aligning import AligningMatcher, Maps, Outputs
 from kmatch.settings.matchers import DecAttSettings
@@ -62,5 +62,8 @@ class DecAtt(AligningMatcher):
         aligned = to_tokens(grids, batch)
         compared = self.compare(ops.concatenate([tokens, aligned], axis=-1), training=training)
         a, b = map(masked_sum, to_grids(ops.cast(compared, "float32"), batch), masks)
-        logits = self.logits(self.aggregate(ops.concatenate([a, b], axis=-1), training=training))
-        return (logits, a, b), {"attention": attention}
+
+        def head(*sides: Tensor) -> Tensor:
+            return self.logits(self.aggregate(ops.concatenate(sides, axis=-1), training=training))
+
+        return (self.apply_head(head, a, b), a, b), {"attention": attention}

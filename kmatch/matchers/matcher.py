@@ -1,6 +1,7 @@
 """What every matcher has in common."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,13 +21,21 @@ class Matcher(keras.Model):
     The input is a packed batch (see `kmatch.data.packing`), or a dict of `token_ids_a` and
     `padding_mask_a`, `[batch, length]` and padded on the right, and the same for `b`. In that
     form, the optional `word_ids_a` and `word_ids_b` say which tokens are the same word.
+
+    A `symmetric` matcher averages its logits over both orders of the texts.
     """
 
-    def __init__(self, num_outputs: int, framing: Framing, **kwargs: Any) -> None:
+    def __init__(
+        self, num_outputs: int, framing: Framing, symmetric: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.num_outputs = num_outputs
-        self.framing = framing
-        self.arguments: dict[str, Any] = {"num_outputs": num_outputs}  # Subclasses add theirs.
+        self.symmetric = symmetric
+        # Where the texts stay apart, only the head knows their order, and only it runs twice.
+        both_orders = symmetric and (framing.joined or framing.crossed)
+        self.framing = dataclasses.replace(framing, both_orders=both_orders)
+        # Subclasses add theirs.
+        self.arguments: dict[str, Any] = {"num_outputs": num_outputs, "symmetric": symmetric}
 
     @classmethod
     def from_settings(cls, settings: Any, tokens: Path, schema: LabelSchema, **kwargs: Any) -> Self:
@@ -39,10 +48,15 @@ class Matcher(keras.Model):
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> dict[str, Tensor]:
         batch = inputs if "grids" in inputs else self._pack_padded(inputs)
-        outputs = zip(
-            ("logits", "features_a", "features_b"), self.match(batch, training), strict=True
-        )
-        return {name: ops.cast(output, "float32") for name, output in outputs}
+        logits, a, b = (ops.cast(output, "float32") for output in self.match(batch, training))
+        if self.framing.both_orders:
+            logits = sum(ops.split(logits, 2)) / 2
+            a, b = ops.split(a, 2)[0], ops.split(b, 2)[0]
+        return {"logits": logits, "features_a": a, "features_b": b}
+
+    def apply_head(self, head: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+        """The logits that `head` gives the two sides' features."""
+        return (head(a, b) + head(b, a)) / 2 if self.symmetric else head(a, b)
 
     def build(self, input_shape: Any = None) -> None:
         # No weight's shape depends on the input's, so any batch builds them all.
@@ -76,6 +90,9 @@ class Matcher(keras.Model):
         a, b = texts("a"), texts("b")
         # Sizes follow from shapes alone, so that this compiles under XLA.
         (count, width_a), (_, width_b) = ops.shape(a.token_ids), ops.shape(b.token_ids)
+        if self.framing.both_orders:
+            count, width_a = 2 * count, width_a + width_b
+            width_b = width_a
         extra = max(self.framing.specials, 1)  # No size may be 0, even if every text is empty.
         tokens, cells = count * (width_a + width_b + 2 * extra), count * width_a * width_b + 1
         widths = iter([width_a + width_b] if self.framing.joined else [width_a, width_b])

@@ -1,5 +1,6 @@
 """RE2 (Yang et al. 2019): residual blocks that encode, align and fuse."""
 
+import functools
 import math
 from typing import Any
 
@@ -66,7 +67,8 @@ class RE2(AligningMatcher):
             tokens = ops.concatenate([residual, embedded], axis=-1)
             output, maps[f"attention in block {number}"] = block(tokens, batch, training=training)
         a, b = map(masked_max, to_grids(output, batch), grid_masks(batch))  # [pairs, hidden]
-        return (self.head(a, b, training=training), a, b), maps
+        logits = self.apply_head(functools.partial(self.head, training=training), a, b)
+        return (logits, a, b), maps
 
     def freeze(self) -> None:
         layers = [self.head.hidden, self.head.logits]

@@ -60,6 +60,9 @@ class SBERT(TransformerMatcher):
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
         """The logits of two `[pairs, hidden_dim]` embeddings."""
+        return self.apply_head(self._head, u, v)
+
+    def _head(self, u: Tensor, v: Tensor) -> Tensor:
         if self.head == "cosine":
             features = ops.sum(unit_length(u) * unit_length(v), axis=1, keepdims=True)
         else:

@@ -58,7 +58,9 @@ class TransformerMatcher(Matcher):
             segments = weights["encoder/segments/embeddings"]
             weights = weights | {"encoder/segments/embeddings": segments[[0] * len(segments)]}
         special_ids = (vocabulary.prefix, vocabulary.suffix, vocabulary.separator)
-        matcher = cls(encoder, *special_ids, settings.max_length, **kwargs)
+        matcher = cls(
+            encoder, *special_ids, settings.max_length, symmetric=settings.symmetric, **kwargs
+        )
         matcher.build(None)
         for name, variable in matcher.named_weights().items():
             if name.startswith("encoder/") or name in weights:

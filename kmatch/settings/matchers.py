@@ -23,6 +23,9 @@ class MatcherSettings(Options):
     train_embeddings: bool | None = option(
         None, "Whether the embedding table learns. By default only a random one does."
     )
+    symmetric: bool = option(
+        False, "Give a pair the same score in either order, as for duplicates."
+    )
 
     @property
     def tokenizing(self) -> dict[str, Any]:

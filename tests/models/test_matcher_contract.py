@@ -127,3 +127,16 @@ def test_it_works_in_a_users_model(name, tmp_path):
     model.fit(data, LABELS, verbose=0)
     assert all(np.any(old != new) for old, new in zip(before, matcher.get_weights(), strict=True))
     assert_close(reloaded(model, tmp_path)(data), model(data), tolerance=1e-6)
+
+
+def test_a_symmetric_matcher_gives_the_mean_of_both_orders(name, tmp_path):
+    plain, outputs = scored(name)
+    swapped = to_numpy(plain(packed(plain, B, A)))["logits"]
+    assert np.abs(swapped - outputs["logits"]).max() > 1e-3
+    expected = outputs | {"logits": (outputs["logits"] + swapped) / 2}
+
+    save_matcher(tmp_path / "saved", randomize(tiny_matcher(name, symmetric=True), scale=0.4))
+    matcher = load_matcher(tmp_path / "saved", "float32")
+    assert_close(matcher(packed(matcher, A, B)), expected)
+    assert_close(matcher(packed(matcher, B, A))["logits"], expected["logits"])
+    assert_close(matcher(padded_inputs(A, B, filler=7)), expected)
