@@ -27,6 +27,7 @@ class Arguments:
     values: dict[str, Any]  # Every flag that was given, in a flagfile or not.
     typed: dict[str, Any]  # Those given on the command line itself.
     config: str | None  # The last flagfile's name.
+    repeated: dict[str, tuple[str, ...]]  # Of a flag that can be repeated, the typed values alone.
 
 
 def parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> Arguments:
@@ -41,8 +42,9 @@ def parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> Arguments:
         else:
             expanded.append(word)
             typed.append(word)
-    values = _parse(expanded, groups)
-    return Arguments(values, {name: values[name] for name in _parse(typed, groups)}, config)
+    values, own = _parse(expanded, groups), _parse(typed, groups)
+    repeated = {name: value for name, value in own.items() if isinstance(value, tuple)}
+    return Arguments(values, {name: values[name] for name in own}, config, repeated)
 
 
 def find_config(name: str) -> Path:

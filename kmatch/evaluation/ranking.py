@@ -26,23 +26,32 @@ def ranking_metrics(
         queries: Which to count: `answerable` (with a right answer), `mixed` (with a right and a
             wrong one) or `all` (where one with no right answer scores 0).
     """
+    values = query_metrics(labels, scores, groups, queries)
+    return {
+        **{name: mean_or_none(by_query) for name, by_query in values.items()},
+        "queries": len(values["map"]),
+        "total_queries": len(np.unique(groups)),
+        "ranking_queries": queries,
+        "pairs": np.size(scores),
+    }
+
+
+def query_metrics(
+    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, queries: str = "answerable"
+) -> dict[str, np.ndarray]:
+    """What `ranking_metrics` averages: a value for each query that counts, in order of its id."""
     if queries not in QUERY_RULES:
         raise ValueError(f"`queries` must be one of {QUERY_RULES}. Received: {queries!r}")
     scores = np.asarray(scores, np.float64)
     rankings = _Rankings(np.asarray(labels, np.float64), scores, np.asarray(groups))
-
-    counted = rankings.select(queries)
-    measurable = counted & ~np.isnan(scores).any()
-    return {
-        "map": mean_or_none(rankings.average_precision()[measurable]),
-        "mrr": mean_or_none(rankings.reciprocal_rank()[measurable]),
-        f"ndcg@{NDCG_DEPTH}": mean_or_none(rankings.ndcg(NDCG_DEPTH)[measurable]),
-        "p@1": mean_or_none(rankings.precision_at_1()[measurable]),
-        "queries": int(counted.sum()),
-        "total_queries": len(counted),
-        "ranking_queries": queries,
-        "pairs": len(scores),
+    values = {
+        "map": rankings.average_precision(),
+        "mrr": rankings.reciprocal_rank(),
+        f"ndcg@{NDCG_DEPTH}": rankings.ndcg(NDCG_DEPTH),
+        "p@1": rankings.precision_at_1(),
     }
+    counted, is_broken = rankings.select(queries), np.isnan(scores).any()
+    return {name: np.where(is_broken, np.nan, value[counted]) for name, value in values.items()}
 
 
 class _Runs:

@@ -12,6 +12,7 @@ from stages import train
 from stages.command_line import parse
 
 CONFIGS = Path(__file__).parents[2] / "configs"
+MODEL_CONFIGS = sorted(set(CONFIGS.rglob("*.flags")) - set(CONFIGS.glob("sweeps/*")))
 WITHOUT_TENSORFLOW = (
     "import runpy, sys; sys.modules.update(tensorflow=None, keras=None); "
     "runpy.run_module('stages', run_name='__main__')"
@@ -83,7 +84,7 @@ def test_later_flags_override_a_config_and_its_leftovers_are_dropped(tmp_path):
     assert settings_of(f"--flagfile={config}", "--epochs=2").training.epochs == 2
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.flags")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", MODEL_CONFIGS, ids=lambda path: path.stem)
 def test_a_shipped_config_is_flat_names_no_data_and_fits_its_model(path):
     assert "\n--flagfile" not in "\n" + path.read_text()
     values = parse([f"--flagfile={path}"], train.GROUPS).values

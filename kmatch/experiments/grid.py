@@ -1,0 +1,82 @@
+"""From the settings to vary to the cells of a sweep, each named after what sets it apart."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kmatch import artifacts
+from kmatch.errors import UserError
+from kmatch.preparation import model_identity, plan_run
+from kmatch.settings.data import DataSettings
+from kmatch.settings.run import Settings, defaults, names
+
+MOST_CELLS = 1000
+LONGEST_NAME = 200  # File systems allow 255 bytes.
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    fixed: Mapping[str, Any]
+    varied: Mapping[str, Sequence[Any]]  # A value of None leaves the setting to its default.
+    typed: frozenset[str] = frozenset()  # Those that must apply to some cell, unlike a config's.
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    name: str
+    settings: Settings
+    flags: dict[str, Any]  # The matcher, the regularizer and what differs from their defaults.
+
+
+def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
+    """Every distinct cell, checked. A setting that a cell's model has no use for is dropped."""
+    if "seed" in grid.typed | grid.varied.keys():
+        raise UserError("A sweep takes its seeds from --seeds, as in --seeds=0,1,2.")
+    for name in sorted(grid.varied.keys() & {*names(DataSettings), "checkpoint_seconds"}):
+        raise UserError(f"--vary={name} does not change the model. Run a sweep for each value.")
+    if (count := math.prod(map(len, grid.varied.values()))) > MOST_CELLS:
+        raise UserError(f"This grid has {count:,} cells, over {MOST_CELLS:,}. Vary fewer values.")
+
+    cells: dict[str, Cell] = {}
+    for point in itertools.product(*grid.varied.values()):
+        values = {**grid.fixed, **dict(zip(grid.varied, point, strict=True)), "seed": None}
+        cell = _cell({name: value for name, value in values.items() if value is not None}, sweep)
+        cells.setdefault(cell.name, cell)
+
+    used = {name for cell in cells.values() for name in cell.settings.flat()}
+    for name in sorted(grid.typed - used - {*names(DataSettings), "checkpoint_seconds"}):
+        raise UserError(f"--{name} applies to no model of this sweep. Remove it.")
+    return list(cells.values())
+
+
+def _cell(values: dict[str, Any], sweep: Path) -> Cell:
+    settings = _completed(values, sweep)
+    chosen = settings.flat()
+    model = {name: chosen[name] for name in ("matcher", "regularizer")}
+    # Some defaults depend on the backbone, so they are taken with this one.
+    plain = _completed({**model, "backbone": chosen.get("backbone")}, sweep).flat()
+    plain["backbone"] = defaults()["backbone"]
+    changed = {n: chosen[n] for n in sorted(chosen.keys() & values) if chosen[n] != plain[n]}
+
+    identity = model_identity(settings)
+    parts = [f"{name}={_safe(str(value), identity[name])}" for name, value in changed.items()]
+    name = ",".join([settings.name, *parts])
+    if len(name) > LONGEST_NAME:
+        name = f"{name[: LONGEST_NAME - 9]}-{artifacts.fingerprint(name)[:8]}"
+    return Cell(name, settings, model | changed)
+
+
+def _completed(values: dict[str, Any], sweep: Path) -> Settings:
+    return plan_run(Settings.of({}, values), str(sweep)).settings
+
+
+def _safe(text: str, identity: Any) -> str:
+    """The value itself if it suits a folder's name, or else its end and a digest."""
+    if re.fullmatch(r"[\w.+-]{1,32}", text, re.ASCII):
+        return text
+    end = re.sub(r"[^\w.+-]", "_", Path(text).name, flags=re.ASCII)[-24:]
+    return f"{end}-{artifacts.fingerprint(identity)[:8]}"

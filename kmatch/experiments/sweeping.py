@@ -1,0 +1,171 @@
+"""Training each cell of a grid with each seed, on data that is prepared once."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data import summary
+from kmatch.data.sources import Source, find_source
+from kmatch.errors import UserError
+from kmatch.evaluation import results
+from kmatch.experiments.comparing import Comparison, compare
+from kmatch.experiments.grid import Cell
+from kmatch.experiments.groups import SEED_PREFIX, is_complete, run_of
+from kmatch.experiments.measuring import Measure, data_fingerprint
+from kmatch.experiments.processes import run_commands
+from kmatch.preparation import Plan, model_identity, prepare
+from kmatch.settings.run import defaults
+
+LOG = "log.txt"
+FAILURE = "failure.txt"
+
+# Gives the command that runs a stage with these settings.
+StageCommand = Callable[[str, Mapping[str, Any]], list[str]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    cells: Sequence[Cell]
+    seeds: Sequence[int]
+
+    @property
+    def runs(self) -> dict[Run, tuple[Cell, int]]:
+        """Seed by seed, so that a sweep that is cut short has as many runs of each cell."""
+        return {
+            run_of(self.folder, cell.name, seed): (cell, seed)
+            for seed in self.seeds
+            for cell in self.cells
+        }
+
+    def name_of(self, run: Run) -> str:
+        return run.root.relative_to(self.folder).as_posix()
+
+    def check(self) -> Source:
+        """Refuses a folder whose runs are not what their names would mean now. Gives the data."""
+        source = find_source(self.cells[0].settings.data)
+        if Run(self.folder).has_data:
+            raise UserError(f"{self.folder} is a single run. Pass another --sweep_dir.")
+        for run in map(Run, self.folder.glob(f"*/{SEED_PREFIX}*")):
+            if run.training.exists() and data_fingerprint(run) != source.fingerprint:
+                raise UserError(
+                    f"{run.root} holds other data, or the same data read with other flags. Pass "
+                    "its data flags, or another --sweep_dir."
+                )
+        for run, (cell, seed) in self.runs.items():
+            if run.training.exists():
+                stored = defaults() | artifacts.read_manifest(run.training)["identity"]
+                wanted = model_identity(cell.settings) | {"seed": seed}
+                for name, _ in sorted(wanted.items() - stored.items()):
+                    raise UserError(
+                        f"{run.root} was trained with another --{name}. Delete it, or pass "
+                        "another --sweep_dir."
+                    )
+        return source
+
+    def train(self, command: StageCommand, jobs: int) -> dict[Run, str]:
+        """Trains whatever is not finished. Returns the runs that failed, each with the reason."""
+        source, runs = self.check(), self.runs
+        waiting = [run for run in runs if not is_complete(run)]
+        cells = {runs[run][0].name: runs[run][0] for run in waiting}
+        prepared = {name: self._prepare(cell, source, command) for name, cell in cells.items()}
+        log.info(f"{len(self.cells)} cells, {len(runs)} runs, {len(waiting)} of them to train.")
+        failures: dict[Run, str] = {}
+
+        def commands() -> Iterator[tuple[list[str], Path]]:
+            for run in waiting:
+                cell, seed = runs[run]
+                try:
+                    _share(prepared[cell.name], run)
+                except UserError as error:
+                    failures[run] = str(error)
+                    continue
+                log.info(f"Training {self.name_of(run)}")
+                pace = {"checkpoint_seconds": cell.settings.training.checkpoint_seconds}
+                flags = {**cell.flags, **pace, "seed": seed, "run_dir": run.root}
+                yield command("train", flags), run.root / LOG
+
+        for run in filter(is_complete, runs):
+            _show_in_tensorboard(run)
+        with contextlib.closing(run_commands(commands(), min(jobs, len(waiting)))) as ends:
+            for done, (log_file, failure) in enumerate(ends, 1):
+                run = Run(log_file.parent)
+                if failure:
+                    failures[run] = failure
+                    (run.root / FAILURE).write_text(failure + "\n", "utf-8")
+                else:
+                    _show_in_tensorboard(run)
+                dev = run.evaluations / "dev"
+                outcome = f"failed: {failure}" if failure else results.describe(dev)
+                log.info(f"[{done}/{len(waiting)}] {self.name_of(run)} {outcome}")
+        return failures
+
+    def on_dev(self) -> Comparison | None:
+        """The finished runs, beside those of the first cell."""
+        groups: dict[str, list[Run]] = {}
+        for cell in self.cells:
+            runs = (run_of(self.folder, cell.name, seed) for seed in sorted(self.seeds))
+            if finished := list(filter(is_complete, runs)):
+                groups[cell.name] = finished
+        if not groups:
+            return None
+        first = next(iter(groups))
+        return compare(groups, first, Measure.like(groups[first][0], "dev"))
+
+    def _prepare(self, cell: Cell, source: Source, command: StageCommand) -> Run:
+        """The folder with the cell's data and tokens, which cells that tokenize alike share."""
+        settings, identity = cell.settings, model_identity(cell.settings)
+        tokenizing = {name: identity.get(name) for name in settings.matcher.tokenizing}
+        digest = artifacts.fingerprint(source.fingerprint, tokenizing)
+        shared = Run(self.folder / ".prepared" / digest[:16])
+        if not shared.tokens.exists():
+            # In a process of its own too, so that this one never claims a GPU.
+            flags = {**dataclasses.asdict(settings.data), **cell.flags, "run_dir": shared.root}
+            shared.root.mkdir(parents=True, exist_ok=True)
+            [(_, failure)] = run_commands([(command("ingest", flags), shared.root / LOG)], jobs=1)
+            if failure:
+                raise UserError(failure)
+            log.info("%s", summary.describe(artifacts.read_json(shared.data / artifacts.SUMMARY)))
+        with shared.locked(), _quiet():
+            prepare(Plan(shared, settings, None))  # Only checks the settings against the task.
+        return shared
+
+
+def _share(prepared: Run, run: Run) -> None:
+    with run.locked():
+        (run.root / FAILURE).unlink(missing_ok=True)
+        if not run.training.exists():
+            for source, target in [(prepared.data, run.data), (prepared.tokens, run.tokens)]:
+                with artifacts.whole(target) as draft:
+                    shutil.copytree(source, draft, copy_function=os.link)
+
+
+def _show_in_tensorboard(run: Run) -> None:
+    """HParams shows a curve's last point, so the best checkpoint's metrics get curves of one."""
+    if (folder := run.tensorboard / "best").exists():
+        return
+    from tensorboard.summary import Writer
+
+    step = artifacts.read_json(run.training / artifacts.SUMMARY)["best_step"]
+    metrics = artifacts.read_json(run.evaluations / "dev" / results.METRICS)
+    with artifacts.whole(folder) as draft, contextlib.closing(Writer(str(draft))) as writer:
+        for name, value in results.fractions(metrics).items():
+            writer.add_scalar(f"dev/{name}", value, step)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,23 @@
+"""Sets runs or groups of seeds side by side, and tests whether each differs from a baseline.
+
+python -m stages.compare --run_dir=runs/faq-sweep --baseline=re2 --output_file=table.md
+"""
+
+from kmatch.experiments.comparing import compare_folders
+from kmatch.settings.experiments import CompareSettings
+from kmatch.settings.run import select
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (CompareSettings,)
+
+
+def main(arguments: Arguments) -> None:
+    settings = select(CompareSettings, arguments.values)
+    print(compare_folders(settings).plain())
+    if settings.output_file:
+        print(f"The table is in {settings.output_file}")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)
