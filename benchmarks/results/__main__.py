@@ -1,0 +1,35 @@
+"""Adds the papers' runs to the committed digest, and writes docs/results.md from that.
+
+python -m benchmarks.results --runs=runs/papers
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks.results import digest, page
+from kmatch import artifacts
+from kmatch.errors import UserError
+
+DIGEST = Path(__file__).with_name("cells.jsonl")
+PAGE = Path(__file__).parents[2] / "docs/results.md"
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=Path, help="A folder with a sweep for each dataset.")
+    parser.add_argument("--digest", type=Path, default=DIGEST)
+    parser.add_argument("--page", type=Path, default=PAGE)
+    flags = parser.parse_args(argv)
+    if flags.runs:
+        try:
+            digest.write(flags.digest, digest.updated(digest.read(flags.digest), flags.runs))
+        except UserError as error:
+            sys.exit(f"Error: {error}")
+    with artifacts.whole(flags.page) as draft:
+        draft.write_text(page.render(digest.read(flags.digest)), "utf-8")
+    print(f"Wrote {flags.page}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,172 @@
+"""What the results page needs of the runs, small enough to commit: a line of JSON for each cell.
+
+It holds figures alone, and no text or label of the data.
+"""
+
+import dataclasses
+import functools
+import json
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.errors import UserError
+from kmatch.evaluation import results, significance
+from kmatch.experiments.comparing import require_comparable
+from kmatch.experiments.groups import SEED_PREFIX, find_groups, is_complete
+from kmatch.experiments.measuring import Measure, Sample, data_fingerprint, settings_of
+from kmatch.settings.regularizers import REGULARIZERS
+from kmatch.settings.run import names
+
+Cell = dict[str, Any]
+
+# The papers' metrics. Verdicts go by the first.
+METRICS = {
+    "sick": ("accuracy",),
+    "wikiqa": ("map", "mrr"),
+    "trecqa": ("map", "mrr"),
+    "quora": ("accuracy",),
+    "snli": ("accuracy",),
+    "scitail": ("accuracy", "f1"),
+}
+BUDGET = {"epochs", "max_steps", "eval_steps", "patience"}
+_OF_REGULARIZERS = {name for group in REGULARIZERS.values() for name in names(group)}
+
+
+def read(path: Path) -> list[Cell]:
+    return list(map(json.loads, path.read_text("utf-8").splitlines())) if path.exists() else []
+
+
+def write(path: Path, cells: Sequence[Cell]) -> None:
+    with artifacts.whole(path) as draft:
+        draft.write_text("".join(json.dumps(_rounded(cell)) + "\n" for cell in cells), "utf-8")
+
+
+def seeds_of(cell: Cell) -> list[int]:
+    return [run["seed"] for run in cell["runs"]]
+
+
+def baselines_of(cell: Cell, cells: Sequence[Cell]) -> dict[str, Cell]:
+    """`plain` is the cell with no regularizer. `usual` has it, and no variant of it or of the
+    signals. Either may be missing."""
+    own = cell["settings"]
+    common = {name: value for name, value in own.items() if name not in _OF_REGULARIZERS}
+    wanted = {
+        "plain": common | {"regularizer": "none"},
+        "usual": {name: value for name, value in common.items() if name != "signals"},
+    }
+    return {
+        kind: other
+        for kind, settings in wanted.items()
+        for other in cells
+        if other["sweep"] == cell["sweep"] and other["settings"] == settings != own
+    }
+
+
+def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
+    """`stored`, with the sweeps in `folder` added. A cell gives way only to all of its seeds."""
+    sweeps = {run.parents[1] for run in folder.glob(f"*/*/{SEED_PREFIX}*") if is_complete(Run(run))}
+    if not sweeps:
+        raise UserError(f"{folder} has no finished run in <dataset>/<cell>/{SEED_PREFIX}<n>.")
+    cells = {(cell["sweep"], cell["name"]): dict(cell) for cell in stored}
+    present = {}
+    for sweep in sorted(sweeps):
+        groups = find_groups(sweep)
+        require_comparable(groups)
+        for name, runs in groups.items():
+            key, cell = (sweep.name, name), _rounded(_cell(sweep.name, name, tuple(runs)))
+            if any(c["sweep"] == sweep.name and c["data"] != cell["data"] for c in stored):
+                raise UserError(
+                    f"{sweep} has other data than its lines in the digest. Delete them."
+                )
+            if key not in cells or set(seeds_of(cells[key])) <= set(seeds_of(cell)):
+                cell["against"] = cells.get(key, {}).get("against", {})
+                cells[key], present[key] = cell, tuple(runs)
+
+    ordered = [cells[key] for key in sorted(cells)]
+    for cell in ordered:
+        known, cell["against"] = cell["against"], {}
+        for other in baselines_of(cell, ordered).values():
+            compared = artifacts.fingerprint(cell["runs"], other["runs"])[:12]
+            own, others = (present.get((c["sweep"], c["name"])) for c in (cell, other))
+            if own and others:
+                tests = {
+                    metric: dataclasses.asdict(_sample(own, metric).minus(_sample(others, metric)))
+                    for metric in METRICS[cell["dataset"]]
+                }
+                cell["against"][other["name"]] = {"runs": compared, **tests}
+            elif known.get(other["name"], {}).get("runs") == compared:
+                cell["against"][other["name"]] = known[other["name"]]
+    _sample.cache_clear()
+    return ordered
+
+
+def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
+    first, settings = runs[0], settings_of(runs[0])
+    data = artifacts.read_manifest(first.data)["settings"]
+    dataset, is_cleaned = data["dataset"], "clean" in (data["dataset_variant"] or "")
+    splits = artifacts.read_json(first.data / artifacts.SUMMARY)["splits"]
+    if dataset not in METRICS or is_cleaned or "test" not in splits:
+        raise UserError(f"{first.root} is not on one of the papers' datasets, with its test set.")
+    changed = {flag: settings[flag] for flag in re.findall(r",(\w+)=", name)}
+    for flag in changed.keys() & {"embeddings", "backbone"}:
+        if Path(changed[flag]).is_absolute():  # Where it lay is of no use to a reader.
+            changed[flag] = Path(changed[flag]).name
+    means = {
+        metric: significance.mean_of(_sample(runs, metric).values) for metric in METRICS[dataset]
+    }
+    return {
+        "sweep": sweep,
+        "name": name,
+        "settings": {n: settings[n] for n in ("matcher", "regularizer")} | changed,
+        "dataset": dataset,
+        "data": data_fingerprint(first)[:12],
+        "pairs": {split: summary["pairs"] for split, summary in splits.items()},
+        "batch_size": settings["batch_size"],
+        "weights": _weights(first),
+        "runs": list(map(_run, runs)),
+        "intervals": {metric: [mean.low, mean.high] for metric, mean in means.items()},
+    }
+
+
+def _run(run: Run) -> dict[str, Any]:
+    summary = artifacts.read_json(run.training / artifacts.SUMMARY)
+    points = {point["step"]: point for point in artifacts.read_json(run.history)["points"]}
+    return {
+        "seed": settings_of(run)["seed"],
+        **{name: summary[name] for name in ("best_step", "precision", "pairs_per_second")},
+        **{
+            split: results.fractions(artifacts.read_json(run.evaluations / split / results.METRICS))
+            for split in ("dev", "test")
+        },
+        "separation": points[summary["best_step"]]["separation"],
+    }
+
+
+@functools.cache
+def _sample(runs: tuple[Run, ...], metric: str) -> Sample:
+    return Measure.like(runs[0], "test", metric).sample(runs)
+
+
+def _weights(run: Run) -> int:
+    """Without a word matcher's embedding table, as DDR-Match counts them."""
+    with safetensors.safe_open(run.best_checkpoint, "numpy") as file:
+        sizes = {name: math.prod(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    table = sizes["token_embedding/embeddings"] if "embeddings" in settings_of(run) else 0
+    return sum(sizes.values()) - table
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_rounded, value))
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value

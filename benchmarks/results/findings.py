@@ -1,0 +1,139 @@
+"""What one dataset's cells show, in words: what helped, what moved the sides, and what won."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.results.digest import METRICS, Cell, baselines_of, seeds_of
+from kmatch.evaluation import significance
+from kmatch.experiments import tables
+from kmatch.experiments.comparing import winner
+from kmatch.experiments.measuring import Sample
+
+HELPED, HURT, LEVEL = "helped", "hurt", "made no measurable difference"
+FELL, ROSE, STAYED = "fell", "rose", "did not measurably change"
+ONE_SEED, UNTESTED = "cannot be judged (one seed)", "was not tested"
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """A cell beside its baseline."""
+
+    cell: Cell
+    baseline: Cell
+    test: significance.Estimate
+    adjusted_p: float
+    effect: str
+    distance: str
+
+
+def values_of(cell: Cell, part: str, name: str) -> list[float]:
+    """A figure of each seed, such as `test`'s `map`."""
+    return [run[part].get(name, np.nan) for run in cell["runs"]]
+
+
+def flags_of(settings: dict) -> str:
+    return f"`{' '.join(f'--{name}={value}' for name, value in settings.items())}`"
+
+
+def findings(cells: Sequence[Cell], kind: str) -> list[Finding]:
+    """Each cell that has a baseline of this `kind`. Together they are one family of tests."""
+    pairs = [(cell, found[kind]) for cell in cells if kind in (found := baselines_of(cell, cells))]
+    tests = [_stored_test(*pair) for pair in pairs]
+    moves = [_distances(cell).minus(_distances(baseline)) for cell, baseline in pairs]
+    seeded = [min(len(one["runs"]) for one in pair) > 1 for pair in pairs]
+    test_ps, move_ps = (
+        significance.holm(np.where(seeded, [one.p for one in family], np.nan).tolist())
+        for family in (tests, moves)
+    )
+    return [
+        Finding(
+            *pair,
+            tests[n],
+            test_ps[n],
+            _word(tests[n].value, test_ps[n], HELPED, HURT, LEVEL) if seeded[n] else ONE_SEED,
+            _word(moves[n].value, move_ps[n], ROSE, FELL, STAYED) if seeded[n] else ONE_SEED,
+        )
+        for n, pair in enumerate(pairs)
+    ]
+
+
+def in_words(found: Sequence[Finding]) -> str:
+    """Such as "The regularizer helped in `re2_wd`. The distance fell in all 3 cells." """
+    sentences = []
+    for subject, field, words in [
+        ("The regularizer", "effect", (HELPED, HURT, LEVEL, ONE_SEED, UNTESTED)),
+        ("The distance", "distance", (FELL, ROSE, STAYED, ONE_SEED, UNTESTED)),
+    ]:
+        parts = []
+        for word in words:
+            cells = [f"`{one.cell['name']}`" for one in found if getattr(one, field) == word]
+            if len(cells) == len(found) > 1:
+                cells = [f"{'all' if word in words[:2] else 'any of the'} {len(found)} cells"]
+            parts += [f"{word} in {', '.join(cells)}"] if cells else []
+        sentences.append(f"{subject} {'; it '.join(parts)}.")
+    lower = sum(_distance(one.cell) < _distance(one.baseline) for one in found)
+    return f"{' '.join(sentences)} Significant or not, it was lower in {lower} of {len(found)}."
+
+
+def table(found: Sequence[Finding]) -> str:
+    header = ["cell", "beside", "difference", "95% interval", "p", "adjusted p", "the change"]
+    rows = [[*header, "energy", "Wasserstein", "the distance"]]
+    for one in found:
+        test, pair = one.test, (one.baseline, one.cell)
+        figures = [f"{100 * test.value:+.2f}", f"{100 * test.low:+.2f} to {100 * test.high:+.2f}"]
+        rows.append(
+            [
+                f"`{one.cell['name']}`",
+                f"`{one.baseline['name']}`",
+                *("" if "nan" in figure else figure for figure in figures),
+                tables.p_text(test.p),
+                tables.p_text(one.adjusted_p),
+                one.effect,
+                " → ".join(f"{_distance(cell):.3f}" for cell in pair),
+                " → ".join(f"{_distance(cell, 'wasserstein'):.3g}" for cell in pair),
+                one.distance,
+            ]
+        )
+    return tables.markdown(rows)
+
+
+def winners(cells: Sequence[Cell]) -> list[list[str]]:
+    """For each matcher: the best flags on dev, how many competed, its seeds and its means."""
+
+    def contest(cell: Cell) -> tuple[str, str]:
+        return cell["settings"]["matcher"], cell["settings"].get("ranking_queries", "")
+
+    rows = []
+    for _, group in itertools.groupby(sorted(cells, key=contest), contest):
+        rivals = {cell["name"]: cell for cell in group}
+        metric = METRICS[cells[0]["dataset"]][0]
+        if name := winner({n: values_of(cell, "dev", metric) for n, cell in rivals.items()}):
+            best, seeds = rivals[name], len(rivals[name]["runs"])
+            entrants = sum(len(cell["runs"]) == seeds for cell in rivals.values())
+            means = (np.mean(values_of(best, split, metric)) for split in ("dev", "test"))
+            figures = [str(entrants), str(seeds), *(f"{100 * mean:.2f}" for mean in means)]
+            rows.append([flags_of(best["settings"]), *figures])
+    return rows
+
+
+def _stored_test(cell: Cell, baseline: Cell) -> significance.Estimate:
+    test = cell["against"].get(baseline["name"], {}).get(METRICS[cell["dataset"]][0], {})
+    values = [test.get(field.name) for field in dataclasses.fields(significance.Estimate)]
+    return significance.Estimate(*np.array(values, float))
+
+
+def _distances(cell: Cell) -> Sample:
+    return Sample(seeds_of(cell), np.array(values_of(cell, "separation", "energy"))[:, None])
+
+
+def _distance(cell: Cell, name: str = "energy") -> float:
+    return float(np.mean(values_of(cell, "separation", name)))
+
+
+def _word(change: float, p: float, up: str, down: str, level: str) -> str:
+    if np.isnan(p):
+        return UNTESTED
+    return level if p >= significance.LEVEL else up if change > 0 else down

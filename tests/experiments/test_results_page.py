@@ -1,0 +1,93 @@
+"""The results page says what the runs' files say."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks.results import __main__ as results
+from benchmarks.results import digest, page
+from kmatch.evaluation.ranking import ranking_metrics
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+@pytest.fixture
+def cell(made_up_run, tmp_path):
+    """Makes a cell of a WikiQA sweep, whose test set is its dev set. Returns each seed's MAP."""
+
+    def run(folder, seed, skill, energy, settings):
+        rows = made_up_run(folder, seed, skill, **settings)
+        metrics = ranking_metrics(*([row[n] for row in rows] for n in ("label", "score", "group")))
+        (folder / "eval/dev/metrics.json").write_text(json.dumps(metrics))
+        for part in ("data", "eval"):
+            shutil.copytree(folder / part / "dev", folder / part / "test")
+        edit(folder / "data/manifest.json", lambda m: m["settings"].update(dataset="wikiqa"))
+        edit(folder / "data/summary.json", lambda s: s["splits"].update(test=s["splits"]["dev"]))
+        noisy = energy + np.random.default_rng([seed, int(skill * 100)]).normal(0, 0.01)
+        separation = {"energy": noisy, "wasserstein": 1.0}
+        edit(folder / "train/history.json", lambda h: h["points"][-1].update(separation=separation))
+        return metrics["map"]
+
+    def make(name, skill, energy=0.5, seeds=4, sweep="wikiqa", **settings):
+        folder = tmp_path / "runs" / sweep / name
+        shutil.rmtree(folder, ignore_errors=True)
+        return [run(folder / f"seed-{n}", n, skill, energy, settings) for n in range(seeds)]
+
+    return make
+
+
+@pytest.fixture
+def generate(tmp_path):
+    def run():
+        files = {"runs": "runs", "digest": "cells.jsonl", "page": "page.md"}
+        results.main([f"--{flag}={tmp_path / name}" for flag, name in files.items()])
+        return re.sub(r"\n  ", " ", (tmp_path / "page.md").read_text())
+
+    return run
+
+
+def test_the_committed_page_is_what_the_committed_digest_gives():
+    assert results.PAGE.read_text("utf-8") == page.render(digest.read(results.DIGEST))
+
+
+def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell, generate):
+    cell("re2", 1)
+    maps = cell("re2_wd", 9, energy=0.1, regularizer="wd")
+    cell("re2_mmd,mmd_bandwidth=10.0", 1.01, regularizer="mmd", mmd_bandwidth=10.0)
+    cell("re2_jsd", 0.001, energy=0.9, regularizer="jsd", seeds=1)
+    cell("re2,batch_size=128", 0, seeds=1, sweep="timing", batch_size=128)
+    text = generate()
+    wd = "`--matcher=re2 --regularizer=wd`"
+    assert f"| {wd} | DDR-Match II | 75.31† / 76.89 | {100 * np.mean(maps):.2f} / " in text
+    assert re.search(r"=10.0` \| DDR-Match IV \| 74.84 / 76.89 \| \d.*\| 0,1,2,3 \|", text)
+    assert "--regularizer=mmd` | DDR-Match II | 74.84 / 76.24 | not run |" in text
+    assert (
+        "The regularizer helped in `re2_wd`; it made no measurable difference in "
+        "`re2_mmd,mmd_bandwidth=10.0`; it cannot be judged (one seed) in `re2_jsd`. "
+        "The distance fell in `re2_wd`; it did not measurably change in `re2_mmd,"
+    ) in text
+    assert f"| WikiQA | {wd} | 3 | 4 |" in text
+    assert "of the 20,360 training pairs" in text
+    assert re.search(r"=128` \| 2.8M \| 0.12 \| 0.0\dM \| \d", text)
+
+
+def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, generate, tmp_path):
+    cell("re2", 9)
+    cell("re2_wd", 0, regularizer="wd")
+    before = generate()
+    assert "The regularizer hurt in `re2_wd`" in before
+    assert str(tmp_path.parent) not in (tmp_path / "cells.jsonl").read_text()
+
+    shutil.rmtree(tmp_path / "runs/wikiqa/re2_wd")
+    assert generate() == before
+    cell("re2", 1, seeds=2)
+    assert generate() == before
+    cell("re2", 1)
+    assert "The regularizer was not tested in `re2_wd`" in generate()
