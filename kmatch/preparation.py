@@ -16,8 +16,9 @@ from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
+from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
-from kmatch.settings.run import Settings, defaults
+from kmatch.settings.run import Settings, defaults, names
 from kmatch.settings.training import METRICS, TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def _completed_by_backbone(settings: Settings) -> Settings:
 
 def model_identity(settings: Settings) -> dict[str, Any]:
     """The settings that shape the model, with local files going by content, not by place."""
-    identity = settings.flat()
+    identity = {name: v for name, v in settings.flat().items() if name not in names(DeviceSettings)}
     for name in identity.keys() & {"embeddings", "backbone"}:
         identity[name] = tokens.embeddings_identity(identity[name])
     return identity

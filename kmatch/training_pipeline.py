@@ -6,7 +6,7 @@ The backend is imported only once the flags, the files and the run folder have p
 import logging
 from pathlib import Path
 
-from kmatch import artifacts
+from kmatch import artifacts, workers
 from kmatch.data.pairs import LabelSchema
 from kmatch.preparation import Plan, model_identity, prepare
 
@@ -21,20 +21,16 @@ def ingest(plan: Plan) -> None:
 def train(plan: Plan) -> list[Path]:
     """Does whatever the run still lacks. Returns the folders of its evaluations."""
     run, settings = plan.run, plan.settings
+    if settings.training.worker_index:  # The first worker holds the lock, and does all writing.
+        _fit_if_unfinished(plan)
+        return []
     with run.locked():
         prepare(plan, for_training=True)
-        if run.is_finished:
-            log.info("This run is already finished, so nothing was trained.")
-        else:
-            schema = LabelSchema.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
-            if not run.training.exists():
-                manifest = {"settings": settings.flat(), "identity": model_identity(settings)}
-                with artifacts.new_artifact(run.training, **manifest):
-                    pass
-
-            from kmatch.training.train import fit
-
-            fit(run, settings, schema)
+        if not run.training.exists():
+            manifest = {"settings": settings.flat(), "identity": model_identity(settings)}
+            with artifacts.new_artifact(run.training, **manifest):
+                pass
+        if _fit_if_unfinished(plan):
             artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.
 
         splits = [split for split in ("dev", "test") if (run.data / split).is_dir()]
@@ -45,6 +41,31 @@ def train(plan: Plan) -> list[Path]:
             for split in missing:
                 evaluator.evaluate_split(split)
     return [run.evaluations / split for split in splits]
+
+
+def _fit_if_unfinished(plan: Plan) -> bool:
+    run, settings = plan.run, plan.settings
+    with workers.joined(settings.training):
+        if settings.training.workers > 1:
+            _require_one_run(plan)
+        if run.is_finished:
+            log.info("This run is already finished, so nothing was trained.")
+            return False
+        schema = LabelSchema.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
+
+        from kmatch.training.train import fit
+
+        fit(run, settings, schema)
+        return True
+
+
+def _require_one_run(plan: Plan) -> None:
+    run, training = plan.run, plan.settings.training
+    flags = model_identity(plan.settings), training.devices, training.accumulation_steps
+    workers.require_same(training, flags, "flags, but for --worker_index")
+    files = run.tokens / artifacts.MANIFEST, run.training / artifacts.MANIFEST, run.history
+    folder = list(map(artifacts.read_optional_json, files)), run.latest_checkpoint.exists()
+    workers.require_same(training, (folder, run.is_finished), "--run_dir, on storage they share")
 
 
 def _is_as_trained(evaluation: Path) -> bool:

@@ -14,8 +14,16 @@ from tqdm import tqdm
 
 from kmatch.errors import UserError
 from kmatch.settings.options import Options
+from kmatch.settings.stages import ExportSettings, PredictSettings
 from stages import command_line
 from stages.command_line import Arguments
+
+_WITHOUT = {
+    "tensorflow": "This needs TensorFlow, which is not installed here. Without it, "
+    "KERAS_BACKEND=jax trains and evaluates a --run_dir that was ingested elsewhere with the same "
+    "model flags. To tokenize, export or predict, use a full install of kmatch.",
+    "jax": "This needs JAX, which is not installed here. Install kmatch with its `jax` extra.",
+}
 
 
 def run_stage(
@@ -28,11 +36,19 @@ def run_stage(
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
         print(command_line.usage(description or "", groups))
         return
+    if {ExportSettings, PredictSettings} & set(groups):
+        os.environ["KERAS_BACKEND"] = "tensorflow"  # They run its graph, whatever trained the run.
+    # Else TensorFlow takes a GPU's whole memory, even if it only tokenizes for JAX.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
         with _messages_on_screen(), _native_logs_hidden():
             stage(command_line.parse(argv, groups))
     except UserError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        if not (remedy := _WITHOUT.get(str(error.name).partition(".")[0])):
+            raise
+        sys.exit(f"Error: {remedy}")
     except OSError as error:
         remedy = " Free some space, then run this again." if error.errno == errno.ENOSPC else ""
         sys.exit(f"Error: {error}.{remedy}")

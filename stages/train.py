@@ -27,6 +27,9 @@ def plan_from(arguments: Arguments) -> Plan:
 def main(arguments: Arguments) -> None:
     plan = plan_from(arguments)
     evaluations = training_pipeline.train(plan)
+    if not evaluations:
+        print("Worker 0 has the results.")
+        return
     summary = artifacts.read_json(plan.run.training / artifacts.SUMMARY)
     early = ", where dev had stopped improving" if summary["stopped_early"] else ""
     print(

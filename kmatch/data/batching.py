@@ -3,39 +3,29 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kmatch.data.packing import EXACT, Batch, Framing, Sizing, Texts, pack_pairs
+from kmatch.data.sizes import (
+    FEW_SIZES,
+    Sizes,
+    exactly,
+    needed_sizes,
+    recurring_sizes,
+    rounded,
+    sequence_lengths,
+)
 from kmatch.data.tokens import Tokens
 
 # A scoring batch has about this many tokens, counted as if every pair were as long as its longest.
 SCORING_TOKENS = 4096
+PARTS = "parts"
+_SAMPLED_STEPS = 64
 
-
-def _round_up(size: int, steps_per_doubling: int, smallest: int) -> int:
-    step = 2 ** (int(max(size, smallest)).bit_length() - 1) // steps_per_doubling
-    return math.ceil(max(size, smallest) / step) * step
-
-
-# XLA compiles the step again for each new combination of sizes.
-FEW_SIZES = Sizing(
-    tokens=lambda needed: _round_up(needed, 4, 64),
-    width=lambda needed: _round_up(needed, 1, 32),
-    cells=lambda needed: _round_up(needed, 1, 256),
-)
-
-
-def recurring_sizes(xp: Any) -> Sizing:
-    """A little filler makes sizes recur, and the CPU's kernels are generated once for each size."""
-
-    def round_up(needed: Any) -> Any:
-        step = xp.where(needed < 1024, 4, 256)
-        return (needed + step - 1) // step * step
-
-    return Sizing(tokens=round_up, cells=round_up)
+Step = tuple[Batch, dict[str, np.ndarray], np.ndarray]  # Packed pairs, their targets and weights.
 
 
 def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing = EXACT) -> Batch:
@@ -55,15 +45,22 @@ def epoch_steps(pairs: int, batch_size: int) -> int:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingBatches:
-    """An endless series of batches, of which batch n depends on the seed and n alone."""
+    """An endless series of batches, of which batch n depends on the seed and n alone.
+
+    A batch in several `parts` is cut by pair, in order, and each part is packed alone, to the same
+    sizes. Its inputs are then `{"parts": packed}`, and every array has a new first axis, along
+    `own_parts`. Filler pairs, of weight 0, repeat real ones.
+    """
 
     tokens: Tokens
-    labels: np.ndarray
+    targets: Mapping[str, np.ndarray]  # `labels`, and whatever else the loss needs of each pair.
     rows: np.ndarray  # The pairs to train on.
     framing: Framing
     batch_size: int
     seed: tuple[int, ...]
     few_sizes: bool = False
+    parts: int = 1
+    own_parts: Sequence[int] | None = None  # Those that this worker packs. By default, all.
 
     @property
     def steps_per_epoch(self) -> int:
@@ -75,16 +72,61 @@ class TrainingBatches:
         start, end = (n * len(self.rows) // self.steps_per_epoch for n in (index, index + 1))
         return self.rows[_permutation(len(self.rows), (*self.seed, epoch))[start:end]]
 
-    def __getitem__(self, step: int) -> tuple[Batch, np.ndarray, np.ndarray]:
-        """The packed pairs, their labels and their weights."""
-        rows = self.rows_of(step)
-        real = len(rows)
-        if self.few_sizes:
-            rows = np.resize(rows, min(self.batch_size, len(self.rows)))
-        sizing = FEW_SIZES if self.few_sizes else recurring_sizes(np)
-        batch = pack_rows(self.tokens, rows, self.framing, sizing)
-        weights = np.arange(len(rows)) < real
-        return batch, self.labels[rows].astype("float32"), weights.astype("float32")
+    def __getitem__(self, step: int) -> Step:
+        return self.of_rows([self.rows_of(step)])[0]
+
+    def of_rows(self, batches: Sequence[np.ndarray]) -> list[Step]:
+        """Packs the batches of one step. With `few_sizes`, all get the same sizes."""
+        return [
+            self._pack(rows, self._sizing(batches if self.few_sizes else [rows]))
+            for rows in batches
+        ]
+
+    def _pack(self, rows: np.ndarray, sizing: Sizing) -> Step:
+        cut = self._cut(rows)
+        weights = (np.arange(cut.size) < len(rows)).astype("float32").reshape(cut.shape)
+        own = 0 if self.parts == 1 else list(self.own_parts or range(self.parts))
+        targets = {name: _in_32_bits(values[cut[own]]) for name, values in self.targets.items()}
+        if self.parts == 1:
+            return pack_rows(self.tokens, cut[0], self.framing, sizing), targets, weights[0]
+        packed = [pack_rows(self.tokens, part, self.framing, sizing) for part in cut[own]]
+        return {PARTS: _stacked(packed)}, targets, weights[own]
+
+    def _cut(self, rows: np.ndarray) -> np.ndarray:
+        """`[parts, pairs]`"""
+        pairs = max(len(rows), min(self.batch_size, len(self.rows)) if self.few_sizes else 0)
+        return np.resize(rows, (self.parts, math.ceil(pairs / self.parts)))
+
+    def _sizing(self, batches: Sequence[np.ndarray]) -> Sizing:
+        if not self.few_sizes and self.parts == 1:
+            return recurring_sizes(np)
+        needed = np.max([self._needed(rows) for rows in batches], axis=0)
+        if not self.few_sizes:
+            return exactly(rounded(needed, recurring_sizes(np)))
+        usual, large = self._common_sizes
+        fits = np.all(needed <= usual)
+        return exactly(usual if fits else rounded(np.maximum(needed, large), FEW_SIZES))
+
+    def _needed(self, rows: np.ndarray) -> Sizes:
+        return needed_sizes(self.tokens, self._cut(rows), self.framing)
+
+    @functools.cached_property
+    def _common_sizes(self) -> list[Sizes]:
+        """One that holds most batches, and one that holds nearly all."""
+        needed = [self._needed(self.rows_of(step)) for step in range(_SAMPLED_STEPS)]
+        return [rounded(sizes, FEW_SIZES) for sizes in np.quantile(needed, [0.9, 1], axis=0)]
+
+
+def _in_32_bits(values: np.ndarray) -> np.ndarray:
+    return values.astype("float32" if values.dtype.kind == "f" else "int32")
+
+
+def _stacked(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _stacked([part[name] for part in parts]) for name in parts[0]}
+    if isinstance(parts[0], tuple):
+        return tuple(map(np.stack, zip(*parts, strict=True)))
+    return np.stack(parts)
 
 
 @functools.lru_cache(maxsize=4)
@@ -100,3 +142,25 @@ def scoring_rows(lengths: np.ndarray) -> Iterator[np.ndarray]:
         end = start + 1 + SCORING_TOKENS // (1 + lengths[longest_first[start]])
         yield longest_first[start:end]
         start = end
+
+
+def scoring_batches(
+    tokens: Tokens, rows: np.ndarray, framing: Framing, few_sizes: bool = False
+) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Yields places in `rows`, and a batch that begins with the pairs at those places.
+
+    With `few_sizes` there is one set of sizes for each doubling of a pair's length.
+    """
+    if not few_sizes:
+        lengths = tokens.token_ids_a.lengths(rows) + tokens.token_ids_b.lengths(rows)
+        for places in scoring_rows(lengths):
+            yield places, pack_rows(tokens, rows[places], framing, recurring_sizes(np))
+        return
+    sides = sequence_lengths(tokens, rows, framing)
+    bounds = 2 ** np.ceil(np.log2(np.maximum(sides.sum(axis=0), 64))).astype(int)
+    for bound in np.unique(bounds):
+        count, width = max(SCORING_TOKENS // bound, 1), min(bound, framing.max_length)
+        sizing = exactly(np.array([count * bound, count * bound**2 // 4, width]))
+        alike = np.flatnonzero(bounds == bound)
+        for places in np.split(alike, range(count, len(alike), count)):
+            yield places, pack_rows(tokens, np.resize(rows[places], count), framing, sizing)

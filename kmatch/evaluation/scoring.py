@@ -6,11 +6,12 @@ import numpy as np
 from keras import ops
 
 from kmatch import backend
-from kmatch.data.batching import pack_rows, recurring_sizes, scoring_rows
+from kmatch.data.batching import scoring_batches
 from kmatch.data.tokens import Tokens
 from kmatch.matchers import Matcher
 
 FEATURES = ("features_a", "features_b")
+_MEMORY_REMEDY = "Free some of it, or score on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
 
 
 class Scorer:
@@ -24,6 +25,7 @@ class Scorer:
         self._outputs = backend.compiled(
             lambda batch: {name: v for name, v in matcher(batch).items() if name in outputs},
             matcher.example_batch(),
+            matcher.weights,
         )
 
     def logits(self, tokens: Tokens) -> np.ndarray:
@@ -38,9 +40,9 @@ class Scorer:
         matcher = self.matcher
         dim = matcher.num_outputs if "logits" in names else matcher.feature_dim
         collected = np.empty((len(names), len(rows), dim), "float32")
-        lengths = tokens.token_ids_a.lengths(rows) + tokens.token_ids_b.lengths(rows)
-        for places in scoring_rows(lengths):
-            batch = pack_rows(tokens, rows[places], matcher.framing, recurring_sizes(np))
-            outputs = self._outputs(batch)
-            collected[:, places] = [ops.convert_to_numpy(outputs[name]) for name in names]
+        with backend.within_memory(_MEMORY_REMEDY):
+            for places, batch in scoring_batches(tokens, rows, matcher.framing, backend.ALWAYS_XLA):
+                outputs = self._outputs(batch)
+                arrays = [ops.convert_to_numpy(outputs[name]) for name in names]
+                collected[:, places] = [array[: len(places)] for array in arrays]
         return collected

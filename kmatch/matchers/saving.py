@@ -1,6 +1,7 @@
 """Weights on disk, as safetensors: one file that appears whole, and holds data alone."""
 
 import json
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import safetensors.numpy
 from kmatch import artifacts, backend, matchers
 from kmatch.errors import UserError
 from kmatch.matchers.matcher import Matcher
+
+log = logging.getLogger(__name__)
 
 
 def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes: Any) -> None:
@@ -61,4 +64,5 @@ def load_matcher(path: Path, precision: str) -> Matcher:
     matcher.build(None)
     load_variables(path, matcher.named_weights())
     matcher.freeze()
+    log.info(f"Loaded {notes['matcher']} on the {backend.device_name()} in {dtype}.")
     return matcher

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from kmatch.settings.options import Options, option
+from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.options import option
 
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
 RANKING_QUERIES = ("answerable", "mixed", "all")
@@ -18,7 +19,7 @@ def chosen_metric(metric: str | None, task: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainingSettings(Options):
+class TrainingSettings(DeviceSettings):
     seed: int = option(
         0, "Seeds the weights, the order of pairs and dropout.", at_least=0, below=2**31
     )
@@ -26,7 +27,7 @@ class TrainingSettings(Options):
     max_steps: int | None = option(
         None, "End after this many steps, if sooner. 0 keeps the model as it starts.", at_least=0
     )
-    batch_size: int = option(64, "Pairs a step.", at_least=1)
+    batch_size: int = option(64, "Pairs a step, over all devices.", at_least=1)
     learning_rate: float = option(
         1e-3, "The peak learning rate. bert suits its default to the backbone.", above=0
     )
@@ -59,5 +60,4 @@ class TrainingSettings(Options):
     )
     train_unanswerable: bool = option(False, "Train also on queries with no right answer.")
     precision: str = option("auto", "auto is bfloat16 where the hardware has it.", PRECISIONS)
-    xla: bool = option(False, "Compile the step with XLA, for a few fixed sizes.")
     checkpoint_seconds: float = option(60.0, "The time between resume points.", at_least=0)

@@ -6,8 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from kmatch import matchers
+from kmatch import backend, matchers
 from kmatch.data.pairs import LabelSchema
+from kmatch.errors import UserError
 from kmatch.evaluation.tasks import task_for
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
 from kmatch.settings.regularizers import (
@@ -37,8 +38,23 @@ def assemble(
     if isinstance(settings.regularizer, WassersteinSettings):
         critic_optimizer = keras.optimizers.Adam(settings.regularizer.critic_learning_rate)
     optimizer = _optimizer(settings.training, matcher, total_steps)
-    model.compile(optimizer, critic_optimizer, jit_compile=settings.training.xla)
+    model.compile(optimizer, critic_optimizer, jit_compile=_uses_xla(settings.training))
+    model.running_means = False
     return model
+
+
+def _uses_xla(settings: TrainingSettings) -> bool:
+    if backend.ALWAYS_XLA:
+        if settings.xla is False:
+            raise UserError("JAX always compiles with XLA. Remove --noxla.")
+        return True
+    if settings.xla and settings.devices > 1:
+        raise UserError(
+            "TensorFlow cannot compile a step for several --devices. Remove --xla, or set "
+            "KERAS_BACKEND=jax."
+        )
+    is_one_gpu = settings.devices == 1 and backend.device_name() == "GPU"
+    return is_one_gpu if settings.xla is None else settings.xla
 
 
 def _regularization(settings: RegularizerSettings) -> dict[str, Any]:

@@ -6,22 +6,30 @@ import keras
 from keras import ops
 
 from kmatch import backend
+from kmatch.data.batching import PARTS
 from kmatch.evaluation.tasks import Classification, Task, task_from_dict
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance, shares_of
 from kmatch.settings.regularizers import WassersteinSettings
+from kmatch.training.parts import match_in_parts
 
 Outputs = dict[str, Tensor]
+Targets = dict[str, Tensor]  # For each pair: `labels`, `weights`, and any other field of `y`.
+Losses = dict[str, Tensor]
 CRITIC_BATCHES = "critic_batches"
 
 
 @keras.saving.register_keras_serializable("kmatch")
-class RegularizedMatcher(keras.Model):
+class RegularizedMatcher(backend.Trainer):
     """Trains `matcher` on `task`'s loss plus `regularizer_weight` times a distance.
 
-    `fit` takes `(inputs, labels)` or `(inputs, labels, weights)`. If the regularizer has a critic,
-    each step is followed by `critic_steps` critic updates on the features just computed. If
-    `inputs` has such triples under "critic_batches", one update on each precedes the step instead.
+    `fit` takes `(inputs, y)` or `(inputs, y, weights)`, where `y` is the labels, or a dict of
+    `labels` and other fields of each pair. If the regularizer has a critic, each step is followed
+    by `critic_steps` critic updates on the features just computed. If `inputs` has such triples
+    under "critic_batches", one update on each precedes the step instead.
+
+    A batch may come in parts (see `TrainingBatches`). Only the matcher runs part by part: the loss
+    and the critic see the whole batch.
     """
 
     def __init__(
@@ -45,6 +53,8 @@ class RegularizedMatcher(keras.Model):
         self.critic_steps = critic_steps
         self.matching_loss = keras.metrics.Mean("matching_loss")
         self.distance = keras.metrics.Mean("distance") if regularizer else None
+        self.running_means = True  # If not, `fit` logs each step's own losses.
+        self.traces = 0  # How often the step has been traced.
         self.build()
 
     def build(self, input_shape: Any = None) -> None:
@@ -59,6 +69,12 @@ class RegularizedMatcher(keras.Model):
         return self.matcher.trainable_weights
 
     @property
+    def non_trainable_variables(self) -> list[keras.Variable]:
+        """With the critic's optimizer, since JAX's `fit` carries no other state between steps."""
+        optimizer = getattr(self, "critic_optimizer", None)
+        return [*super().non_trainable_variables, *(optimizer.variables if optimizer else [])]
+
+    @property
     def critic_variables(self) -> list[keras.Variable]:
         return self.regularizer.trainable_variables if self.regularizer else []
 
@@ -66,7 +82,7 @@ class RegularizedMatcher(keras.Model):
         self,
         optimizer: Any = "adam",
         critic_optimizer: keras.optimizers.Optimizer | None = None,
-        jit_compile: bool = False,
+        jit_compile: bool = backend.ALWAYS_XLA,
         **kwargs: Any,
     ) -> None:
         super().compile(optimizer, jit_compile=jit_compile, **kwargs)
@@ -77,78 +93,91 @@ class RegularizedMatcher(keras.Model):
             self.critic_optimizer.build(self.critic_variables)
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Outputs:
+        if PARTS in inputs:  # Only when `fit` builds the model, which any one part can do.
+            inputs = keras.tree.map_structure(lambda stack: stack[0], inputs[PARTS])
         return self.matcher(inputs, training=training)
+
+    def learn_from(self, data: Any) -> Losses:
+        """One step of `fit`."""
+        self.traces += 1
+        inputs, targets = _unpack(data)
+        fresh_batches = inputs.pop(CRITIC_BATCHES, ())
+        for fresh_inputs, fresh_targets in map(_unpack, fresh_batches):
+            self.critic_step(self._match(fresh_inputs), fresh_targets)
+        outputs, losses = self.matcher_step(inputs, targets)
+        if self.critic_variables and not fresh_batches:
+            for _ in range(self.critic_steps):
+                self.critic_step(outputs, targets)
+        return self._report(losses, targets)
+
+    def measure(self, data: Any) -> Losses:
+        """One step of `evaluate`."""
+        inputs, targets = _unpack(data)
+        return self._report(self.losses_of(self._match(inputs), targets), targets)
+
+    def matcher_step(self, inputs: Any, targets: Targets) -> tuple[Outputs, Losses]:
+        """Lowers the loss, with the critic held fixed."""
+
+        def objective() -> tuple[Tensor, tuple[Outputs, Losses]]:
+            outputs = self._match(inputs, training=True)
+            losses = self.losses_of(outputs, targets)
+            return losses["loss"], (outputs, losses)
+
+        variables = self.matcher.trainable_variables
+        gradients, (outputs, losses) = backend.gradients(objective, variables, self.variables)
+        self.optimizer.apply(gradients, variables)
+        return _after(losses["loss"], outputs), losses
+
+    def critic_step(self, outputs: Outputs, targets: Targets) -> None:
+        """Raises the distance, with the matcher held fixed. Constraints then clip the critic."""
+
+        def objective() -> tuple[Tensor, Tensor]:
+            distance = self._distance(outputs, targets)
+            return -distance, distance
+
+        gradients, distance = backend.gradients(objective, self.critic_variables, self.variables)
+        self.critic_optimizer.apply(_after(distance, gradients), self.critic_variables)
+
+    def losses_of(self, outputs: Outputs, targets: Targets) -> Losses:
+        """`loss` and its terms, from all the pairs of a batch. Those of weight 0 are filler."""
+        each = self.task.losses(targets["labels"], outputs["logits"])
+        matching_loss = ops.sum(shares_of(targets["weights"]) * each)
+        if not self.regularizer:
+            return {"loss": matching_loss, "matching_loss": matching_loss}
+        distance = self._distance(outputs, targets)
+        loss = matching_loss + self.regularizer_weight * distance
+        return {"loss": loss, "matching_loss": matching_loss, "distance": distance}
 
     def compute_loss(
         self,
         x: Any = None,
-        y: Tensor = None,
+        y: Any = None,
         y_pred: Any = None,
         sample_weight: Tensor | None = None,
         training: bool = True,
     ) -> Tensor:
-        labels, weights = _labels_and_weights(y, sample_weight)
-        loss = ops.sum(shares_of(weights) * self.task.losses(labels, y_pred["logits"]))
-        self.matching_loss.update_state(loss, ops.sum(weights))
-        if self.distance:
-            distance = self._distance(y_pred, labels, weights)
-            self.distance.update_state(distance, ops.sum(weights))
-            loss += self.regularizer_weight * distance
-        return loss
+        return self.losses_of(y_pred, as_targets(y, sample_weight))["loss"]
 
-    def train_step(self, data: Any) -> dict[str, Tensor]:
-        inputs, *targets = keras.utils.unpack_x_y_sample_weight(data)
-        inputs = dict(inputs)
-        fresh_batches = inputs.pop(CRITIC_BATCHES, ())
-        for fresh_inputs, *fresh_targets in fresh_batches:
-            self.critic_step(self.matcher(fresh_inputs), *fresh_targets)
-        outputs = self.matcher_step(inputs, *targets)
-        if self.critic_variables and not fresh_batches:
-            for _ in range(self.critic_steps):
-                self.critic_step(outputs, *targets)
-        return self.get_metrics_result()
+    def _match(self, inputs: dict[str, Any], training: bool = False) -> Outputs:
+        if PARTS in inputs:
+            return match_in_parts(self.matcher, inputs[PARTS], training)
+        return self.matcher(inputs, training=training)
 
-    def test_step(self, data: Any) -> dict[str, Tensor]:
-        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-        loss = self.compute_loss(inputs, labels, self.matcher(inputs), weights, training=False)
-        self._report(loss, labels, weights)
-        return self.get_metrics_result()
-
-    def matcher_step(self, inputs: Any, labels: Tensor, weights: Tensor | None = None) -> Outputs:
-        """Lowers the loss, with the critic held fixed."""
-
-        def objective() -> tuple[Tensor, tuple[Tensor, Outputs]]:
-            outputs = self.matcher(inputs, training=True)
-            loss = self.compute_loss(inputs, labels, outputs, weights)
-            return loss, (loss, outputs)
-
-        variables = self.matcher.trainable_variables
-        gradients, (loss, outputs) = backend.gradients(objective, variables)
-        self.optimizer.apply(gradients, variables)
-        self._report(loss, labels, weights)
-        return _after(loss, outputs)
-
-    def critic_step(self, outputs: Outputs, labels: Tensor, weights: Tensor | None = None) -> None:
-        """Raises the distance, with the matcher held fixed. Constraints then clip the critic."""
-        labels, weights = _labels_and_weights(labels, weights)
-
-        def objective() -> tuple[Tensor, Tensor]:
-            distance = self._distance(outputs, labels, weights)
-            return -distance, distance
-
-        gradients, distance = backend.gradients(objective, self.critic_variables)
-        self.critic_optimizer.apply(_after(distance, gradients), self.critic_variables)
-
-    def _report(self, loss: Tensor, labels: Tensor, weights: Tensor | None) -> None:
-        """Counts a batch by its pairs. Keras would take a packed batch's tokens for its size."""
-        pairs = ops.sum(_labels_and_weights(labels, weights)[1])
-        next(metric for metric in self.metrics if metric.name == "loss").update_state(loss, pairs)
-
-    def _distance(self, outputs: Outputs, labels: Tensor, weights: Tensor) -> Tensor:
+    def _distance(self, outputs: Outputs, targets: Targets) -> Tensor:
         assert self.regularizer
+        weights = targets["weights"]
         if self.positives_only:
-            weights = ops.where(self.task.is_positive(labels), weights, 0)
+            weights = ops.where(self.task.is_positive(targets["labels"]), weights, 0)
         return self.regularizer(outputs["features_a"], outputs["features_b"], weights)
+
+    def _report(self, losses: Losses, targets: Targets) -> Losses:
+        """Counts a batch by its pairs. Keras would take a packed batch's tokens for its size."""
+        if not self.running_means:
+            return losses
+        for metric in self.metrics:
+            if metric.name in losses:
+                metric.update_state(losses[metric.name], ops.sum(targets["weights"]))
+        return self.get_metrics_result()
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -186,6 +215,15 @@ def _after(scalar: Tensor, tensors: Any) -> Any:
     return keras.tree.map_structure(lambda x: ops.where(ops.isfinite(scalar), x, 0), tensors)
 
 
-def _labels_and_weights(labels: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-    labels = ops.reshape(ops.cast(labels, "float32"), (-1,))
-    return labels, ops.ones_like(labels) if weights is None else ops.cast(weights, "float32")
+def _unpack(data: Any) -> tuple[dict[str, Any], Targets]:
+    inputs, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if PARTS in inputs:
+        y, weights = backend.gathered((y, weights))
+    return dict(inputs), as_targets(y, weights)
+
+
+def as_targets(y: Any, weights: Tensor | None = None) -> Targets:
+    fields = dict(y) if isinstance(y, dict) else {"labels": y}
+    labels = ops.reshape(ops.cast(fields["labels"], "float32"), (-1,))
+    weights = ops.ones_like(labels) if weights is None else ops.cast(weights, "float32")
+    return fields | {"labels": labels, "weights": weights}

@@ -1,21 +1,17 @@
 """What a user watches: a progress bar, a line for each evaluation, and TensorBoard."""
 
-import contextlib
 import logging
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
-from tensorboard.plugins.hparams import api as hparams
 from tqdm import tqdm
 
-from kmatch import backend
 from kmatch.evaluation.results import fractions
 from kmatch.regularizers import Wasserstein
 from kmatch.settings.run import Settings
+from kmatch.training.events import EventFile
 from kmatch.training.model import RegularizedMatcher
 
 STEPS_PER_POINT = 10
@@ -24,15 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
+    """With no `folder`, it writes nothing."""
+
     def __init__(
-        self, folder: Path, settings: Settings, total_steps: int, pairs_per_step: float
+        self, folder: Path | None, settings: Settings, total_steps: int, pairs_per_step: float
     ) -> None:
         self.total_steps = total_steps
         self.pairs_per_step = pairs_per_step
         self._settings = settings
-        self._folder = folder
-        with backend.writing(folder):
-            self._writer = tf.summary.create_file_writer(str(folder), flush_millis=10_000)
+        self._events = EventFile(folder)
         self._bar = tqdm(
             total=total_steps,
             bar_format="{percentage:3.0f}%|{bar:30}| {n}/{total} steps, {remaining} left{postfix}",
@@ -48,82 +44,82 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
-        with backend.writing(self._folder):
-            self._writer.close()
-
-    @contextlib.contextmanager
-    def _writing(self, step: int) -> Iterator[None]:
-        with backend.writing(self._folder), self._writer.as_default(step):
-            yield
+        self._events.close()
 
     def start(self, model: RegularizedMatcher, step: int) -> None:
         self._model = model
-        self._first_step = step
-        self._step_began = time.monotonic()
+        self._traces = model.traces
+        self._step = self._point_step = step
         values = {name: v for name, v in self._settings.flat().items() if v is not None}
-        with self._writing(step):
-            hparams.hparams(values)
+        self._events.settings(step, values)
 
     @property
     def pairs_per_second(self) -> float | None:
-        """Of the steps alone: without evaluations, and without the first, which compiles."""
+        """Of the steps alone: without evaluations, and without those steps that compile."""
         if not self._timed_steps:
             return None
         return self.pairs_per_step * self._timed_steps / self._timed_seconds
 
+    @property
+    def has_compiled(self) -> bool:
+        """Since the last steps were reported."""
+        return self._model.traces > self._traces
+
     def next_step_begins(self) -> None:
         self._step_began = time.monotonic()
 
-    def step_done(self, step: int, losses: dict[str, float]) -> None:
+    def steps_done(self, losses: list[dict[str, float]]) -> None:
         seconds = time.monotonic() - self._step_began
-        if step == self._first_step + 1:
-            self._warm_at = time.monotonic()
-            self._bar.initial = self._bar.n = self._bar.last_print_n = step
+        self._step += len(losses)
+        if self.has_compiled and not self._timed_steps:
+            self._warm_step, self._warm_at = self._step, time.monotonic()
+            self._bar.initial = self._bar.n = self._bar.last_print_n = self._step
             self._bar.unpause()
         else:
-            self._timed_steps += 1
-            self._timed_seconds += seconds
-            speed = f"{self.pairs_per_second:,.0f} pairs/s, loss {losses['loss']:.3f}"
+            if not self.has_compiled:
+                self._timed_steps += len(losses)
+                self._timed_seconds += seconds
+            speed = f"{self.pairs_per_second:,.0f} pairs/s, loss {losses[-1]['loss']:.3f}"
             self._bar.set_postfix_str(speed, refresh=False)
-            self._bar.update()
-        self._since_point.append((losses, seconds))
-        self._since_evaluation.append(losses["loss"])
-        if step % STEPS_PER_POINT == 0 or step == self.total_steps:
-            self._write_point(step)
+            self._bar.update(len(losses))
+        self._traces = self._model.traces
+        self._since_point += [(one, seconds / len(losses)) for one in losses]
+        self._since_evaluation += [one["loss"] for one in losses]
 
     def evaluated(self, step: int, metrics: dict[str, Any], metric: str, is_best: bool) -> None:
         values = fractions(metrics)
-        self._write(step, {f"dev/{name}": value for name, value in values.items()})
+        self._events.scalars(step, {f"dev/{name}": value for name, value in values.items()})
         parts = [f"step {step:>{len(f'{self.total_steps:,}')},}/{self.total_steps:,}"]
         if self._since_evaluation:
             parts.append(f"loss {np.mean(self._since_evaluation):.4f}")
             self._since_evaluation.clear()
         parts.append(f"dev {metric} {values.get(metric, np.nan):.4f}{'*' if is_best else ' '}")
         if self._timed_steps:
-            pace = (time.monotonic() - self._warm_at) / self._timed_steps
+            pace = (time.monotonic() - self._warm_at) / (step - self._warm_step)
             left = tqdm.format_interval(pace * (self.total_steps - step))
             parts.append(f"{self.pairs_per_second:,.0f} pairs/s  {left} left")
         log.info("  ".join(parts))
 
     def separated(self, step: int, distances: dict[str, float]) -> None:
-        self._write(step, {f"separation/{name}": value for name, value in distances.items()})
+        self._events.scalars(step, {f"separation/{name}": v for name, v in distances.items()})
 
-    def _write_point(self, step: int) -> None:
+    @property
+    def is_point_due(self) -> bool:
+        has_passed_one = self._step // STEPS_PER_POINT > self._point_step // STEPS_PER_POINT
+        return has_passed_one or self._step == self.total_steps
+
+    def write_point(self, model: RegularizedMatcher) -> None:
+        """`model` is the one being trained, with its variables up to date."""
+        step = self._point_step = self._step
         losses, seconds = zip(*self._since_point, strict=True)
         self._since_point.clear()
         scalars = {f"train/{name}": np.mean([one[name] for one in losses]) for name in losses[0]}
-        scalars["train/learning_rate"] = self._model.optimizer.learning_rate
+        scalars["train/learning_rate"] = model.optimizer.learning_rate
         scalars["train/pairs_per_second"] = self.pairs_per_step / np.mean(seconds)
-        if isinstance(critic := self._model.regularizer, Wasserstein):
+        if isinstance(critic := model.regularizer, Wasserstein):
             weights = np.concatenate([weight.numpy().ravel() for weight in critic.weights])
             scalars["critic/clip"] = critic.clip
             scalars["critic/largest_weight"] = np.abs(weights).max()
             scalars["critic/share_at_clip"] = np.mean(np.abs(weights) >= np.float32(critic.clip))
-            with self._writing(step):
-                tf.summary.histogram("critic/weights", weights)
-        self._write(step, scalars)
-
-    def _write(self, step: int, scalars: dict[str, Any]) -> None:
-        with self._writing(step):
-            for name, value in scalars.items():
-                tf.summary.scalar(name, value)
+            self._events.histogram(step, "critic/weights", weights)
+        self._events.scalars(step, scalars)

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kmatch import artifacts
+from kmatch import artifacts, backend, workers
 from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
@@ -21,6 +21,7 @@ from kmatch.evaluation.results import fractions
 from kmatch.evaluation.scoring import FEATURES, Scorer
 from kmatch.evaluation.separation import probed_rows, separation
 from kmatch.matchers import saving
+from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor
@@ -43,7 +44,11 @@ class Progress:
 
 
 class Supervisor(keras.callbacks.Callback):
-    """Counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch."""
+    """Counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch.
+
+    Every worker has one, and only the first's evaluates and writes. On JAX, reading `self.model`
+    copies the state out of the running loop, so it is left alone on most steps.
+    """
 
     def __init__(
         self,
@@ -60,6 +65,9 @@ class Supervisor(keras.callbacks.Callback):
         self.eval_steps = settings.eval_steps or steps_per_epoch
         self.monitor = monitor
         self.progress = Progress()
+        self._queued: list[dict[str, Any]] = []  # The losses of steps that may still be running.
+        usual = STEPS_PER_EXECUTION_ON_GPU if backend.device_name() == "GPU" else 1
+        self._most_queued = settings.steps_per_execution or usual
         self._dev_pairs = Pairs.open(run.data / "dev")
         self._dev_tokens = Tokens.open(run.tokens / "dev")
 
@@ -74,38 +82,53 @@ class Supervisor(keras.callbacks.Callback):
             saving.load_variables(self.run.latest_checkpoint, self._state())
             log.info(f"Resuming from step {self.progress.step:,}.")
         self.monitor.start(model, self.progress.step)
-        if self.progress.step == 0:
+        if self.progress.step == 0 and self.settings.worker_index == 0:
             self._record(self.run.first_features)
         if self.total_steps == 0:
-            self._evaluate()
+            self._evaluate_on_first_worker()
+        self.monitor.next_step_begins()
         return self.progress.step
 
     @property
     def is_done(self) -> bool:
-        progress = self.progress
-        out_of_patience = 0 < self.settings.patience <= progress.evaluations_since_best
-        return progress.step >= (
-            min(FEWEST_STEPS, self.total_steps) if out_of_patience else self.total_steps
-        )
+        return self.progress.step >= self._last_step
+
+    @property
+    def _last_step(self) -> int:
+        out_of_patience = 0 < self.settings.patience <= self.progress.evaluations_since_best
+        return min(FEWEST_STEPS, self.total_steps) if out_of_patience else self.total_steps
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.progress.step += 1
-        losses = {name: float(value) for name, value in logs.items()}
-        self.model.reset_metrics()
-        for name in ("matching_loss", "distance"):
-            if not math.isfinite(losses.get(name, 0)):
-                raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
-        self.progress.loss_sum += losses["matching_loss"]
-        self.monitor.step_done(self.progress.step, losses)
-        if self.progress.step % self.eval_steps == 0 or self.is_done:
+        self._queued.append(logs)
+        step = self.progress.step + len(self._queued)
+        is_evaluation_due = step % self.eval_steps == 0 or step >= self._last_step
+        is_full = len(self._queued) >= self._most_queued
+        if not (is_evaluation_due or is_full or self.monitor.has_compiled):
+            return
+        self._count_queued_steps()
+        if self.monitor.is_point_due:
+            self.monitor.write_point(self.model)
+        if is_evaluation_due:
             with self._averaged_weights():
-                self._evaluate()
-        self.model.stop_training = self.is_done
-        if time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds:
+                self._evaluate_on_first_worker()
+            self.model.stop_training = self.is_done
+        is_save_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
+        if is_save_due and self.settings.worker_index == 0:
             progress = dataclasses.asdict(self.progress)
             saving.save_variables(self.run.latest_checkpoint, self._state(), progress=progress)
             self._saved_at = time.monotonic()
         self.monitor.next_step_begins()
+
+    def _count_queued_steps(self) -> None:
+        steps = [{name: float(value) for name, value in logs.items()} for logs in self._queued]
+        self._queued.clear()
+        for losses in steps:
+            self.progress.step += 1
+            for name in ("matching_loss", "distance"):
+                if not math.isfinite(losses.get(name, 0)):
+                    raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
+            self.progress.loss_sum += losses["matching_loss"]
+        self.monitor.steps_done(steps)
 
     def finish(self) -> dict[str, Any]:
         """Returns the run's summary."""
@@ -135,7 +158,11 @@ class Supervisor(keras.callbacks.Callback):
         for variable, value in zip(variables, current, strict=True):
             variable.assign(value)
 
-    def _evaluate(self) -> None:
+    def _evaluate_on_first_worker(self) -> None:
+        self.progress.evaluations_since_best = workers.on_first(self.settings, self._evaluate)
+
+    def _evaluate(self) -> int:
+        """Returns how many evaluations have passed since the best."""
         progress = self.progress
         logits = self._scorer.logits(self._dev_tokens)
         if not np.isfinite(logits).all():
@@ -154,6 +181,7 @@ class Supervisor(keras.callbacks.Callback):
             )
         self._record(self.run.best_features if is_best else None, dev=fractions(metrics))
         self.monitor.evaluated(progress.step, metrics, self.metric, is_best)
+        return progress.evaluations_since_best
 
     def _record(self, features_file: Path | None, **measured: Any) -> None:
         """Adds a point to the history, with the distance between the sides on a sample of dev."""

@@ -5,18 +5,20 @@ import functools
 import logging
 from typing import Any
 
+import keras
 import numpy as np
 
-from kmatch import artifacts, backend
+from kmatch import artifacts, backend, workers
 from kmatch.artifacts import Run
 from kmatch.data.batching import TrainingBatches, epoch_steps
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens
+from kmatch.errors import UserError
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
 from kmatch.training.assembly import assemble
-from kmatch.training.model import CRITIC_BATCHES
+from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
 from kmatch.training.monitor import Monitor
 from kmatch.training.supervisor import Supervisor
 
@@ -34,34 +36,79 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         total_steps = min(total_steps, training.max_steps)
 
     precision = backend.resolve_precision(training.precision) if total_steps else "float32"
-    model = assemble(settings, run.tokens, schema, precision, total_steps)
-    batches = TrainingBatches(
-        Tokens.open(run.tokens / "train"),
-        pairs.labels,
-        rows,
-        model.matcher.framing,
-        training.batch_size,
-        seed=(training.seed, 0),
-        few_sizes=training.xla,
-    )
-    _report_cut_pairs(batches)
-    weights = sum(np.prod(weight.shape, dtype=int) for weight in model.matcher.trainable_weights)
-    log.info(
-        f"Training {settings.name} ({weights:,} weights) for up to {total_steps:,} steps, "
-        f"on the {backend.device_name()} in {precision}."
+    workers.require_same(training, precision, "--precision")
+    _require_devices(training)
+    folder = run.tensorboard if training.worker_index == 0 else None
+    with (
+        backend.within_memory(_memory_remedy(training)),
+        backend.distributed(training.devices),
+    ):
+        model = assemble(settings, run.tokens, schema, precision, total_steps)
+        batches = TrainingBatches(
+            Tokens.open(run.tokens / "train"),
+            {"labels": pairs.labels},
+            rows,
+            model.matcher.framing,
+            training.batch_size,
+            seed=(training.seed, 0),
+            few_sizes=model.jit_compile,
+            parts=training.parts,
+            own_parts=training.own_parts,
+        )
+        _report_cut_pairs(batches)
+        _report_start(model, settings, total_steps, precision)
+        with Monitor(folder, settings, total_steps, len(rows) / steps_per_epoch) as monitor:
+            supervisor = Supervisor(run, training, total_steps, steps_per_epoch, monitor)
+            steps = range(supervisor.start(model), total_steps)
+            if not supervisor.is_done:
+                batch_at = functools.partial(_step_input, batches, settings)
+                dataset = backend.prefetched(batch_at, steps, in_parts=training.parts > 1)
+                callbacks = _WithoutWaiting([supervisor], add_history=True, model=model)
+                model.fit(dataset, callbacks=callbacks, shuffle=False, verbose=0)
+    if training.worker_index == 0:
+        summary = {**supervisor.finish(), "precision": precision, "train_pairs": len(rows)}
+        summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
+        artifacts.write_json(run.training / artifacts.SUMMARY, summary)
+        artifacts.remove(run.latest_checkpoint)
+
+
+class _WithoutWaiting(keras.callbacks.CallbackList):
+    """Passes losses on as tensors. Keras would read them, and so wait for the device every step."""
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        for callback in self.callbacks:
+            callback.on_train_batch_end(batch, logs)
+
+
+def _require_devices(settings: TrainingSettings) -> None:
+    if settings.devices > (found := backend.device_count()):
+        has = f"{found} GPU{'s' * (found > 1)}" if backend.device_name() == "GPU" else "no GPU"
+        raise UserError(
+            f"--devices={settings.devices}, but {keras.backend.backend()} finds {has} here. Lower "
+            "--devices, or install the CUDA libraries (see docs/devices.md)."
+        )
+
+
+def _memory_remedy(settings: TrainingSettings) -> str:
+    if settings.parts >= settings.batch_size:
+        return "Choose a smaller model or a lower --max_length, with --overwrite."
+    return (
+        f"Run this again with --accumulation_steps={2 * settings.accumulation_steps}, which "
+        "trains the same model in less. Or lower --batch_size or --max_length, with --overwrite."
     )
 
-    monitor = Monitor(run.tensorboard, settings, total_steps, len(rows) / steps_per_epoch)
-    supervisor = Supervisor(run, training, total_steps, steps_per_epoch, monitor)
-    with monitor:
-        first_step = supervisor.start(model)
-        if not supervisor.is_done:
-            steps = range(first_step, total_steps)
-            dataset = backend.prefetched(functools.partial(_step_input, batches, settings), steps)
-            model.fit(dataset, callbacks=[supervisor], shuffle=False, verbose=0)
-    summary = {**supervisor.finish(), "precision": precision, "train_pairs": len(rows)}
-    artifacts.write_json(run.training / artifacts.SUMMARY, summary)
-    artifacts.remove(run.latest_checkpoint)
+
+def _report_start(
+    model: RegularizedMatcher, settings: Settings, steps: int, precision: str
+) -> None:
+    weights = sum(np.prod(weight.shape, dtype=int) for weight in model.matcher.trainable_weights)
+    devices, name = settings.training.workers * settings.training.devices, backend.device_name()
+    where = f"the {name}" if devices == 1 else f"{devices} {name}s"
+    compiler = "JAX" if backend.ALWAYS_XLA else "XLA" if model.jit_compile else None
+    log.info(
+        f"Training {settings.name} ({weights:,} weights) for up to {steps:,} steps, "
+        f"on {where} in {precision}{f', with {compiler}' if compiler else ''}."
+    )
 
 
 def _training_rows(pairs: Pairs, schema: LabelSchema, settings: TrainingSettings) -> np.ndarray:
@@ -87,10 +134,10 @@ def _report_cut_pairs(batches: TrainingBatches) -> None:
 
 def _step_input(batches: TrainingBatches, settings: Settings, step: int) -> Any:
     """The step's batch, with the critic's own batches inside if it takes fresh ones."""
-    inputs, labels, weights = batches[step]
-    critic = settings.regularizer
+    rows, critic = [batches.rows_of(step)], settings.regularizer
     if isinstance(critic, WassersteinSettings) and critic.critic_batches == "fresh":
         reshuffled = dataclasses.replace(batches, seed=(settings.training.seed, 1))
         numbers = range(step * critic.critic_steps, (step + 1) * critic.critic_steps)
-        inputs[CRITIC_BATCHES] = tuple(reshuffled[number] for number in numbers)
-    return inputs, labels, weights
+        rows += map(reshuffled.rows_of, numbers)
+    (inputs, targets, weights), *fresh = batches.of_rows(rows)
+    return inputs | ({CRITIC_BATCHES: tuple(fresh)} if fresh else {}), targets, weights

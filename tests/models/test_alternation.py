@@ -7,7 +7,7 @@ from keras import ops
 
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
 from kmatch.training import Classification, Ranking, RegularizedMatcher
-from kmatch.training.model import CRITIC_BATCHES
+from kmatch.training.model import CRITIC_BATCHES, as_targets
 from tests.models import oracles
 from tests.models.helpers import assert_close, to_numpy, weights_of
 
@@ -62,13 +62,13 @@ def changed(model, step):
 
 def test_a_critic_step_changes_only_the_critic():
     model, (inputs, *targets) = model_with(critic()), sample()
-    paths = changed(model, lambda: model.critic_step(model(inputs), *targets))
+    paths = changed(model, lambda: model.critic_step(model(inputs), as_targets(*targets)))
     assert paths == [weight.path for weight in model.regularizer.weights]
 
 
 def test_a_matcher_step_changes_only_the_matcher():
-    model = model_with(critic(), regularizer_weight=1.0)
-    paths = changed(model, lambda: model.matcher_step(*sample()))
+    model, (inputs, *targets) = model_with(critic(), regularizer_weight=1.0), sample()
+    paths = changed(model, lambda: model.matcher_step(inputs, as_targets(*targets)))
     assert paths == [weight.path for weight in model.matcher.weights]
 
 

@@ -18,7 +18,7 @@ def batches():
     lengths = np.random.default_rng(0).lognormal([[2], [3]], 0.5, (2, PAIRS)).astype(int)
     tokens = as_tokens(*map(random_texts, lengths))
     rows = np.arange(PAIRS)
-    return TrainingBatches(tokens, rows, rows[1::2], Framing(128), batch_size=32, seed=(0, 0))
+    return TrainingBatches(tokens, {"labels": rows}, rows[1::2], Framing(128), 32, seed=(0, 0))
 
 
 def epoch(batches, number):
@@ -29,25 +29,25 @@ def test_a_batch_depends_on_the_seed_and_its_number_alone(batches):
     in_order = [batches[step] for step in range(150)]
     for step in (149, 3, 70, 24, 0):
         np.testing.assert_equal(dataclasses.replace(batches)[step], in_order[step])
-    assert set(dataclasses.replace(batches, seed=(1, 0))[0][1]) != set(in_order[0][1])
-    assert set(in_order[batches.steps_per_epoch][1]) != set(in_order[0][1])
+    for other in (dataclasses.replace(batches, seed=(1, 0))[0], in_order[batches.steps_per_epoch]):
+        assert set(other[1]["labels"]) != set(in_order[0][1]["labels"])
 
 
 @pytest.mark.parametrize("few_sizes", [False, True])
 @pytest.mark.parametrize("batch_size", [7, 32, 749, 750, 2000])
 def test_an_epoch_covers_each_pair_once_in_even_batches(batches, batch_size, few_sizes):
     batches = dataclasses.replace(batches, batch_size=batch_size, few_sizes=few_sizes)
-    counted = [labels[weights == 1] for _, labels, weights in epoch(batches, 1)]
+    counted = [y["labels"][weights == 1] for _, y, weights in epoch(batches, 1)]
     assert sorted(np.concatenate(counted)) == list(batches.rows)
     sizes = [len(rows) for rows in counted]
     assert max(sizes) <= min(batch_size, min(sizes) + 1)
 
 
 def test_a_label_stays_with_its_texts(batches):
-    batch, labels, _ = batches[5]
+    batch, y, _ = batches[5]
     sides = (batches.tokens.token_ids_a, batches.tokens.token_ids_b)
     for grid, texts in zip(batch["grids"], sides, strict=True):
-        for cells, row in zip(grid, labels.astype(int), strict=True):
+        for cells, row in zip(grid, y["labels"], strict=True):
             assert list(batch["token_ids"][cells[cells >= 0]]) == list(texts[row])
 
 
@@ -59,7 +59,7 @@ def test_few_sizes_gives_few_shapes(batches, crossed):
         )
         return {tuple(x.shape for x in keras.tree.flatten(sized[step])) for step in range(200)}
 
-    assert len(shapes(few_sizes=True)) <= 20
+    assert len(shapes(few_sizes=True)) <= 4
     assert len(shapes(few_sizes=False)) > 150
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from kmatch.data.batching import FEW_SIZES
+from kmatch.data.sizes import FEW_SIZES
 from kmatch.matchers import BY_NAME
 from kmatch.matchers.saving import load_matcher, save_matcher
 from kmatch.regularizers import MaximumMeanDiscrepancy

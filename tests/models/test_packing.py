@@ -8,8 +8,8 @@ import tokenizers
 from keras import ops
 
 from kmatch import backend
-from kmatch.data.batching import FEW_SIZES
 from kmatch.data.packing import EXACT, Framing, pack_pairs
+from kmatch.data.sizes import FEW_SIZES
 from tests.models.helpers import as_texts, random_texts
 
 FRAMINGS = {

@@ -1,0 +1,58 @@
+"""The few things that `keras.ops` leaves to the backend. Each module here gives the same names."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import keras
+
+from kmatch.errors import UserError
+
+if keras.backend.backend() == "tensorflow":
+    from kmatch.backend import on_tensorflow as _chosen
+elif keras.backend.backend() == "jax":
+    from kmatch.backend import on_jax as _chosen  # type: ignore[no-redef]
+else:
+    raise UserError(f"KERAS_BACKEND must be tensorflow or jax, not {keras.backend.backend()}.")
+
+ALWAYS_XLA = _chosen.ALWAYS_XLA
+Trainer = _chosen.Trainer
+compiled = _chosen.compiled
+distributed = _chosen.distributed
+gathered = _chosen.gathered
+gradients = _chosen.gradients
+map_parts = _chosen.map_parts
+prefetched = _chosen.prefetched
+writing = _chosen.writing
+
+
+def device_name() -> str:
+    return "CPU" if _chosen.gpu_generation() is None else "GPU"
+
+
+def resolve_precision(precision: str) -> str:
+    if precision != "auto":
+        return precision
+    return "mixed_bfloat16" if _has_bfloat16() else "float32"
+
+
+def _has_bfloat16() -> bool:
+    if (generation := _chosen.gpu_generation()) is not None:
+        return generation >= 8  # Ampere
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
+
+
+def device_count() -> int:
+    """Of this machine's GPUs or, if it has none, of its CPU's logical devices."""
+    return len(_chosen.local_devices())
+
+
+@contextlib.contextmanager
+def within_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not _chosen.is_out_of_memory(error):
+            raise
+        raise UserError(f"The {device_name()} ran out of memory. {remedy}") from None

@@ -1,0 +1,172 @@
+"""TensorFlow. With several devices, each runs the whole step under `MirroredStrategy`."""
+
+import contextlib
+import errno
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.tree import flatten, map_structure, pack_sequence_as
+
+ALWAYS_XLA = False
+
+
+class Trainer(keras.Model):
+    """Gives `fit` the steps `learn_from` and `measure`, which update variables in place."""
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        return self.learn_from(data)
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        return self.measure(data)
+
+
+def gradients(
+    objective: Callable[[], tuple[Any, Any]],
+    variables: Sequence[keras.Variable],
+    state: Sequence[keras.Variable] = (),
+) -> tuple[list[Any], Any]:
+    """Runs `objective`, which returns a loss and extras. Returns its gradients and the extras.
+
+    `state` holds the other variables that it reads or updates, which only JAX has to be told.
+    """
+    replica = tf.distribute.get_replica_context()
+    is_shared = replica.num_replicas_in_sync > 1
+    with tf.GradientTape() as tape:
+        loss, extras = objective()
+        if is_shared:  # Each device has the whole batch's loss, which must count once.
+            is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), loss.dtype)
+            loss *= is_first
+    # A table's gradient comes as slices, with repeats that would falsify the norm to clip.
+    dense = [tf.convert_to_tensor(each) for each in tape.gradient(loss, variables)]
+    if is_shared:
+        # Keras clips on each device and then sums, so one device hands it the whole sum.
+        dense = [is_first * each for each in replica.all_reduce("SUM", dense)]
+    return dense, extras
+
+
+def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) -> Any:
+    """Stacks `function(weights, number, part)` for each of this device's parts of a batch.
+
+    `number` counts across all devices. Only one part's activations are held at a time: the
+    gradient, which flows to `weights` alone, computes each part again.
+    """
+    count = flatten(parts)[0].shape[0]
+    first = count * tf.distribute.get_replica_context().replica_id_in_sync_group
+
+    def run(weights: Sequence[Any], index: Any) -> Any:
+        return function(weights, first + index, map_structure(lambda x: x[index], parts))
+
+    if count == 1:
+        return map_structure(lambda x: x[None], run(weights, 0))
+
+    @tf.custom_gradient
+    def run_all(*weights: Any) -> Any:
+        def backward(*upstream: Any) -> list[Any]:
+            def add_part(index: Any, totals: list[Any]) -> Any:
+                with tf.GradientTape(watch_accessed_variables=False) as tape:
+                    tape.watch(weights)
+                    outputs = tf.nest.flatten(run(weights, index))
+                slopes = tape.gradient(outputs, weights, [each[index] for each in upstream], "zero")
+                return index + 1, list(map(tf.add, totals, slopes))
+
+            return _in_turn(count, add_part, 0, list(map(tf.zeros_like, weights)))
+
+        def place_part(index: Any, stacks: Any) -> Any:
+            def place(stack: Any, output: Any) -> Any:
+                return tf.tensor_scatter_nd_update(stack, [[index]], output[None])
+
+            return index + 1, tf.nest.map_structure(place, stacks, run(weights, index))
+
+        stacks = tf.nest.map_structure(lambda x: tf.stack([x] * count), run(weights, 0))
+        return _in_turn(count, place_part, 1, stacks), backward
+
+    return run_all(*weights)
+
+
+def _in_turn(count: int, body: Callable[[Any, Any], Any], start: int, carry: Any) -> Any:
+    loop = {"parallel_iterations": 1, "maximum_iterations": count}
+    return tf.while_loop(lambda index, _: index < count, body, (start, carry), **loop)[1]
+
+
+def gathered(stacks: Any) -> Any:
+    """Each device's `[parts, pairs, ...]` arrays, as the whole batch's `[pairs, ...]`."""
+    joined = map_structure(lambda x: tf.concat(tf.unstack(x), axis=0), stacks)
+    replica = tf.distribute.get_replica_context()
+    return replica.all_gather(joined, axis=0) if replica.num_replicas_in_sync > 1 else joined
+
+
+def prefetched(batch_at: Callable[[int], Any], steps: range, in_parts: bool = False) -> Any:
+    """Input for `fit`, prepared in the background. One trace serves batches of every size.
+
+    If `in_parts`, every array's first axis is the parts, which the devices share out.
+    """
+    example = batch_at(steps[0])
+    specs = flatten(_any_size(example))
+
+    def load(step: tf.Tensor) -> Any:
+        dtypes = [spec.dtype for spec in specs]
+        arrays = tf.numpy_function(lambda n: flatten(batch_at(int(n))), [step], dtypes)
+        shaped = map(tf.ensure_shape, arrays, [spec.shape for spec in specs])
+        return pack_sequence_as(example, list(shaped))
+
+    def batches() -> tf.data.Dataset:
+        unconverted = tf.autograph.experimental.do_not_convert(load)
+        return tf.data.Dataset.range(steps.start, steps.stop).map(unconverted).prefetch(2)
+
+    if not in_parts:
+        return batches()
+    strategy = tf.distribute.get_strategy()
+    each = len(flatten(example)[0]) // strategy.num_replicas_in_sync
+    return strategy.distribute_datasets_from_function(
+        lambda _: batches().unbatch().batch(each, drop_remainder=True)
+    )
+
+
+def compiled(
+    function: Callable[[Any], Any], example: Any, variables: Sequence[keras.Variable] = ()
+) -> Callable[[Any], Any]:
+    """`function`, traced once for inputs of every size.
+
+    `variables` are those that it reads and that may change, which only JAX has to be told.
+    """
+    return tf.function(function, input_signature=[_any_size(example)], autograph=False)
+
+
+def _any_size(example: Any) -> Any:
+    return map_structure(lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), example)
+
+
+def distributed(devices: int) -> contextlib.AbstractContextManager:
+    """Within this, a new model lives on that many of this machine's devices."""
+    if devices == 1:
+        return contextlib.nullcontext()
+    return tf.distribute.MirroredStrategy(local_devices()[:devices]).scope()
+
+
+def local_devices() -> list[Any]:
+    return tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+
+
+def gpu_generation() -> int | None:
+    """The major number of its compute capability. None if there is no GPU."""
+    if gpus := tf.config.get_visible_devices("GPU"):
+        return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", [0])[0]
+    return None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, tf.errors.ResourceExhaustedError)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns TensorFlow's own errors for a full or read-only disk into the usual kind."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = error.message.splitlines()[0].rpartition(";")[2].strip()
+        code = errno.ENOSPC if isinstance(error, tf.errors.ResourceExhaustedError) else errno.EIO
+        raise OSError(code, f"Cannot write to {path}: {cause}") from error
