@@ -1,0 +1,1 @@
+"""From matching pairs alone to labelled ranking files."""

@@ -1,0 +1,61 @@
+"""Numbering the distinct texts, and telling which are copies or near-copies of each other."""
+
+import collections
+import functools
+import math
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+
+from kmatch.data.cells import folded
+from kmatch.mining.reading import Match
+from kmatch.search.shortlist import words
+
+
+def wording(text: str) -> tuple[str, ...]:
+    """What copies share: the words in order, whatever the case, spacing and punctuation."""
+    text = folded(text)
+    return tuple(map(sys.intern, words(text))) or (text,)
+
+
+class Texts:
+    """Questions and answers alike, numbered in sorted order so that row order decides nothing."""
+
+    def __init__(self, matches: Iterable[Match], near_copy: float) -> None:
+        self.strings = sorted({text for match in matches for text in match})
+        self._numbers = {text: number for number, text in enumerate(self.strings)}
+        self._near_copy = near_copy
+        wordings = list(map(wording, self.strings))
+        self._firsts: dict[tuple[str, ...], int] = {}
+        # For each text, the first of its copies.
+        self.originals = np.array([self._firsts.setdefault(w, n) for n, w in enumerate(wordings)])
+
+        counts = collections.Counter(word for text in wordings for word in set(text))
+        rarity = {word: at for at, word in enumerate(sorted(counts, key=counts.__getitem__))}
+        self._words = [tuple(sorted(set(text), key=rarity.__getitem__)) for text in wordings]
+        self._word_set = functools.lru_cache(1024)(lambda text: frozenset(self._words[text]))
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def pairs(self, matches: Iterable[Match]) -> np.ndarray:
+        """`[pairs, 2]`, sorted: the numbers of each question and its answer."""
+        return np.array(sorted((self._numbers[a], self._numbers[b]) for a, b in matches))
+
+    def copies_of(self, strings: Iterable[str]) -> np.ndarray:
+        """`bool[texts]`"""
+        return np.isin(self.originals, [self._firsts.get(wording(text), -1) for text in strings])
+
+    def are_alike(self, text: int, other: int) -> bool:
+        """Whether the Jaccard index of their words reaches `near_copy`."""
+        sizes = len(self._words[text]), len(self._words[other])
+        if min(sizes) / max(sizes) < self._near_copy:
+            return False
+        shared = len(self._word_set(text).intersection(self._words[other]))
+        return shared / (sum(sizes) - shared) >= self._near_copy
+
+    def rarest_words(self, text: int) -> tuple[str, ...]:
+        """Enough of them that two texts that are alike always have one in common."""
+        own = self._words[text]
+        return own[: len(own) - math.floor(self._near_copy * len(own)) + 1]

@@ -1,0 +1,23 @@
+"""Turns matching pairs with no labels into ranking files, by finding wrong answers for them.
+
+python -m stages.mine --input_file=faq.csv --output_dir=mined
+"""
+
+from kmatch.mining.mine import mine
+from kmatch.settings.data import FileSettings
+from kmatch.settings.mining import MineSettings
+from kmatch.settings.run import select
+from stages.command_line import Arguments
+from stages.runner import command, run_stage
+
+GROUPS = (MineSettings, FileSettings)
+
+
+def main(arguments: Arguments) -> None:
+    files = mine(select(MineSettings, arguments.values), select(FileSettings, arguments.values))
+    flags = {f"{split}_file": path for split, path in files.items()}
+    print(f"Next: {command('train', flagfile='sbert', **flags)}")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)

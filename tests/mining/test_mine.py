@@ -1,0 +1,106 @@
+"""The stage's files, its refusals, and its page."""
+
+import csv
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from kmatch.artifacts import Run
+from kmatch.data.pairs import Pairs
+
+ROOT = Path(__file__).parents[2]
+ODD_TEXTS = [
+    "=SUM(A1)",
+    "-1 +2",
+    '"a", b',
+    "a\r\nb\u2028c",
+    "007",
+    "null",
+    "👍",
+    "ＡＢ Café",
+    "退款",
+]
+
+
+def test_ingest_reads_back_the_very_texts(stage, made_up, tmp_path):
+    pairs = made_up(30) + [(text, f"@{text}\t{text}!") for text in ODD_TEXTS]
+    with (tmp_path / "faq.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("Question", "Answer"), *pairs, pairs[0], ("Unanswered", "")])
+    printed = stage("mine", input_file=tmp_path / "faq.csv", output_dir=tmp_path / "my files")
+    assert "1 (repeated pair), 1 (blank text)" in printed
+
+    files = [word for word in shlex.split(printed.splitlines()[-1]) if "_file=" in word]
+    run = Run(tmp_path / "run")
+    assert "ranking" in stage("ingest", *files, run_dir=run.root, embeddings="random")
+    splits = [Pairs.open(run.data / name) for name in ("train", "dev")]
+    read = [split.texts(row) for split in splits for row in split.labels.nonzero()[0]]
+    assert sorted(read) == sorted(pairs)
+
+
+def test_the_page(stage, pair_files, tiny_backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sample = pd.read_csv(pair_files["ranking"])
+    sample[sample.label == 1][["question", "answer"]].to_csv("faq.csv", index=False)
+    sample[:12].to_csv("judged.csv", index=False)
+    tiny = {"train": {"backbone": tiny_backbone, "max_steps": 0}}
+    page = (ROOT / "docs/mining.md").read_text().replace("\\\n", "")
+    for line in re.findall(r"^kmatch (.*)", page, re.M):
+        name, *words = shlex.split(line)
+        stage(name, *words, **tiny.get(name, {}))
+    [metrics] = Path("runs/faq/eval/files").glob("judged*/metrics.json")
+    assert 0 < json.loads(metrics.read_text())["map"] <= 1
+
+
+def test_bm25_needs_no_tensorflow(made_up, write, tmp_path):
+    code = (
+        "import runpy, sys; sys.modules.update(tensorflow=None, keras=None); "
+        "runpy.run_module('stages.mine', run_name='__main__')"
+    )
+    flags = [f"--input_file={write('faq', made_up(30))}", f"--output_dir={tmp_path}"]
+    subprocess.run([sys.executable, "-c", code, *flags], cwd=ROOT, check=True)
+
+
+def test_files_are_replaced_only_when_asked_and_inputs_never(stage, mine, made_up, write, tmp_path):
+    pairs = made_up(40)
+    assert set(mine(pairs, test_fraction=0.2)[0]) == {"train", "dev", "test"}
+    with pytest.raises(SystemExit, match="Pass --overwrite"):
+        stage("mine", input_file=write("faq", pairs), output_dir=tmp_path / "mined")
+    assert set(mine(pairs)[0]) == {"train", "dev"}  # The old test would now overlap train.
+    with pytest.raises(SystemExit, match="is an input"):
+        mine(pairs, held_out_file=write("test", pairs[:3]), output_dir=tmp_path)
+
+
+def test_a_labelled_file_is_refused_unless_all_of_it_matches(mine, made_up, write):
+    columns, pairs = ("question", "answer", "label"), made_up(30)
+    rows = [(*pair, 1) for pair in pairs]
+    assert mine([], input_file=write("right", rows, columns))[0] == mine(pairs)[0]
+    with pytest.raises(SystemExit, match="'label' looks like a label"):
+        mine([], input_file=write("mixed", [*rows, ("a", "b", 0)], columns))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "flags", "message"),
+    [
+        ([("a", "b")], {}, "too few"),
+        ([(f"q{n}", "Call us.") for n in range(30)], {}, "too linked"),
+        ([(f"q{n}", f"a b c d e f g h i j {n}") for n in range(30)], {}, "raise --near_copy"),
+        ([("a", " ")], {}, "no row with two texts"),
+        ([("a", "b"), ("c", ["d", "e"])], {}, "line 2: .* list"),
+        ([("a", "b\ud83d")], {}, "line 1: .* surrogate"),
+        ([], {"margin": 0.1}, "--margin applies only"),
+        ([], {"negatives": 0, "random_negatives": 0}, "both 0"),
+        ([], {"dev_file": "dev.csv", "dev_fraction": 0.1}, "not both"),
+        ([], {"label_column": 3}, "Remove --label_column"),
+        ([("a", "b")], {"shortlist": "absent"}, "absent does not exist"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(mine, tmp_path, pairs, flags, message):
+    with pytest.raises(SystemExit, match=message):
+        mine(pairs, **flags)
+    assert not (tmp_path / "mined").exists()
