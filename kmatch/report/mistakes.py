@@ -1,0 +1,70 @@
+"""An evaluation's pairs, and the worst mistakes among them."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from kmatch.data.pairs import LabelSchema
+from kmatch.errors import UserError
+from kmatch.evaluation import results
+from kmatch.report.markup import LONGEST_TEXT, Html, figure, own, section, table, tag
+
+MOST_MISTAKES = 10
+
+Row = dict[str, Any]
+
+_OUTSCORED = "right answer"
+_MISTAKES = {
+    "classification": "The wrong predictions that the model was surest of.",
+    "ranking": "The wrong candidates that most outscored their query's best right one.",
+    "regression": "The pairs whose score is furthest from their label.",
+}
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with path.open(encoding="utf-8") as file:
+        try:
+            yield from map(json.loads, file)
+        except ValueError:
+            raise UserError(f"{path} is damaged. Evaluate the run on that split again.") from None
+
+
+def mistakes(folder: Path, schema: LabelSchema) -> Html:
+    title = f"The worst mistakes on {folder.name}"
+    rows = list(itertools.islice(read_rows(folder / results.MISTAKES), MOST_MISTAKES))
+    if not rows:
+        return section(title, tag("p", "No pair stands out as a mistake."))
+    if schema.task == "ranking":
+        answers = _best_right_answers(folder, {row["group"] for row in rows})
+        rows = [{**row, _OUTSCORED: answers[row["group"]]} for row in rows]
+    scores_a_match = schema.task != "classification" or schema.positive_label is not None
+    reading = (
+        f"{_MISTAKES[schema.task]} A higher score means a "
+        f"{'better match' if scores_a_match else 'surer prediction'}. Some labels may be wrong: "
+        f"the line says where to look in your file. The run's {results.MISTAKES} has up to 100."
+    )
+    return section(title, figure([pairs_table(rows)], reading))
+
+
+def pairs_table(rows: Sequence[Row]) -> Html:
+    def cells(row: Row) -> dict[str, str]:
+        label = row["label"]
+        return {
+            **({"file": own(Path(row["file"]).name)} if "file" in row else {}),
+            "line": str(row["line"]),
+            **{side: own(row[side], LONGEST_TEXT) for side in ("text_a", "text_b")},
+            "label": own(label) if isinstance(label, str) else f"{label:g}",
+            **({"predicted": own(row["predicted_label"])} if "predicted_label" in row else {}),
+            "score": f"{row['score']:.2f}",
+            **({_OUTSCORED: own(row[_OUTSCORED], LONGEST_TEXT)} if _OUTSCORED in row else {}),
+        }
+
+    return table([list(cells(rows[0])), *(list(cells(row).values()) for row in rows)], "texts")
+
+
+def _best_right_answers(folder: Path, groups: set[int]) -> dict[int, str]:
+    rows = read_rows(folder / results.PREDICTIONS)
+    right = (row for row in rows if row["group"] in groups and row["label"] > 0)
+    return {row["group"]: row["text_b"] for row in sorted(right, key=lambda row: row["score"])}

@@ -1,0 +1,108 @@
+"""The page of one run."""
+
+from pathlib import Path
+from typing import Any
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data.pairs import SPLITS, LabelSchema
+from kmatch.data.summary import describe_split
+from kmatch.report import history, quality
+from kmatch.report.features import feature_maps
+from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section, table, tag
+from kmatch.report.mistakes import mistakes
+from kmatch.settings.training import chosen_metric
+
+_ATTENTION = (
+    "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "
+    "then compared with those it attends to."
+)
+# For each matcher that has alignments, how to read them.
+_ALIGNMENTS = {
+    "re2": f"{_ATTENTION} Each block of the network aligns the texts anew.",
+    "decatt": _ATTENTION,
+    "ri_match": "The model scans a grid of how similar each token of text_a is to each of text_b. "
+    "Blue is similar, and orange is opposed.",
+}
+
+
+def run_page(run: Run) -> list[Html]:
+    settings = artifacts.read_manifest(run.training)["settings"]
+    data = artifacts.read_json(run.data / artifacts.SUMMARY)
+    summary = artifacts.read_optional_json(run.training / artifacts.SUMMARY)
+    schema = LabelSchema.from_dict(data)
+    # An evaluation of an unfinished run may be of an earlier checkpoint than the best.
+    folders = [run.evaluations / split for split in SPLITS if run.is_finished]
+    folders = [folder for folder in folders if folder.is_dir()]
+    dev, histories = run.evaluations / "dev", {"": history.History([run])}
+
+    parts = [_overview(settings, schema, summary)]
+    parts += [notice(own(warning, LONGEST_TEXT)) for warning in data["warnings"]]
+    if dev not in folders:
+        state = "Evaluation on dev" if run.is_finished else "Training"
+        parts.append(
+            notice(
+                f"{state} has not finished, so this page has no mistakes or heat maps yet. If it "
+                "was interrupted, the same train command goes on from where it stopped."
+            )
+        )
+    if folders:
+        parts.append(quality.quality(folders, schema))
+    parts += [
+        history.learning(histories, chosen_metric(settings["metric"], schema.task)),
+        history.distances(histories),
+        feature_maps(run, was_trained=summary.get("steps") != 0),
+    ]
+    if dev in folders:
+        parts += [mistakes(dev, schema), _alignments(run, settings["matcher"])]
+    return [*parts, section("Data and settings", _data(data), _settings(settings))]
+
+
+def _overview(settings: dict[str, Any], schema: LabelSchema, summary: dict[str, Any]) -> Html:
+    regularizer = settings["regularizer"]
+    words = f"The {settings['matcher']} matcher for {schema.task}, with "
+    words += "no regularizer." if regularizer == "none" else f"the {regularizer} regularizer."
+    if summary.get("steps"):
+        ending = ", until dev no longer improved" if summary["stopped_early"] else ""
+        words += (
+            f" It trained for {summary['steps']:,} steps on {summary['train_pairs']:,} pairs"
+            f"{ending}. The checkpoint that was kept, from step {summary['best_step']:,}, had the "
+            f"best {summary['metric']} on dev."
+        )
+    elif summary:
+        words += " It was saved as it started, with no training."
+    return tag("p", words)
+
+
+def _alignments(run: Run, matcher: str) -> Html:
+    title = "Which words the model links"
+    if matcher not in _ALIGNMENTS:
+        return section(title, tag("p", f"{matcher} has no one alignment of the texts to show."))
+
+    from kmatch.report.heat_maps import heat_maps  # Imports TensorFlow.
+
+    reading = (
+        f"{_ALIGNMENTS[matcher]} A token is a word, or a piece of one. Each map has its own range "
+        "of shades: point at a cell for its value."
+    )
+    return section(title, tag("p", reading), *heat_maps(run))
+
+
+def _data(data: dict[str, Any]) -> Html:
+    """Names files, never their folders: a page gets passed on."""
+    rows = [["split", "file", "content"]]
+    for name, split in data["splits"].items():
+        first, *others = split["files"]
+        files = Path(first).name + (f" and {len(others):,} more" if others else "")
+        rows.append([name, own(files), own(describe_split(split), LONGEST_TEXT)])
+    columns = (join(f" {role} is ", own(name), ".") for role, name in data["columns"].items())
+    return join(table(rows, "texts"), tag("p", "Columns:", *columns))
+
+
+def _settings(settings: dict[str, Any]) -> Html:
+    rows = [["flag", "value"]]
+    for name, value in settings.items():
+        if value is not None:
+            path = Path(str(value))
+            rows.append([f"--{name}", own(path.name if path.is_absolute() else str(value))])
+    return tag("details", tag("summary", "The settings of this run"), table(rows))

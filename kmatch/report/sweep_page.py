@@ -1,0 +1,64 @@
+"""The page of a sweep: its cells side by side, then the cell that won on dev."""
+
+from kmatch.artifacts import Run
+from kmatch.errors import UserError
+from kmatch.experiments.comparing import Comparison, compare, winner
+from kmatch.experiments.measuring import Measure
+from kmatch.report import charts, history
+from kmatch.report.markup import LONGEST_TEXT, Html, figure, join, notice, own, section, table, tag
+from kmatch.report.run_page import run_page
+
+
+def sweep_page(groups: dict[str, list[Run]], baseline: str | None) -> list[Html]:
+    baseline = baseline or next(iter(groups))
+    if baseline not in groups:
+        raise UserError(f"--baseline must be one of {'  '.join(groups)}. Received: {baseline!r}.")
+    first = groups[baseline][0]
+    splits = [split for split in ("dev", "test") if (first.data / split).is_dir()]
+    comparisons = [compare(groups, baseline, Measure.like(first, split)) for split in splits]
+    on_dev = {name: sample.by_seed for name, sample in comparisons[0].samples.items()}
+    best, metric = winner(on_dev), comparisons[0].measure.metric
+
+    introduction = (
+        "A cell is one choice of settings, trained once with each seed. Only finished runs count. "
+        "The tables set each cell against a baseline: trust a difference only where the verdict "
+        "does. Choose by dev, and report test."
+    )
+    parts = [tag("p", introduction), section("The cells", *map(_table, comparisons))]
+
+    histories = {name: history.History(groups[name]) for name in _best_first(on_dev, baseline)}
+    if len(groups) > len(charts.COLOURS):
+        others = len(charts.COLOURS) - 1
+        parts.append(notice(f"The curves show the baseline and the {others} best others on dev."))
+    parts += [history.learning(histories, metric, by_cell=True)]
+    parts += [history.distances(histories, by_cell=True)]
+    if best is None:
+        return [*parts, notice(f"No cell won, because {metric} is undefined on dev.")]
+    run = groups[best][0]
+    return [
+        *parts,
+        tag("h1", "The cell that won on dev: ", own(best, LONGEST_TEXT)),
+        tag(
+            "p",
+            f"Of the cells with the most seeds, it has the best mean {metric} on dev, which may be "
+            "luck. What follows is its first run, ",
+            own(run.root.name),
+            ".",
+        ),
+        *run_page(run),
+    ]
+
+
+def _best_first(on_dev: dict[str, list[float]], baseline: str) -> list[str]:
+    """The baseline, then the others as they would win."""
+    order, waiting = [baseline], {name: v for name, v in on_dev.items() if name != baseline}
+    while best := winner(waiting):
+        order.append(best)
+        del waiting[best]
+    return [*order, *waiting]
+
+
+def _table(comparison: Comparison) -> Html:
+    title, *notes = comparison._words()
+    rows = comparison._table(lambda name: own(name, LONGEST_TEXT))
+    return join(tag("h3", title), figure([table(rows, "cells")], " ".join(notes)))

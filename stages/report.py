@@ -1,0 +1,21 @@
+"""Writes one self-contained HTML page on a run or a sweep: curves, mistakes and heat maps.
+
+python -m stages.report --run_dir=runs/faq --output_file=faq.html
+"""
+
+from kmatch.report.writing import write_report
+from kmatch.settings.report import ReportSettings
+from kmatch.settings.run import select
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (ReportSettings,)
+
+
+def main(arguments: Arguments) -> None:
+    page = write_report(select(ReportSettings, arguments.values))
+    print(f"The report is in {page}. It quotes pairs from dev, so share it as you would the data.")
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)
