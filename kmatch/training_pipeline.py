@@ -27,8 +27,10 @@ def train(plan: Plan) -> list[Path]:
     with run.locked():
         prepare(plan, for_training=True)
         if not run.training.exists():
-            manifest = {"settings": settings.flat(), "identity": model_identity(settings)}
-            with artifacts.new_artifact(run.training, **manifest):
+            identity, values = model_identity(settings), settings.flat()
+            # Not the device flags: a model card lists these, and must not name a machine.
+            shaping = {name: values[name] for name in identity}
+            with artifacts.new_artifact(run.training, settings=shaping, identity=identity):
                 pass
         if _fit_if_unfinished(plan):
             artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -141,9 +142,12 @@ def _any_size(example: Any) -> Any:
 
 def distributed(devices: int) -> contextlib.AbstractContextManager:
     """Within this, a new model lives on that many of this machine's devices."""
-    if devices == 1:
-        return contextlib.nullcontext()
-    return tf.distribute.MirroredStrategy(local_devices()[:devices]).scope()
+    return contextlib.nullcontext() if devices == 1 else _strategy(devices).scope()
+
+
+@functools.cache  # A second strategy would reuse the first's keys for its collective ops, and fail.
+def _strategy(devices: int) -> tf.distribute.Strategy:
+    return tf.distribute.MirroredStrategy(local_devices()[:devices])
 
 
 def local_devices() -> list[Any]:
