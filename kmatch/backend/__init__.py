@@ -19,10 +19,13 @@ ALWAYS_XLA = _chosen.ALWAYS_XLA
 Trainer = _chosen.Trainer
 compiled = _chosen.compiled
 distributed = _chosen.distributed
+fused = _chosen.fused
 gathered = _chosen.gathered
 gradients = _chosen.gradients
 map_parts = _chosen.map_parts
 prefetched = _chosen.prefetched
+scan = _chosen.scan
+update = _chosen.update
 writing = _chosen.writing
 
 

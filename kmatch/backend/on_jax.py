@@ -58,6 +58,18 @@ def gradients(
     return slopes, extras
 
 
+def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Variable]) -> None:
+    optimizer.apply(gradients, variables)
+
+
+def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return function
+
+
+def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
+    return jax.lax.scan(lambda carry, row: (advance(carry, row),) * 2, start, inputs)[1]
+
+
 def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) -> Any:
     def on_one_device(weights: Sequence[Any], numbers: Any, parts: Any) -> Any:
         run = functools.partial(function, weights)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import tensorflow as tf
 from keras.tree import flatten, map_structure, pack_sequence_as
 
 ALWAYS_XLA = False
+_WEIGHTS_WORTH_COMPILING = 5_000_000
 
 
 class Trainer(keras.Model):
@@ -40,12 +42,45 @@ def gradients(
         if is_shared:  # Each device has the whole batch's loss, which must count once.
             is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), loss.dtype)
             loss *= is_first
+    slopes = zip(tape.gradient(loss, variables), variables, strict=True)
     # A table's gradient comes as slices, with repeats that would falsify the norm to clip.
-    dense = [tf.convert_to_tensor(each) for each in tape.gradient(loss, variables)]
+    dense = [tf.zeros(v.shape) if g is None else tf.convert_to_tensor(g) for g, v in slopes]
     if is_shared:
         # Keras clips on each device and then sums, so one device hands it the whole sum.
         dense = [is_first * each for each in replica.all_reduce("SUM", dense)]
     return dense, extras
+
+
+def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Variable]) -> None:
+    """For a large model XLA joins the optimizer's dozen passes over each weight into one."""
+
+    def apply(gradients: list[Any]) -> None:
+        optimizer.apply(gradients, variables)
+
+    is_large = sum(math.prod(each.shape) for each in variables) >= _WEIGHTS_WORTH_COMPILING
+    if is_large and not (tf.executing_eagerly() or tf.distribute.has_strategy()):
+        apply = tf.function(apply, jit_compile=True, autograph=False)
+    apply(gradients)
+
+
+def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """An element-wise `function`, and its gradient, as one XLA kernel each. For training alone,
+    since TF Serving has no XLA."""
+    forward = tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+
+    @tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
+    def backward(inputs: Any, upstream: Any) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = function(inputs)
+        return tape.gradient(outputs, inputs, upstream)
+
+    return tf.custom_gradient(lambda inputs: (forward(inputs), lambda up: backward(inputs, up)))
+
+
+def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
+    """Stacks the carry after each `advance(carry, row)`. XLA cannot differentiate `ops.scan`."""
+    return tf.scan(advance, inputs, start, parallel_iterations=4)
 
 
 def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from kmatch import backend
 from kmatch.layers.layout import Shape, Tensor
 from kmatch.layers.masked import or_all_real
 
@@ -59,16 +60,14 @@ class SpatialGRU(keras.layers.Layer):
         ]
         outside = ops.zeros_like(diagonals[0, : self.units])  # [units, height * batch]
 
-        def advance(carry: tuple[Tensor, ...], projected: Tensor) -> Any:
-            left, corner, index = carry
+        def advance(carry: tuple[Tensor, ...], diagonal: tuple[Tensor, ...]) -> Any:
+            (left, corner), (projected, real) = carry, diagonal
             top = ops.pad(left[:, :-batch], [(0, 0), (batch, 0)])
             state = self._cell(projected, ops.concatenate([left, top, corner]), kernels)
             # This cell's top is the next one's corner.
-            carry = (state * ops.take(is_real, index, axis=0), top, index + 1)
-            return carry, carry
+            return state * real, top
 
-        # Unrolling lets the work of neighbouring steps overlap.
-        _, (states, _, _) = ops.scan(advance, (outside, outside, ops.array(0)), diagonals, unroll=4)
+        states, _ = backend.scan(advance, (outside, outside), (diagonals, is_real))
 
         states = ops.reshape(ops.swapaxes(states, 1, 2), (-1, self.units))
         rows, columns = ops.arange(height)[:, None], ops.arange(width)

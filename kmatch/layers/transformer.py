@@ -1,11 +1,13 @@
 """One transformer encoder for the BERT, DistilBERT and XLM-R families."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
+from kmatch import backend
 from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import LOWEST
@@ -16,6 +18,12 @@ ACTIVATIONS = {
     "relu": ops.relu,
     "silu": ops.silu,
 }
+
+
+@functools.cache
+def _fused(activation: str) -> Callable[[Tensor], Tensor]:
+    function = ACTIVATIONS[activation]
+    return backend.fused(lambda x: ops.cast(function(ops.cast(x, "float32")), x.dtype))
 
 
 @keras.saving.register_keras_serializable("kmatch")
@@ -116,7 +124,7 @@ class _Block(keras.layers.Layer):
         self.attention_output = dense(hidden_dim, name="attention_output")
         self.attention_norm = norm(name="attention_norm")
         self.expansion = dense(intermediate_dim, name="expansion")
-        self.activation = ACTIVATIONS[activation]
+        self.activation = activation
         self.contraction = dense(hidden_dim, name="contraction")
         self.output_norm = norm(name="output_norm")
         self.dropout = PooledDropout(dropout, dtype=dtype)
@@ -172,5 +180,6 @@ class _Block(keras.layers.Layer):
     def _feed_forward(self, states: Tensor, attended: Tensor, training: bool) -> Tensor:
         attended = self.dropout(self.attention_output(attended), training=training)
         states = self.attention_norm(states + attended)
-        transformed = self.contraction(self.activation(self.expansion(states)))
+        activate = _fused(self.activation) if training else ACTIVATIONS[self.activation]
+        transformed = self.contraction(activate(self.expansion(states)))
         return self.output_norm(states + self.dropout(transformed, training=training))
