@@ -40,6 +40,15 @@ class Run:
         return self.root / "tokens"
 
     @property
+    def teaching(self) -> Path:
+        """With a teacher: one split's texts and tokens, of all the pairs that it has scored."""
+        return self.root / "teaching"
+
+    @property
+    def teacher_logits(self) -> Path:
+        return self.teaching / "teacher_logits.npy"
+
+    @property
     def training(self) -> Path:
         """The settings, the checkpoints and, once training has ended, a summary."""
         return self.root / "train"
@@ -77,7 +86,7 @@ class Run:
     @property
     def results(self) -> list[Path]:
         """What training and evaluation make."""
-        return [self.evaluations, self.tensorboard, self.training]
+        return [self.evaluations, self.tensorboard, self.training, self.teaching]
 
     @property
     def has_data(self) -> bool:

@@ -9,10 +9,16 @@ from typing import Any
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
-from kmatch.data import summary, tokens
+from kmatch.data import cache, summary, tokens
 from kmatch.data.ingest import ingest_pairs
 from kmatch.data.pairs import LabelSchema
 from kmatch.data.sources import Source, find_source
+from kmatch.earlier_runs import (
+    earlier_runs,
+    inherit_model,
+    require_fitting_teacher,
+    unlabelled_files,
+)
 from kmatch.errors import UserError
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
@@ -38,7 +44,12 @@ def plan_run(
     settings: Settings, run_dir: str | None, overwrite: bool = False, name: str | None = None
 ) -> Plan:
     """With no `run_dir`, the folder is named after the data and the settings."""
-    settings = _completed_by_backbone(settings)
+    earlier = earlier_runs(settings)
+    complete = inherit_model if settings.training.starting_run else _completed_by_backbone
+    settings = _suited_to_loss(complete(settings))
+    for flag, other in earlier.items():
+        if run_dir and other.root.resolve() == Run.at(run_dir).root.resolve():
+            raise UserError(f"--{flag} and --run_dir are the same folder. Pass a new --run_dir.")
     if embeddings := settings.matcher.tokenizing["embeddings"]:
         tokens.require_findable(embeddings)
     source = find_source(settings.data)
@@ -55,7 +66,7 @@ def plan_run(
         digest = artifacts.fingerprint(source.fingerprint, model_identity(settings))
         run_dir = f"runs/{name or settings.name}-{digest[:8]}"
     run = Run.at(run_dir)
-    for path in itertools.chain(*source.files.values()):
+    for path in itertools.chain(*source.files.values(), unlabelled_files(settings)):
         run.require_outside(path)
     return Plan(run, settings, source, overwrite)
 
@@ -80,11 +91,24 @@ def _completed_by_backbone(settings: Settings) -> Settings:
     return dataclasses.replace(settings, matcher=matcher, training=training)
 
 
+def _suited_to_loss(settings: Settings) -> Settings:
+    matcher, training = settings.matcher, settings.training
+    if training.loss != "pointwise" and training.batch_size < 2:
+        raise UserError(f"--loss={training.loss} needs a --batch_size of at least 2.")
+    if training.loss != "in_batch":
+        return settings
+    if not isinstance(matcher, SBERTSettings) or matcher.head == "concat":
+        raise UserError("--loss=in_batch needs --matcher=sbert, with --head=cosine.")
+    return dataclasses.replace(settings, matcher=dataclasses.replace(matcher, head="cosine"))
+
+
 def model_identity(settings: Settings) -> dict[str, Any]:
     """The settings that shape the model, with local files going by content, not by place."""
     identity = {name: v for name, v in settings.flat().items() if name not in names(DeviceSettings)}
-    for name in identity.keys() & {"embeddings", "backbone"}:
-        identity[name] = tokens.embeddings_identity(identity[name])
+    for name in identity.keys() & {"embeddings", "backbone", "teacher", "init_from"}:
+        identity[name] = identity[name] and tokens.embeddings_identity(identity[name])
+    digests = map(cache.content_digest, unlabelled_files(settings))
+    identity["unlabelled_file"] = " ".join(digests) or None
     return identity
 
 
@@ -150,6 +174,15 @@ def _check_against_task(settings: Settings, schema: LabelSchema) -> None:
     for name in ("ranking_queries", "train_unanswerable") if schema.task != "ranking" else ():
         if getattr(settings.training, name) != getattr(TrainingSettings, name):
             raise UserError(f"--{name} applies only to ranking, and this task is {schema.task}.")
+    loss = settings.training.loss
+    is_two_way = loss == "in_batch" and len(schema.labels) == 2 and schema.task == "classification"
+    if loss != "pointwise" and schema.task != "ranking" and not is_two_way:
+        suits = "ranking or two classes" if loss == "in_batch" else "ranking"
+        raise UserError(
+            f"--loss={loss} is for {suits}, and this task is {schema.task}. Pass --loss=pointwise."
+        )
+    if settings.training.teacher:
+        require_fitting_teacher(Run.at(settings.training.teacher), schema)
     lacks_positives = schema.task == "classification" and schema.positive_label is None
     if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
         raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kmatch import artifacts, workers
 from kmatch.data.pairs import LabelSchema
+from kmatch.earlier_runs import earlier_runs, report_seen_pairs
 from kmatch.preparation import Plan, model_identity, prepare
 
 log = logging.getLogger(__name__)
@@ -15,7 +16,8 @@ log = logging.getLogger(__name__)
 
 def ingest(plan: Plan) -> None:
     with plan.run.locked():
-        prepare(plan)
+        prepare(plan, for_training=bool(plan.settings.training.teacher))
+        _prepare_teaching(plan)
 
 
 def train(plan: Plan) -> list[Path]:
@@ -26,7 +28,10 @@ def train(plan: Plan) -> list[Path]:
         return []
     with run.locked():
         prepare(plan, for_training=True)
+        _prepare_teaching(plan)
         if not run.training.exists():
+            for earlier in earlier_runs(settings).values():
+                report_seen_pairs(earlier, run)
             identity, values = model_identity(settings), settings.flat()
             # Not the device flags: a model card lists these, and must not name a machine.
             shaping = {name: values[name] for name in identity}
@@ -45,6 +50,21 @@ def train(plan: Plan) -> list[Path]:
     return [run.evaluations / split for split in splits]
 
 
+def _prepare_teaching(plan: Plan) -> None:
+    run, training = plan.run, plan.settings.training
+    if not training.teacher or run.is_finished:
+        return
+    identity = model_identity(plan.settings)
+    inputs = [identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
+    fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
+    stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
+    if stored.get("fingerprint") != fingerprint:
+        from kmatch.training.teaching import write_teaching  # Imports TensorFlow.
+
+        with artifacts.new_artifact(run.teaching, fingerprint=fingerprint) as draft:
+            write_teaching(run, plan.settings, draft)
+
+
 def _fit_if_unfinished(plan: Plan) -> bool:
     run, settings = plan.run, plan.settings
     with workers.joined(settings.training):
@@ -53,11 +73,10 @@ def _fit_if_unfinished(plan: Plan) -> bool:
         if run.is_finished:
             log.info("This run is already finished, so nothing was trained.")
             return False
-        schema = LabelSchema.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
 
         from kmatch.training.train import fit
 
-        fit(run, settings, schema)
+        fit(run, settings, LabelSchema.of(run))
         return True
 
 

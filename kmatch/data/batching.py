@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kmatch.data.orders import Shuffled
 from kmatch.data.packing import EXACT, Batch, Framing, Sizing, Texts, pack_pairs
 from kmatch.data.sizes import (
     FEW_SIZES,
@@ -39,10 +40,6 @@ def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing
     return pack_pairs(np, a, b, framing, sizing)
 
 
-def epoch_steps(pairs: int, batch_size: int) -> int:
-    return math.ceil(pairs / batch_size)
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingBatches:
     """An endless series of batches, of which batch n depends on the seed and n alone.
@@ -54,23 +51,16 @@ class TrainingBatches:
 
     tokens: Tokens
     targets: Mapping[str, np.ndarray]  # `labels`, and whatever else the loss needs of each pair.
-    rows: np.ndarray  # The pairs to train on.
+    order: Shuffled
     framing: Framing
-    batch_size: int
     seed: tuple[int, ...]
     few_sizes: bool = False
     parts: int = 1
     own_parts: Sequence[int] | None = None  # Those that this worker packs. By default, all.
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return epoch_steps(len(self.rows), self.batch_size)
-
     def rows_of(self, step: int) -> np.ndarray:
-        epoch, index = divmod(step, self.steps_per_epoch)
-        # An epoch is cut evenly, so that it never ends on a tiny, noisy batch.
-        start, end = (n * len(self.rows) // self.steps_per_epoch for n in (index, index + 1))
-        return self.rows[_permutation(len(self.rows), (*self.seed, epoch))[start:end]]
+        epoch, index = divmod(step, self.order.steps)
+        return self.order.rows_of(index, (*self.seed, epoch))
 
     def __getitem__(self, step: int) -> Step:
         return self.of_rows([self.rows_of(step)])[0]
@@ -94,7 +84,9 @@ class TrainingBatches:
 
     def _cut(self, rows: np.ndarray) -> np.ndarray:
         """`[parts, pairs]`"""
-        pairs = max(len(rows), min(self.batch_size, len(self.rows)) if self.few_sizes else 0)
+        pairs = max(
+            len(rows), min(self.order.batch_size, self.order.pairs) if self.few_sizes else 0
+        )
         return np.resize(rows, (self.parts, math.ceil(pairs / self.parts)))
 
     def _sizing(self, batches: Sequence[np.ndarray]) -> Sizing:
@@ -129,11 +121,6 @@ def _stacked(parts: Sequence[Any]) -> Any:
     return np.stack(parts)
 
 
-@functools.lru_cache(maxsize=4)
-def _permutation(size: int, seed: tuple[int, ...]) -> np.ndarray:
-    return np.random.default_rng(seed).permutation(size)
-
-
 def scoring_rows(lengths: np.ndarray) -> Iterator[np.ndarray]:
     """Every row once, in batches of like length, so that a long text slows few others."""
     longest_first = np.argsort(-lengths, kind="stable")
@@ -160,7 +147,8 @@ def scoring_batches(
     bounds = 2 ** np.ceil(np.log2(np.maximum(sides.sum(axis=0), 64))).astype(int)
     for bound in np.unique(bounds):
         count, width = max(SCORING_TOKENS // bound, 1), min(bound, framing.max_length)
-        sizing = exactly(np.array([count * bound, count * bound**2 // 4, width]))
+        sequences = count * (2 if framing.both_orders else 1)
+        sizing = exactly(np.array([sequences * bound, sequences * bound**2 // 4, width]))
         alike = np.flatnonzero(bounds == bound)
         for places in np.split(alike, range(count, len(alike), count)):
             yield places, pack_rows(tokens, np.resize(rows[places], count), framing, sizing)

@@ -59,21 +59,18 @@ class Collected:
 
     def read(self, paths: list[Path], preferred: Mapping[str, str] | None) -> None:
         """Reads every table in `paths`, trying the `preferred` column names first."""
-        with (
-            RaggedWriter(self.folder / SIDES[0], np.uint8) as writer_a,
-            RaggedWriter(self.folder / SIDES[1], np.uint8) as writer_b,
-        ):
+
+        def pairs() -> Iterator[tuple[bytes, bytes]]:
             for path in paths:
                 table = self._source.open_table(path, self._source.settings)
-                columns = find_columns(table, self._source.settings, preferred=preferred)
-                if not self.paths:
-                    self.columns = columns.named(table)
-                    preferred = preferred or self.columns
+                names = preferred or self.columns
+                columns = find_columns(table, self._source.settings, preferred=names)
+                self.columns = self.columns or columns.named(table)
                 self.paths.append(path)
                 self.starts.append(len(self))
-                for chunk in _chunks(self._keep(table, columns)):
-                    _append(writer_a, [text_a for text_a, _ in chunk])
-                    _append(writer_b, [text_b for _, text_b in chunk])
+                yield from self._keep(table, columns)
+
+        write_texts(self.folder, pairs())
         if not self._lines:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.left_out.items())
             raise UserError(
@@ -191,8 +188,15 @@ def _chunks(pairs: Iterator[tuple[bytes, bytes]]) -> Iterator[list[tuple[bytes, 
         yield chunk
 
 
-def _append(writer: RaggedWriter, texts: list[bytes]) -> None:
-    writer.append(np.frombuffer(b"".join(texts), np.uint8), np.fromiter(map(len, texts), np.int64))
+def write_texts(folder: Path, pairs: Iterator[tuple[bytes, bytes]]) -> None:
+    with (
+        RaggedWriter(folder / SIDES[0], np.uint8) as writer_a,
+        RaggedWriter(folder / SIDES[1], np.uint8) as writer_b,
+    ):
+        for chunk in _chunks(pairs):
+            for writer, texts in zip((writer_a, writer_b), zip(*chunk, strict=True), strict=True):
+                lengths = np.fromiter(map(len, texts), np.int64)
+                writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)
 
 
 def copy_texts(source: Path, target: Path, keep: np.ndarray) -> None:

@@ -1,11 +1,13 @@
 """Ingested pairs, as the later stages read them."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from kmatch import artifacts
 from kmatch.data.arrays import Ragged
 
 SPLITS = ("train", "dev", "test")
@@ -20,6 +22,10 @@ class LabelSchema:
     labels: tuple[str, ...] = ()  # Sorted. Empty where labels are quantities.
     positive_label: str | None = None
     label_range: tuple[float, float] = (0.0, 1.0)  # Train's lowest and highest stored label.
+
+    @classmethod
+    def of(cls, run: artifacts.Run) -> Self:
+        return cls.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -47,6 +53,9 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        return map(self.texts, range(len(self)))
 
     def texts(self, row: int) -> tuple[str, str]:
         return self.texts_a[row].tobytes().decode(), self.texts_b[row].tobytes().decode()

@@ -29,7 +29,7 @@ def recurring_sizes(xp: Any) -> Sizing:
     """A little filler makes sizes recur, and the CPU's kernels are generated once for each size."""
 
     def round_up(needed: Any) -> Any:
-        step = xp.where(needed < 1024, 4, 256)
+        step = xp.where(needed < 256, 4, xp.where(needed < 2048, 64, 256))
         return (needed + step - 1) // step * step
 
     return Sizing(tokens=round_up, cells=round_up)
@@ -47,7 +47,10 @@ def needed_sizes(tokens: Tokens, parts: np.ndarray, framing: Framing) -> Sizes:
     """The least that hold any one row of `parts`, which is `[parts, pairs]`."""
     lengths = sequence_lengths(tokens, parts, framing)
     cells = lengths.prod(axis=0).sum(axis=1).max() if framing.crossed else 0
-    return np.maximum([lengths.sum(axis=(0, 2)).max(), cells, *lengths.max(axis=(1, 2))], 1)
+    count, widths = lengths.sum(axis=(0, 2)).max(), lengths.max(axis=(1, 2))
+    if framing.both_orders:
+        count, cells, widths = 2 * count, 2 * cells, np.full_like(widths, widths.max())
+    return np.maximum([count, cells, *widths], 1)
 
 
 def rounded(sizes: Sizes, sizing: Sizing) -> Sizes:

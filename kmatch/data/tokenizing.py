@@ -1,6 +1,7 @@
 """Writing the tokens artifact: a vocabulary, any embedding table, and each split's ids."""
 
 import itertools
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,11 @@ def write_tokens(
     with artifacts.new_artifact(
         folder, fingerprint=fingerprint, **inputs, max_length=max_length
     ) as draft:
-        if embeddings:
+        if (earlier := artifacts.Run.at(source)).best_checkpoint.is_file():
+            vocabulary = Vocabulary.load(earlier.tokens)
+            if embeddings:
+                shutil.copy(earlier.tokens / tokens.EMBEDDINGS_FILE, draft)
+        elif embeddings:
             vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
         else:
             model = hub.model_folder(source, "--backbone")
@@ -146,8 +151,11 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
         remedies = [f"{flag}={MULTILINGUAL_MODEL} (50 languages)"] * (source != MULTILINGUAL_MODEL)
         if flag == "--embeddings":
             remedies += ["a fastText file for the language", "--embeddings=random"]
+        name = f"{flag}={source}"
+        if artifacts.Run.at(source).has_data:
+            name, remedies = f"The run {source}", ["a new run that does not start from it"]
         raise UserError(
-            f"{flag}={source} cannot read this text: {unknown.mean():.0%} of train's tokens are "
+            f"{name} cannot read this text: {unknown.mean():.0%} of train's tokens are "
             f"unknown to it. Use {' or '.join(remedies) or 'a model trained on the language'}."
         )
 

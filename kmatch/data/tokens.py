@@ -32,6 +32,15 @@ class Tokens:
         return len(self.token_ids_a)
 
 
+def number_texts(tokens: Tokens) -> np.ndarray:
+    """`[2, pairs]`: a number from 0 for each text, the same where a matcher sees no difference."""
+    sides = (tokens.token_ids_a, tokens.token_ids_b)
+    hashes = (hash(side[row].tobytes()) for side in sides for row in range(len(tokens)))
+    _, first_rows, numbers = np.unique(np.fromiter(hashes, np.int64), True, True)
+    # By first appearance, since Python's hashes differ from one process to the next.
+    return np.argsort(np.argsort(first_rows))[numbers].reshape(2, -1)
+
+
 def load_embeddings(folder: Path) -> np.ndarray:
     """The table, as float32 `[vocabulary size, dim]`, memory-mapped."""
     return np.asarray(np.load(folder / EMBEDDINGS_FILE, mmap_mode="r"))
@@ -66,6 +75,8 @@ def model_identity(name: str) -> str:
     folder = hub.local_folder(name)
     if folder is None:
         return hub.hub_name(name)
+    if (run := artifacts.Run(folder)).best_checkpoint.is_file():
+        return cache.content_digest(run.best_checkpoint)
     # Not every file: a folder may also hold a trainer's checkpoints, or the run itself.
     paths = [*folder.glob("*"), *folder.glob("[0-9]_*/*"), *folder.glob("assets/tokenizer/*")]
     return artifacts.fingerprint(

@@ -70,6 +70,10 @@ class RE2(AligningMatcher):
         logits = self.apply_head(functools.partial(self.head, training=training), a, b)
         return (logits, a, b), maps
 
+    @property
+    def logits(self) -> NormalizedDense:
+        return self.head.logits
+
     def freeze(self) -> None:
         layers = [self.head.hidden, self.head.logits]
         for block in self.blocks:

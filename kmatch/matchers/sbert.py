@@ -76,13 +76,21 @@ class SBERT(TransformerMatcher):
         cls, settings: SBERTSettings, tokens: Path, schema: LabelSchema, **kwargs: Any
     ) -> Self:
         backbone = read_backbone(settings.backbone)
-        head = settings.head or ("concat" if schema.task == "classification" else "cosine")
-        weights = read_weights(backbone)
-        if head == "cosine":
-            slopes, offsets = _cosine_map(schema)
-            weights |= {"head/kernel": slopes[None], "head/bias": offsets}
         options = {"pooling": settings.pooling or backbone.pooling, "normalize": backbone.normalize}
-        return cls.pretrained(backbone, weights, settings, tokens, head=head, **options, **kwargs)
+        options["head"] = settings.head or default_head(schema)
+        weights = read_weights(backbone)
+        matcher = cls.pretrained(backbone, weights, settings, tokens, **options, **kwargs)
+        matcher.start_head(schema)
+        return matcher
+
+    def start_head(self, schema: LabelSchema) -> None:
+        if self.head == "cosine":
+            slopes, offsets = _cosine_map(schema)
+            self.logits.set_weights([slopes[None], offsets])
+
+
+def default_head(schema: LabelSchema) -> str:
+    return "concat" if schema.task == "classification" else "cosine"
 
 
 def _cosine_map(schema: LabelSchema) -> tuple[np.ndarray, np.ndarray]:

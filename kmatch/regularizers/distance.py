@@ -1,6 +1,6 @@
 """What every regularizer has in common."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -17,6 +17,10 @@ class Distance(keras.layers.Layer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+
+    @classmethod
+    def from_settings(cls, settings: Any) -> Self:
+        return cls()
 
     def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
         """`shares` is `[pairs]`. It sums to 1, or is all zero when no pair counts."""

@@ -1,12 +1,13 @@
 """The maximum mean discrepancy regularizer (DDR-Match, Eq. 13)."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
 
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
+from kmatch.settings.regularizers import MMDSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
@@ -20,6 +21,10 @@ class MaximumMeanDiscrepancy(Distance):
     def __init__(self, bandwidth: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.bandwidth = bandwidth
+
+    @classmethod
+    def from_settings(cls, settings: MMDSettings) -> Self:
+        return cls(settings.mmd_bandwidth)
 
     def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
         signed = ops.concatenate([shares, -shares])  # [2 * pairs]

@@ -1,6 +1,6 @@
 """The Wasserstein regularizer (DDR-Match, Eq. 16 to 18)."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -44,6 +44,10 @@ class Wasserstein(Distance):
         self.hidden = keras.layers.Dense(hidden_dim, "relu", name="hidden", **clipped)
         # A bias here would cancel in the gap.
         self.value = keras.layers.Dense(1, use_bias=False, name="value", **clipped)
+
+    @classmethod
+    def from_settings(cls, settings: WassersteinSettings) -> Self:
+        return cls(settings.critic_hidden_dim, settings.critic_clip)
 
     def build(self, a_shape: Shape) -> None:
         self.hidden.build(a_shape)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import operator
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from kmatch.errors import UserError
@@ -17,7 +17,7 @@ _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def option(default: Any, help: str, choices: tuple[str, ...] = (), **bounds: float) -> Any:
+def option(default: Any, help: str, choices: Collection[str] = (), **bounds: float) -> Any:
     """Declares a setting. `bounds` are any of `at_least`, `above`, `at_most` and `below`."""
     metadata = {"help": help, "choices": choices, "bounds": bounds}
     return dataclasses.field(default=default, metadata=metadata)

@@ -17,7 +17,7 @@ Group = TypeVar("Group", bound=Options)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(Options):
     matcher: str = option("re2", "The network that scores a pair.", tuple(MATCHERS))
-    regularizer: str = option("none", "The distance between the sides.", tuple(REGULARIZERS))
+    regularizer: str = option("none", "The distance between the sides.", REGULARIZERS.keys())
 
 
 GROUPS: tuple[type[Options], ...] = (
@@ -35,7 +35,7 @@ class Settings:
     matcher: MatcherSettings
     regularizer: RegularizerSettings
     training: TrainingSettings
-    given: frozenset[str] = frozenset()  # The names that were not left to their defaults.
+    given: Mapping[str, Any]  # What was not left to its default.
 
     @classmethod
     def of(cls, typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Self:
@@ -56,7 +56,7 @@ class Settings:
             select(matcher, values),
             select(regularizer, values),
             select(TrainingSettings, {**matcher.training_defaults, **values}),
-            frozenset(values),
+            values,
         )
 
     @property

@@ -3,6 +3,7 @@
 import dataclasses
 
 from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.losses import LossSettings
 from kmatch.settings.options import option
 
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
@@ -19,7 +20,7 @@ def chosen_metric(metric: str | None, task: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainingSettings(DeviceSettings):
+class TrainingSettings(DeviceSettings, LossSettings):
     seed: int = option(
         0, "Seeds the weights, the order of pairs and dropout.", at_least=0, below=2**31
     )

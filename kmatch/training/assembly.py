@@ -6,20 +6,21 @@ from typing import Any
 import keras
 from keras import ops
 
-from kmatch import backend, matchers
+from kmatch import backend, matchers, regularizers
+from kmatch.artifacts import Run
 from kmatch.data.pairs import LabelSchema
+from kmatch.earlier_runs import logits_agree
 from kmatch.errors import UserError
 from kmatch.evaluation.tasks import task_for
-from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
+from kmatch.matchers.continuing import continued_matcher
 from kmatch.settings.regularizers import (
     DistanceSettings,
-    JSDSettings,
-    MMDSettings,
     RegularizerSettings,
     WassersteinSettings,
 )
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
+from kmatch.training.losses import MatchingLoss
 from kmatch.training.model import RegularizedMatcher
 
 
@@ -29,11 +30,13 @@ def assemble(
     # The matcher draws its seeds first, so that it starts the same under every regularizer.
     keras.utils.set_random_seed(settings.training.seed)
     task = task_for(schema, settings.training.ranking_queries)
-    name = settings.matcher.name
-    matcher = matchers.BY_NAME[name].from_settings(
-        settings.matcher, tokens, schema, num_outputs=task.num_outputs, dtype=precision, name=name
+    options = {"num_outputs": task.num_outputs, "dtype": precision, "name": settings.matcher.name}
+    matcher = _starting_matcher(settings, tokens, schema, **options)
+    training = settings.training
+    matching = MatchingLoss(training.loss, training.teacher_weight if training.teacher else 0.0)
+    model = RegularizedMatcher(
+        matcher, task, matching=matching, **_regularization(settings.regularizer)
     )
-    model = RegularizedMatcher(matcher, task, **_regularization(settings.regularizer))
     critic_optimizer = None
     if isinstance(settings.regularizer, WassersteinSettings):
         critic_optimizer = keras.optimizers.Adam(settings.regularizer.critic_learning_rate)
@@ -41,6 +44,22 @@ def assemble(
     model.compile(optimizer, critic_optimizer, jit_compile=_uses_xla(settings.training))
     model.running_means = False
     return model
+
+
+def _starting_matcher(
+    settings: Settings, tokens: Path, schema: LabelSchema, **options: Any
+) -> matchers.Matcher:
+    if not settings.training.starting_run:
+        kind = matchers.BY_NAME[settings.matcher.name]
+        return kind.from_settings(settings.matcher, tokens, schema, **options)
+    earlier = Run.at(settings.training.starting_run)
+    same_labels, layers = (
+        logits_agree(LabelSchema.of(earlier), schema),
+        settings.training.kept_layers,
+    )
+    return continued_matcher(
+        earlier.best_checkpoint, settings.matcher, schema, same_labels, layers, **options
+    )
 
 
 def _uses_xla(settings: TrainingSettings) -> bool:
@@ -61,17 +80,12 @@ def _regularization(settings: RegularizerSettings) -> dict[str, Any]:
     if not isinstance(settings, DistanceSettings):
         return {}
     options: dict[str, Any] = {
+        "regularizer": regularizers.BY_NAME[settings.name].from_settings(settings),
         "regularizer_weight": settings.regularizer_weight,
         "positives_only": settings.positives_only,
     }
-    match settings:
-        case JSDSettings():
-            options["regularizer"] = JensenShannon()
-        case MMDSettings():
-            options["regularizer"] = MaximumMeanDiscrepancy(settings.mmd_bandwidth)
-        case WassersteinSettings():
-            options["regularizer"] = Wasserstein(settings.critic_hidden_dim, settings.critic_clip)
-            options["critic_steps"] = settings.critic_steps
+    if isinstance(settings, WassersteinSettings):
+        options["critic_steps"] = settings.critic_steps
     return options
 
 

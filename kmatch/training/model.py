@@ -1,5 +1,6 @@
 """The Keras model that alternates matcher and critic updates (DDR-Match, Algorithm 2)."""
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -9,8 +10,9 @@ from kmatch import backend
 from kmatch.data.batching import PARTS
 from kmatch.evaluation.tasks import Classification, Task, task_from_dict
 from kmatch.layers.layout import Tensor
-from kmatch.regularizers.distance import Distance, shares_of
+from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import WassersteinSettings
+from kmatch.training.losses import MatchingLoss, is_labelled
 from kmatch.training.parts import match_in_parts
 
 Outputs = dict[str, Tensor]
@@ -24,9 +26,9 @@ class RegularizedMatcher(backend.Trainer):
     """Trains `matcher` on `task`'s loss plus `regularizer_weight` times a distance.
 
     `fit` takes `(inputs, y)` or `(inputs, y, weights)`, where `y` is the labels, or a dict of
-    `labels` and other fields of each pair. If the regularizer has a critic, each step is followed
-    by `critic_steps` critic updates on the features just computed. If `inputs` has such triples
-    under "critic_batches", one update on each precedes the step instead.
+    `labels` and the fields that the `matching` loss needs. If the regularizer has a critic, each
+    step is followed by `critic_steps` critic updates on the features just computed. If `inputs`
+    has such triples under "critic_batches", one update on each precedes the step instead.
 
     A batch may come in parts (see `TrainingBatches`). Only the matcher runs part by part: the loss
     and the critic see the whole batch.
@@ -40,6 +42,7 @@ class RegularizedMatcher(backend.Trainer):
         regularizer_weight: float = WassersteinSettings.regularizer_weight,
         positives_only: bool = False,
         critic_steps: int = WassersteinSettings.critic_steps,
+        matching: MatchingLoss | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -47,6 +50,7 @@ class RegularizedMatcher(backend.Trainer):
             raise ValueError(f"`positives_only` needs a `positive_label`. Received: task={task}")
         self.matcher = matcher
         self.task = task
+        self.matching = matching or MatchingLoss()
         self.regularizer = regularizer
         self.regularizer_weight = regularizer_weight
         self.positives_only = positives_only
@@ -125,7 +129,7 @@ class RegularizedMatcher(backend.Trainer):
 
         variables = self.matcher.trainable_variables
         gradients, (outputs, losses) = backend.gradients(objective, variables, self.variables)
-        self.optimizer.apply(gradients, variables)
+        backend.update(self.optimizer, gradients, variables)
         return _after(losses["loss"], outputs), losses
 
     def critic_step(self, outputs: Outputs, targets: Targets) -> None:
@@ -140,8 +144,7 @@ class RegularizedMatcher(backend.Trainer):
 
     def losses_of(self, outputs: Outputs, targets: Targets) -> Losses:
         """`loss` and its terms, from all the pairs of a batch. Those of weight 0 are filler."""
-        each = self.task.losses(targets["labels"], outputs["logits"])
-        matching_loss = ops.sum(shares_of(targets["weights"]) * each)
+        matching_loss = self.matching(self.task, outputs, targets)
         if not self.regularizer:
             return {"loss": matching_loss, "matching_loss": matching_loss}
         distance = self._distance(outputs, targets)
@@ -167,7 +170,8 @@ class RegularizedMatcher(backend.Trainer):
         assert self.regularizer
         weights = targets["weights"]
         if self.positives_only:
-            weights = ops.where(self.task.is_positive(targets["labels"]), weights, 0)
+            is_positive = self.task.is_positive(targets["labels"])
+            weights = ops.where(is_positive, weights * is_labelled(targets), 0)
         return self.regularizer(outputs["features_a"], outputs["features_b"], weights)
 
     def _report(self, losses: Losses, targets: Targets) -> Losses:
@@ -188,12 +192,14 @@ class RegularizedMatcher(backend.Trainer):
             "regularizer_weight": self.regularizer_weight,
             "positives_only": self.positives_only,
             "critic_steps": self.critic_steps,
+            "matching": dataclasses.asdict(self.matching),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RegularizedMatcher":
         parts = {name: keras.saving.deserialize_keras_object(v) for name, v in config.items()}
-        return cls(**{**parts, "task": task_from_dict(config["task"])})
+        parts |= {"task": task_from_dict(config["task"])}
+        return cls(**parts | {"matching": MatchingLoss(**config["matching"])})
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

@@ -10,14 +10,14 @@ import numpy as np
 
 from kmatch import artifacts, backend, workers
 from kmatch.artifacts import Run
-from kmatch.data.batching import TrainingBatches, epoch_steps
-from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.data.tokens import Tokens
+from kmatch.data.batching import TrainingBatches
+from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
 from kmatch.training.assembly import assemble
+from kmatch.training.examples import training_examples
 from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
 from kmatch.training.monitor import Monitor
 from kmatch.training.supervisor import Supervisor
@@ -28,9 +28,8 @@ log = logging.getLogger(__name__)
 def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     """Leaves the best checkpoint and, at the end, a summary in `run.training`."""
     training = settings.training
-    pairs = Pairs.open(run.data / "train")
-    rows = _training_rows(pairs, schema, training)
-    steps_per_epoch = epoch_steps(len(rows), training.batch_size)
+    examples = training_examples(run, schema, training)
+    steps_per_epoch = examples.order.steps
     total_steps = training.epochs * steps_per_epoch
     if training.max_steps is not None:
         total_steps = min(total_steps, training.max_steps)
@@ -45,11 +44,10 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     ):
         model = assemble(settings, run.tokens, schema, precision, total_steps)
         batches = TrainingBatches(
-            Tokens.open(run.tokens / "train"),
-            {"labels": pairs.labels},
-            rows,
+            examples.tokens,
+            examples.targets,
+            examples.order,
             model.matcher.framing,
-            training.batch_size,
             seed=(training.seed, 0),
             few_sizes=model.jit_compile,
             parts=training.parts,
@@ -57,7 +55,9 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         )
         _report_cut_pairs(batches)
         _report_start(model, settings, total_steps, precision)
-        with Monitor(folder, settings, total_steps, len(rows) / steps_per_epoch) as monitor:
+        with Monitor(
+            folder, settings, total_steps, examples.order.pairs / steps_per_epoch
+        ) as monitor:
             supervisor = Supervisor(run, training, total_steps, steps_per_epoch, monitor)
             steps = range(supervisor.start(model), total_steps)
             if not supervisor.is_done:
@@ -66,7 +66,11 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
                 callbacks = _WithoutWaiting([supervisor], add_history=True, model=model)
                 model.fit(dataset, callbacks=callbacks, shuffle=False, verbose=0)
     if training.worker_index == 0:
-        summary = {**supervisor.finish(), "precision": precision, "train_pairs": len(rows)}
+        summary = {
+            **supervisor.finish(),
+            "precision": precision,
+            "train_pairs": len(examples.order.rows),
+        }
         summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
         artifacts.write_json(run.training / artifacts.SUMMARY, summary)
         artifacts.remove(run.latest_checkpoint)
@@ -111,23 +115,11 @@ def _report_start(
     )
 
 
-def _training_rows(pairs: Pairs, schema: LabelSchema, settings: TrainingSettings) -> np.ndarray:
-    if schema.task != "ranking" or settings.train_unanswerable:
-        return np.arange(len(pairs))
-    rows = np.flatnonzero(np.isin(pairs.groups, pairs.groups[pairs.labels > 0]))
-    if len(rows) < len(pairs):
-        log.info(
-            f"Training on the {len(rows):,} of {len(pairs):,} pairs whose query has a right "
-            "answer. --train_unanswerable uses them all."
-        )
-    return rows
-
-
 def _report_cut_pairs(batches: TrainingBatches) -> None:
     """Ingest counts the texts that are too long. Two that each fit may not fit together."""
     if batches.framing.joined:
         sides = (batches.tokens.token_ids_a, batches.tokens.token_ids_b)
-        lengths = batches.framing.specials + sum(side.lengths(batches.rows) for side in sides)
+        lengths = batches.framing.specials + sum(side.lengths(batches.order.rows) for side in sides)
         share = np.mean(lengths > batches.framing.max_length)
         log.info(f"Pairs cut at {batches.framing.max_length} tokens: {share:.1%} of train.")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kmatch.data.batching import SCORING_TOKENS, TrainingBatches, scoring_rows
+from kmatch.data.orders import Shuffled
 from kmatch.data.packing import Framing
 from tests.models.helpers import as_tokens, random_texts
 
@@ -18,27 +19,30 @@ def batches():
     lengths = np.random.default_rng(0).lognormal([[2], [3]], 0.5, (2, PAIRS)).astype(int)
     tokens = as_tokens(*map(random_texts, lengths))
     rows = np.arange(PAIRS)
-    return TrainingBatches(tokens, {"labels": rows}, rows[1::2], Framing(128), 32, seed=(0, 0))
+    return TrainingBatches(
+        tokens, {"labels": rows}, Shuffled(rows[1::2], 32), Framing(128), seed=(0, 0)
+    )
 
 
 def epoch(batches, number):
-    return [batches[number * batches.steps_per_epoch + n] for n in range(batches.steps_per_epoch)]
+    return [batches[number * batches.order.steps + n] for n in range(batches.order.steps)]
 
 
 def test_a_batch_depends_on_the_seed_and_its_number_alone(batches):
     in_order = [batches[step] for step in range(150)]
     for step in (149, 3, 70, 24, 0):
         np.testing.assert_equal(dataclasses.replace(batches)[step], in_order[step])
-    for other in (dataclasses.replace(batches, seed=(1, 0))[0], in_order[batches.steps_per_epoch]):
+    for other in (dataclasses.replace(batches, seed=(1, 0))[0], in_order[batches.order.steps]):
         assert set(other[1]["labels"]) != set(in_order[0][1]["labels"])
 
 
 @pytest.mark.parametrize("few_sizes", [False, True])
 @pytest.mark.parametrize("batch_size", [7, 32, 749, 750, 2000])
 def test_an_epoch_covers_each_pair_once_in_even_batches(batches, batch_size, few_sizes):
-    batches = dataclasses.replace(batches, batch_size=batch_size, few_sizes=few_sizes)
+    order = Shuffled(batches.order.rows, batch_size)
+    batches = dataclasses.replace(batches, order=order, few_sizes=few_sizes)
     counted = [y["labels"][weights == 1] for _, y, weights in epoch(batches, 1)]
-    assert sorted(np.concatenate(counted)) == list(batches.rows)
+    assert sorted(np.concatenate(counted)) == list(batches.order.rows)
     sizes = [len(rows) for rows in counted]
     assert max(sizes) <= min(batch_size, min(sizes) + 1)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from kmatch.data.batching import TrainingBatches
+from kmatch.data.orders import Shuffled
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
 from kmatch.training import Classification, RegularizedMatcher
 from kmatch.training.model import CRITIC_BATCHES
@@ -34,7 +35,9 @@ def model_with(make_regularizer, weight=0.1, xla=False, dropout=0.0):
 
 def fit(model, steps=6, fresh=False, few_sizes=False):
     rows, framing = np.arange(len(A)), model.matcher.framing
-    source = TrainingBatches(as_tokens(A, B), {"labels": LABELS}, rows, framing, 4, (0,), few_sizes)
+    source = TrainingBatches(
+        as_tokens(A, B), {"labels": LABELS}, Shuffled(rows, 4), framing, (0,), few_sizes
+    )
     batches = [source[step] for step in range(steps)]
     for step, (inputs, *_) in enumerate(batches if fresh else []):
         inputs[CRITIC_BATCHES] = (source[100 + step],)

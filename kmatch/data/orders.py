@@ -1,0 +1,108 @@
+"""The order of training: which rows each step of an epoch takes, given that epoch's seed."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+Seed = tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shuffled:
+    """Every row once, in batches of equal size, so that an epoch never ends on a tiny one."""
+
+    rows: np.ndarray
+    batch_size: int
+
+    @property
+    def pairs(self) -> int:
+        """In an epoch."""
+        return len(self.rows)
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.pairs / self.batch_size)
+
+    def rows_of(self, index: int, seed: Seed) -> np.ndarray:
+        rows, bounds = _epoch(self, seed)
+        return rows[bounds[index] : bounds[index + 1]]
+
+    def epoch(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in their order, and where each batch starts and the last one ends."""
+        bounds = np.arange(self.steps + 1) * self.pairs // self.steps
+        return self.rows[random.permutation(self.pairs)], bounds
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InLists(Shuffled):
+    """Keeps a query's candidates together, in lists of at most `list_size`.
+
+    A query with more is dealt into several lists, anew in each epoch. Each gets a right answer if
+    the query has one, which may then come more than once.
+    """
+
+    groups: np.ndarray  # Of each of `rows`.
+    is_right: np.ndarray
+    list_size: int
+
+    @property
+    def pairs(self) -> int:
+        return len(self._lists[0])
+
+    @property
+    def steps(self) -> int:
+        return len(self._batches)
+
+    def epoch(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        places, sizes = self._lists
+        dealt = self.rows[np.lexsort((random.random(len(self.rows)), ~self.is_right, self.groups))]
+        # Every epoch has as many steps: a batch keeps its lists' sizes, but not its lists.
+        batches = [self._batches[at] for at in random.permutation(self.steps)]
+        lists = np.empty(len(sizes), np.int64)
+        wanted = np.concatenate(batches)
+        lists[np.argsort(wanted, kind="stable")] = np.lexsort((random.random(len(sizes)), sizes))
+        starts = np.cumsum(sizes) - sizes
+        chosen = np.repeat(starts[lists], wanted) + _counting_up(wanted)
+        return dealt[places[chosen]], np.cumsum([0, *map(sum, batches)])
+
+    @functools.cached_property
+    def _lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """List by list, places among the rows sorted by query, right answers first. Then sizes."""
+        _, query, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        right = np.bincount(query, self.is_right).astype(np.int64)
+        most = min(self.list_size, self.batch_size)
+        # Room for a borrowed right answer.
+        counts = np.where(sizes <= most, 1, -(-sizes // (most - 1)))
+        first_lists, first_places = np.cumsum(counts) - counts, np.cumsum(sizes) - sizes
+
+        lists = np.repeat(first_lists, sizes) + _counting_up(sizes) % np.repeat(counts, sizes)
+        number, available = _counting_up(counts), np.repeat(right, counts)
+        lacking = np.flatnonzero((number >= available) & (available > 0))
+        borrowed = np.repeat(first_places, counts)[lacking] + number[lacking] % available[lacking]
+        lists = np.concatenate([lists, lacking])
+        places = np.concatenate([np.arange(len(self.rows)), borrowed])
+        return places[np.argsort(lists, kind="stable")], np.bincount(lists)
+
+    @functools.cached_property
+    def _batches(self) -> list[list[int]]:
+        """The sizes of each batch's lists."""
+        batches, room = [], 0
+        for size in np.random.default_rng(0).permutation(self._lists[1]).tolist():
+            if size > room:
+                batches.append([])
+                room = self.batch_size
+            batches[-1].append(size)
+            room -= size
+        return batches
+
+
+@functools.lru_cache(maxsize=4)
+def _epoch(order: Shuffled, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
+    return order.epoch(np.random.default_rng(seed))
+
+
+def _counting_up(sizes: np.ndarray) -> np.ndarray:
+    """0 to size - 1 for each size in turn."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

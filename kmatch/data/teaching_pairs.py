@@ -1,0 +1,93 @@
+"""The pairs that a teacher scores: train's, then any unlabelled and mined ones."""
+
+import collections
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data.cells import as_text, folded
+from kmatch.data.collecting import write_texts
+from kmatch.data.pairs import Pairs
+from kmatch.data.table import find_columns, open_table
+from kmatch.errors import UserError
+from kmatch.settings.data import FileSettings
+
+TextPair = tuple[str, str]
+
+log = logging.getLogger(__name__)
+
+
+def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> None:
+    """Writes a split in which the `extra` pairs follow train's, with NaN for a label.
+
+    Those that are there already, or that have a query of dev or test on either side, are left out.
+    """
+    train = Pairs.open(run.data / "train")
+    held_out = {
+        folded(text_a)
+        for split in ("dev", "test")
+        if (run.data / split).is_dir()
+        for text_a, _ in Pairs.open(run.data / split)
+    }
+    groups, new_groups = list(train.groups), itertools.count(train.groups.max() + 1)
+    group_of: dict[int, int] = collections.defaultdict(new_groups.__next__)
+    counts: collections.Counter[str] = collections.Counter()
+
+    def kept() -> Iterator[TextPair]:
+        seen = set()  # Of hashes, since the texts might not fit in memory.
+        for pair, group in zip(train, train.groups, strict=True):
+            query, candidate = map(folded, pair)
+            seen.add(hash((query, candidate)))
+            group_of.setdefault(hash(query), group)
+            yield pair
+        for pair in extra:
+            query, candidate = map(folded, pair)
+            if query in held_out or candidate in held_out:
+                counts["with a query of dev or test"] += 1
+            elif (key := hash((query, candidate))) in seen:
+                counts["repeated"] += 1
+            elif not (query and candidate):
+                counts["with a blank text"] += 1
+            else:
+                seen.add(key)
+                groups.append(group_of[hash(query)])
+                yield pair
+
+    write_texts(folder, ((a.encode(errors="ignore"), b.encode(errors="ignore")) for a, b in kept()))
+    added = len(groups) - len(train)
+    np.save(folder / "labels.npy", np.pad(train.labels, (0, added), constant_values=np.nan))
+    np.save(folder / "lines.npy", np.pad(train.lines, (0, added)))
+    np.save(folder / "groups.npy", np.array(groups, np.int32))
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    log.info(
+        f"Pairs for the teacher: {len(train):,} from train and {added:,} without labels."
+        + (f" Left out: {left_out}." if left_out else "")
+    )
+
+
+def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
+    """Reads the texts with the encoding, and by the column names, of the run's own files."""
+    names = artifacts.read_json(run.data / artifacts.SUMMARY)["columns"]
+    names = {role: names[role] for role in ("text_a", "text_b")}
+    reading = FileSettings(encoding=artifacts.read_manifest(run.data)["settings"]["encoding"])
+    for path in paths:
+        table = open_table(path, reading, names.values())
+        try:
+            columns = find_columns(table, reading, labelled=False, preferred=names)
+        except UserError:
+            raise UserError(
+                f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
+                "text_a and text_b."
+            ) from None
+        for line, cells in table.rows(lambda *_: None):
+            if len(cells) > len(table.names):
+                raise UserError(
+                    f"{path}, line {line}: expected {len(table.names)} cells but found "
+                    f"{len(cells)}. Put quotes around a text that holds the separator."
+                )
+            yield as_text(cells[columns.text_a]), as_text(cells[columns.text_b])

@@ -1,0 +1,75 @@
+"""What a run trains on: which pairs, in what order, and what the loss knows of each."""
+
+import dataclasses
+import logging
+
+import numpy as np
+import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+
+from kmatch.artifacts import Run
+from kmatch.data.orders import InLists, Shuffled
+from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.tokens import Tokens, number_texts
+from kmatch.errors import UserError
+from kmatch.settings.training import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    tokens: Tokens
+    targets: dict[str, np.ndarray]  # As `MatchingLoss` describes them, for each row of `tokens`.
+    order: Shuffled
+
+
+def training_examples(run: Run, schema: LabelSchema, settings: TrainingSettings) -> Examples:
+    folders = [run.teaching] * 2 if settings.teacher else [run.data / "train", run.tokens / "train"]
+    pairs, tokens = Pairs.open(folders[0]), Tokens.open(folders[1])
+    is_labelled = _has_usable_label(pairs, schema, settings)
+    targets, rows = {"labels": pairs.labels}, np.flatnonzero(is_labelled)
+    if settings.teacher:
+        targets = {"labels": np.nan_to_num(pairs.labels), "is_labelled": is_labelled}
+        targets["teacher_logits"] = np.load(run.teacher_logits, mmap_mode="r")
+        rows = np.arange(len(pairs))
+    elif len(rows) < len(pairs):
+        log.info(
+            f"Training on the {len(rows):,} of {len(pairs):,} pairs whose query has a right "
+            "answer. --train_unanswerable uses them all."
+        )
+
+    order = Shuffled(rows, settings.batch_size)
+    if settings.loss == "in_batch":
+        targets |= _topics(tokens, _is_match(pairs, schema))
+    if settings.loss != "pointwise" and schema.task == "ranking":
+        targets["groups"] = pairs.groups
+        size = settings.list_size or (4 if settings.loss == "in_batch" else 16)
+        order = InLists(rows, settings.batch_size, pairs.groups[rows], pairs.labels[rows] > 0, size)
+    return Examples(tokens, targets, order)
+
+
+def _has_usable_label(pairs: Pairs, schema: LabelSchema, settings: TrainingSettings) -> np.ndarray:
+    usable = ~np.isnan(pairs.labels)
+    if schema.task == "ranking" and not settings.train_unanswerable:
+        usable &= np.isin(pairs.groups, pairs.groups[pairs.labels > 0])
+    return usable
+
+
+def _is_match(pairs: Pairs, schema: LabelSchema) -> np.ndarray:
+    if schema.task == "ranking":
+        return pairs.labels > 0
+    return pairs.labels == schema.labels.index(schema.positive_label)
+
+
+def _topics(tokens: Tokens, is_match: np.ndarray) -> dict[str, np.ndarray]:
+    """Texts share a topic if their tokens are equal, or if a chain of matching pairs links them."""
+    texts = number_texts(tokens)  # [2, pairs]
+    links = (np.ones(is_match.sum(), bool), texts[:, is_match])
+    graph = scipy.sparse.coo_array(links, shape=(texts.max() + 1,) * 2)
+    a, b = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][texts]
+    if np.bincount(b).max() > 0.9 * len(b):
+        raise UserError(
+            "--loss=in_batch has hardly any negatives here, since matching pairs link nearly all "
+            "the texts to each other. Use another --loss."
+        )
+    return {"topics_a": a, "topics_b": b}

@@ -1,0 +1,100 @@
+"""The matching loss: on the labels, pair by pair or across a batch, and on a teacher's logits."""
+
+import dataclasses
+
+from keras import ops
+
+from kmatch.evaluation.tasks import Task
+from kmatch.layers.layout import Tensor
+from kmatch.layers.masked import LOWEST, unit_length
+from kmatch.regularizers.distance import shares_of
+from kmatch.settings.losses import LOSSES
+
+Fields = dict[str, Tensor]
+IN_BATCH_SCALE = 20.0  # Turns cosines into logits.
+
+
+@dataclasses.dataclass(frozen=True)
+class MatchingLoss:
+    """Besides `labels` and `weights`, the targets hold these, as far as they are needed:
+
+    groups            the query of each pair, for `pairwise` and `listwise`
+    topics_a and _b   equal for texts that match, for `in_batch`
+    teacher_logits    `[pairs, num_outputs]`, with `is_labelled`, if `teacher_weight` is above 0
+    """
+
+    kind: str = "pointwise"
+    teacher_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in LOSSES:
+            raise ValueError(f"`kind` must be one of {LOSSES}. Received: kind={self.kind!r}")
+
+    def __call__(self, task: Task, outputs: Fields, targets: Fields) -> Tensor:
+        weights = targets["weights"]
+        if not self.teacher_weight:
+            return self._on_labels(task, outputs, targets, weights)
+        on_labels = self._on_labels(task, outputs, targets, weights * is_labelled(targets))
+        groups = None if self.kind == "pointwise" else targets.get("groups")
+        imitation = imitation_loss(outputs["logits"], targets["teacher_logits"], weights, groups)
+        return (1 - self.teacher_weight) * on_labels + self.teacher_weight * imitation
+
+    def _on_labels(self, task: Task, outputs: Fields, targets: Fields, weights: Tensor) -> Tensor:
+        labels, logits = targets["labels"], outputs["logits"]
+        if self.kind == "pointwise":
+            return _mean(task.losses(labels, logits), weights)
+        if self.kind == "in_batch":
+            anchors = ops.where(task.is_positive(labels), weights, 0)
+            is_negative = ops.not_equal(targets["topics_a"][:, None], targets["topics_b"])
+            sides = outputs["features_a"], outputs["features_b"]
+            return in_batch_loss(*sides, anchors, is_negative & (weights > 0))
+        of_lists = pairwise_loss if self.kind == "pairwise" else listwise_loss
+        return of_lists(logits[:, 0], labels, _together(targets["groups"], weights))
+
+
+def is_labelled(targets: Fields) -> Tensor:
+    return ops.cast(targets.get("is_labelled", 1), "float32")
+
+
+def pairwise_loss(scores: Tensor, grades: Tensor, together: Tensor) -> Tensor:
+    """RankNet's logistic loss on each better and worse candidate. Every query counts the same."""
+    ordered = together * ops.cast(grades[:, None] > grades, "float32")
+    in_query = ops.sum(together * ops.sum(ordered, axis=1), axis=1, keepdims=True)
+    return _mean(ops.softplus(scores - scores[:, None]), ops.divide_no_nan(ordered, in_query))
+
+
+def listwise_loss(scores: Tensor, grades: Tensor, together: Tensor) -> Tensor:
+    """Cross-entropy from a query's grades, as shares of their sum, to its scores' softmax."""
+    log_total = ops.logsumexp(ops.where(together > 0, scores, LOWEST), axis=1)
+    shares = ops.divide_no_nan(grades, ops.sum(together * grades, axis=1))
+    return _mean(log_total - scores, shares)
+
+
+def in_batch_loss(a: Tensor, b: Tensor, anchors: Tensor, is_negative: Tensor) -> Tensor:
+    """Each of `anchors` must pick its own b from among those that `is_negative[a, b]` marks."""
+    logits = IN_BATCH_SCALE * ops.matmul(unit_length(a), ops.transpose(unit_length(b)))
+    own = ops.eye(ops.shape(a)[0])
+    log_total = ops.logsumexp(ops.where(is_negative | (own > 0), logits, LOWEST), axis=1)
+    return _mean(log_total - ops.sum(own * logits, axis=1), anchors)
+
+
+def imitation_loss(
+    logits: Tensor, teacher_logits: Tensor, weights: Tensor, groups: Tensor | None = None
+) -> Tensor:
+    """The squared error. Given `groups`, only the differences within a query count."""
+    errors = logits - teacher_logits
+    if groups is not None:
+        together = _together(groups, weights)
+        sizes = ops.sum(together, axis=1, keepdims=True)
+        errors -= ops.divide_no_nan(ops.matmul(together, errors), sizes)
+    return _mean(ops.mean(ops.square(errors), axis=1), weights)
+
+
+def _together(groups: Tensor, weights: Tensor) -> Tensor:
+    """`[pairs, pairs]`: 1 where both pairs count and have one query."""
+    counts = weights > 0
+    return ops.cast(ops.equal(groups[:, None], groups) & counts[:, None] & counts, "float32")
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return ops.sum(shares_of(weights) * values)

@@ -1,0 +1,76 @@
+"""The teaching artifact: the pairs that a student learns from, its tokens, a teacher's logits."""
+
+import itertools
+import logging
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kmatch import artifacts, backend
+from kmatch.artifacts import Run
+from kmatch.data import cache
+from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
+from kmatch.data.tokenizing import load_tokenizer, tokenize_split
+from kmatch.data.tokens import Tokens
+from kmatch.earlier_runs import unlabelled_files
+from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.tasks import Regression, Task, task_for, task_from_dict
+from kmatch.matchers.saving import load_matcher, read_notes
+from kmatch.search.shortlist import BM25Index
+from kmatch.settings.run import Settings
+
+log = logging.getLogger(__name__)
+
+
+def write_teaching(run: Run, settings: Settings, folder: Path) -> None:
+    teacher = Run.at(str(settings.training.teacher))
+    extra = itertools.chain(
+        read_unlabelled(run, unlabelled_files(settings)),
+        _mined(Pairs.open(run.data / "train"), settings.training.mined_pairs),
+    )
+    write_teaching_pairs(run, extra, folder)
+    tokenize_split(load_tokenizer(run.tokens), Pairs.open(folder), folder)
+    logits = _teacher_logits(
+        teacher, folder, backend.resolve_precision(settings.training.precision)
+    )
+    theirs = task_from_dict(read_notes(teacher.best_checkpoint)["task"])
+    logits = _for_student(logits, theirs, task_for(LabelSchema.of(run), "all"))
+    np.save(folder / run.teacher_logits.name, logits)
+
+
+def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
+    """For each text_a, the `count` likeliest of train's text_b that it is not paired with."""
+    if not count:
+        return
+    partners: dict[str, set[str]] = {}
+    for query, candidate in train:
+        partners.setdefault(query, {query}).add(candidate)
+    candidates = sorted({candidate for _, candidate in train})
+    index = BM25Index(candidates)
+    for query, known in partners.items():
+        found = (candidates[at] for at in index.search([query], count + len(known)).positions[0])
+        yield from itertools.islice(((query, text) for text in found if text not in known), count)
+
+
+def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
+    """They are kept in the cache, so that other seeds and students need not wait for them."""
+    model = cache.content_digest(teacher.best_checkpoint)
+    key = artifacts.fingerprint(model, sorted(pairs.glob("texts_*")), precision)
+    stored = cache.cache_folder() / "teachers" / f"{key}.npy"
+    if not stored.exists():
+        log.info(f"Scoring them with {teacher.root}.")
+        with tempfile.TemporaryDirectory(dir=pairs) as tokens, artifacts.whole(stored) as draft:
+            tokenize_split(load_tokenizer(teacher.tokens), Pairs.open(pairs), Path(tokens))
+            scorer = Scorer(load_matcher(teacher.best_checkpoint, precision))
+            np.save(draft, scorer.logits(Tokens.open(Path(tokens))))
+    return np.load(stored)
+
+
+def _for_student(logits: np.ndarray, theirs: Task, ours: Task) -> np.ndarray:
+    if isinstance(ours, Regression):  # The two runs' labels may span different ranges.
+        return (theirs.output_arrays(logits)["score"][:, None] - ours.low) / (ours.high - ours.low)
+    # A softmax ignores what the classes' logits have in common.
+    return logits - logits.mean(axis=1, keepdims=True) if ours.num_outputs > 1 else logits

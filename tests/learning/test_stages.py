@@ -1,0 +1,138 @@
+"""Ranking losses, teachers and earlier runs, through the train stage."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import kmatch
+from kmatch.artifacts import Run
+from kmatch.data.pairs import Pairs
+
+
+def weights(run):
+    return safetensors.numpy.load_file(Run(run).best_checkpoint)
+
+
+def predictions(run):
+    return list(map(json.loads, (run / "eval/dev/predictions.jsonl").read_text().splitlines()))
+
+
+def points(run):
+    return json.loads(Run(run).history.read_text())["points"]
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("matcher", "regularizer", "loss"),
+    [("decatt", "wd", "pairwise"), ("decatt", "mmd", "listwise"), ("sbert", "jsd", "in_batch")],
+)
+def test_each_loss_learns_beside_a_regularizer(
+    matcher, regularizer, loss, stage, tiny_flags, tmp_path
+):
+    flags = tiny_flags(matcher, regularizer) | {"max_steps": 80, "epochs": 20, "eval_steps": 20}
+    stage("train", **flags, loss=loss, learning_rate=0.01, run_dir=tmp_path)
+    assert points(tmp_path)[-1]["train_loss"] < 0.8 * points(tmp_path)[1]["train_loss"]
+
+
+def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
+    stage, tiny_flags, trained, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
+    teacher, run = trained("re2"), tmp_path / "run"
+    train, dev = (list(Pairs.open(teacher / "data" / split)) for split in ("train", "dev"))
+    new = [("Is it raining?", 'Yes, "a lot".\nTake a coat.'), (train[0][0], "No.")]
+    left_out = [(dev[0][0].upper(), "Leaks."), ("Leaks?", dev[0][0]), train[1], ("Blank?", "")]
+    extra = write_csv(
+        tmp_path / "x.csv", [("answer", "question"), *(p[::-1] for p in new + left_out)]
+    )
+    flags = tiny_flags("decatt") | {"max_steps": 300, "learning_rate": 0.01, "eval_steps": 300}
+    teaching = {"teacher": teacher, "teacher_weight": 1, "unlabelled_file": extra, "mined_pairs": 2}
+    printed = stage("train", **flags, **teaching, precision="float32", run_dir=run)
+    assert "Left out: 2 with a query of dev or test, 1 repeated, 1 with a blank text" in printed
+
+    stored = Pairs.open(Run(run).teaching)
+    pairs, mined = list(stored), list(stored)[len(train) + 2 :]
+    assert pairs[: len(train) + 2] == train + new and len(set(pairs)) == len(pairs)
+    assert len(mined) == 2 * len({query for query, _ in train})
+    assert {text for pair in mined for text in pair} <= {text for pair in train for text in pair}
+    assert stored.groups[len(train) + 1] == stored.groups[0] != stored.groups[len(train)]
+    expected = kmatch.load(teacher).score(pairs)
+    np.testing.assert_allclose(np.load(Run(run).teacher_logits)[:, 0], expected, atol=1e-4)
+    assert np.corrcoef(kmatch.load(run).score(pairs), expected)[0, 1] > 0.8
+
+    write_csv(extra, [("answer", "question"), new[0]])
+    with pytest.raises(SystemExit, match=r"other settings.*--unlabelled_file"):
+        stage("train", **flags, **teaching, precision="float32", run_dir=run)
+
+
+def test_a_student_starts_from_the_layers_named(stage, trained, pair_files, tmp_path):
+    teacher = trained("bert")
+    data = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 0}
+    stage("train", **data, teacher=teacher, teacher_layers="0,-1", run_dir=tmp_path)
+    theirs, ours = weights(teacher), weights(tmp_path)
+    assert any("block_1" in name for name in ours)
+    for name, value in ours.items():
+        np.testing.assert_array_equal(value, theirs[name.replace("block_1", "block_0")])
+
+
+@pytest.mark.parametrize("matcher", ["re2", "sbert"])
+def test_a_continued_run_starts_as_the_earlier_one_ended(
+    matcher, stage, trained, pair_files, tmp_path
+):
+    earlier = trained(matcher)
+    data = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 0}
+    stage("train", **data, init_from=earlier, run_dir=tmp_path / "same")
+    assert predictions(tmp_path / "same") == predictions(earlier)
+
+    data = {"train_file": pair_files["classification"], "dev_fraction": 0.5, "max_steps": 0}
+    printed = stage("train", **data, init_from=earlier, run_dir=tmp_path / "other")
+    assert "gets a new one" in printed and "may be too high" in printed
+    theirs, ours = weights(earlier), weights(tmp_path / "other")
+    new = [name for name in ours if not np.array_equal(ours[name], theirs[name])]
+    assert new and all(name.startswith("head/") and ours[name].shape[-1] == 3 for name in new)
+
+
+def test_a_continued_run_keeps_a_vocabulary_that_its_own_data_would_not_give(
+    stage, pair_files, tmp_path
+):
+    tiny = {"matcher": "decatt", "hidden_dim": 8, "embeddings": "random"}
+    stage("train", **tiny, train_file=pair_files["binary"], max_steps=0, run_dir=tmp_path / "a")
+    rows = [(f"how do I zebra {n}", f"you can {n % 7}", ["yes", "no"][n % 2]) for n in range(60)]
+    data = write_csv(tmp_path / "new.csv", [("text_a", "text_b", "label"), *rows])
+    stage("train", train_file=data, init_from=tmp_path / "a", max_steps=2, run_dir=tmp_path / "b")
+    first, second = ((tmp_path / run / "tokens/vocabulary.json").read_text() for run in "ab")
+    assert first == second
+    assert (
+        0
+        < np.abs(np.subtract(*(weights(tmp_path / r)["logits/kernel"] for r in "ab"))).max()
+        < 0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "flags", "message"),
+    [
+        ("binary", {"loss": "listwise"}, "is for ranking, and this task is classification"),
+        ("ranking", {"loss": "in_batch"}, "needs --matcher=sbert"),
+        ("ranking", {"list_size": 4}, "does not apply to --loss=pointwise"),
+        ("ranking", {"mined_pairs": 4}, "needs a --teacher"),
+        ("ranking", {"teacher": "nowhere"}, "is not a finished run"),
+        ("regression", {"teacher": True}, "does ranking, and this run does regression"),
+        ("ranking", {"teacher": True, "teacher_layers": "0"}, "needs a bert or sbert teacher"),
+        ("ranking", {"teacher": True, "teacher_layers": "0;1"}, "such as 0,1,-1"),
+        ("ranking", {"init_from": True, "hidden_dim": 9}, "--hidden_dim=9 differs from"),
+        ("ranking", {"init_from": True, "run_dir": True, "overwrite": "true"}, "the same folder"),
+    ],
+)
+def test_what_does_not_fit_is_refused(task, flags, message, stage, tiny_flags, trained, tmp_path):
+    flags = {name: trained("re2") if value is True else value for name, value in flags.items()}
+    with pytest.raises(SystemExit, match=message):
+        stage("train", **tiny_flags(task=task) | {"run_dir": tmp_path} | flags)
