@@ -1,4 +1,4 @@
-"""`kmatch.train`, `kmatch.load` and `kmatch.export`: the stages, for Python."""
+"""The stages, for Python: what `import kmatch` offers."""
 
 import dataclasses
 import logging
@@ -10,12 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kmatch import artifacts, pipeline, training_pipeline
-from kmatch.data.in_memory import write_labelled
+from kmatch.data.in_memory import as_texts, write_labelled
 from kmatch.errors import UserError
+from kmatch.evaluation.results import METRICS
 from kmatch.preparation import plan_run
+from kmatch.search.cutoff import find_cutoff
+from kmatch.search.duplicates import Duplicates, find_duplicates
+from kmatch.search.faq import FAQ
+from kmatch.search.files import CandidatesFile
 from kmatch.serving import versions
-from kmatch.settings.run import Settings
-from kmatch.settings.stages import ExportSettings, LoadSettings
+from kmatch.settings.data import FileSettings
+from kmatch.settings.options import Options
+from kmatch.settings.run import Settings, names, select
+from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
+from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
 
 if TYPE_CHECKING:
     from kmatch.serving.model import Model
@@ -26,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def load(path: Location, precision: str | None = None) -> "Model":
-    """Loads a run, an export folder (its newest version) or one version."""
+    """Loads a run, an export folder (its newest version), one version or `hf://owner/name`."""
     return pipeline.load(versions.find_model(path), LoadSettings(precision=precision))
 
 
@@ -75,9 +83,57 @@ def train(
 
 def export(run_dir: Location, export_dir: Location | None = None, **settings: Any) -> Path:
     """Adds a version as `kmatch export` does, with its flags as `settings`. Returns its folder."""
-    return pipeline.export(
-        ExportSettings(run_dir=os.fspath(run_dir), export_dir=_as_text(export_dir), **settings)
-    )
+    values = _flags({**settings, "run_dir": run_dir, "export_dir": export_dir}, ExportSettings)
+    return pipeline.export(ExportSettings(**values))
+
+
+def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
+    """Evaluates as `kmatch evaluate` does, with its flags as `settings`. Returns the metrics."""
+    values = _flags({**settings, "run_dir": run_dir}, EvaluateSettings, FileSettings)
+    folder = pipeline.evaluate(select(EvaluateSettings, values), select(FileSettings, values))
+    return artifacts.read_json(folder / METRICS)
+
+
+def faq(model: "Model | Location", candidates: Any, **settings: Any) -> FAQ:
+    """Gets ready to answer from `candidates`, which are texts or a file's path.
+
+    `settings` are the flags of `kmatch rank` on the candidates, the shortlist and the cut-off.
+    """
+    path = candidates if isinstance(candidates, str | os.PathLike) else None
+    options = AnsweringSettings(**_flags({**settings, "candidates_file": path}, AnsweringSettings))
+    options.require_candidates_for(TableSettings, "candidate_column")
+    model = _as_model(model)
+    if path is None:
+        texts = _stripped(candidates, "candidates")
+    else:
+        texts = CandidatesFile(options, options.reading, model.metadata["columns"]).texts
+    ready = FAQ(model, pipeline.load_encoder(options, model.metadata["precision"]), texts, options)
+    ready.cutoff = find_cutoff(ready, options)
+    return ready
+
+
+def dedupe(model: "Model | Location", texts: Any, **settings: Any) -> Duplicates:
+    """Finds duplicates as `kmatch dedupe` does, with its threshold and shortlist as `settings`."""
+    options = DuplicateSettings(**_flags(settings, DuplicateSettings))
+    texts, model = _stripped(texts, "texts"), _as_model(model)
+    encoder = pipeline.load_encoder(options, model.metadata["precision"])
+    return find_duplicates(model, encoder, texts, options)
+
+
+def _as_model(model: "Model | Location") -> "Model":
+    return load(model) if isinstance(model, str | os.PathLike) else model
+
+
+def _stripped(texts: Any, name: str) -> list[str]:
+    """As a file's cells are."""
+    return [text.strip() for text in as_texts(texts, name)]
+
+
+def _flags(settings: dict[str, Any], *groups: type[Options]) -> dict[str, Any]:
+    for name in settings:
+        if not any(name in names(group) for group in groups):
+            raise UserError(f"There is no setting named {name!r}.")
+    return {name: _as_flag(name, value) for name, value in settings.items() if value is not None}
 
 
 def _as_text(path: Location | None) -> str | None:

@@ -9,13 +9,28 @@ from typing import TYPE_CHECKING
 
 from kmatch.artifacts import Run
 from kmatch.data.sources import find_file_source
+from kmatch.data.table import ROLES
 from kmatch.errors import UserError
+from kmatch.search.cutoff import find_cutoff
+from kmatch.search.duplicates import find_duplicates
+from kmatch.search.faq import FAQ
+from kmatch.search.files import CandidatesFile, FileDeduper, FileRanker
 from kmatch.serving import versions
 from kmatch.serving.predict import FilePredictor, Report
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings, PredictSettings
+from kmatch.settings.search import BM25, ShortlistSettings
+from kmatch.settings.stages import (
+    DedupeSettings,
+    EvaluateSettings,
+    ExportSettings,
+    LoadSettings,
+    PredictSettings,
+    RankSettings,
+)
 
 if TYPE_CHECKING:
+    from kmatch.evaluation.evaluate import Evaluator
+    from kmatch.search.evaluation import FAQEvaluator
     from kmatch.serving.model import Model
 
 log = logging.getLogger(__name__)
@@ -30,15 +45,42 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
         source = find_file_source(
             settings.input_file, file_settings, run.data, settings.ignore_label
         )
-    elif file_settings != FileSettings() or settings.ignore_label:
+    elif settings.ignore_label or _has_unused_flags(file_settings, settings):
         raise UserError("Flags on how to read a file apply only to an --input_file.")
 
-    from kmatch.evaluation.evaluate import Evaluator
-
-    evaluator = Evaluator(run, settings.precision, settings.ranking_queries)
+    evaluator = (
+        _pair_evaluator(run, settings)
+        if settings.candidates_file is None
+        else _faq_evaluator(run, settings, file_settings)
+    )
     if source:
         return evaluator.evaluate_file(source)
     return evaluator.evaluate_split(settings.split or "dev")
+
+
+def _pair_evaluator(run: Run, settings: EvaluateSettings) -> "Evaluator":
+    from kmatch.evaluation.evaluate import Evaluator
+
+    return Evaluator(run, settings.precision, settings.ranking_queries)
+
+
+def _faq_evaluator(run: Run, settings: EvaluateSettings, reading: FileSettings) -> "FAQEvaluator":
+    columns = versions.training_columns(run)
+    candidates = CandidatesFile(settings, reading, columns, settings.answer_column)
+    encoder = load_encoder(settings, settings.precision)
+    model = load(run, LoadSettings(precision=settings.precision))
+    faq = FAQ(model, encoder, candidates.texts, settings)
+
+    from kmatch.search.evaluation import FAQEvaluator
+
+    return FAQEvaluator(run, faq, candidates.answers, settings.false_answer_rate)
+
+
+def _has_unused_flags(reading: FileSettings, settings: EvaluateSettings) -> bool:
+    """With no --input_file. A --candidates_file uses those that name no column."""
+    if settings.candidates_file is None:
+        return reading != FileSettings()
+    return any(getattr(reading, f"{role}_column") for role in ROLES)
 
 
 def export(settings: ExportSettings) -> Path:
@@ -47,10 +89,15 @@ def export(settings: ExportSettings) -> Path:
     run.require_model()
     folder = Path(settings.export_dir or f"saved_models/{run.root.resolve().name}").expanduser()
     versions.require_export_folder(folder)
+    candidates = None
+    if settings.candidates_file is not None:
+        columns = versions.training_columns(run)
+        candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
+    encoder = load_encoder(settings, settings.precision)
 
     from kmatch.serving.export import export
 
-    return export(run, folder, settings)
+    return export(run, folder, settings, candidates, encoder)
 
 
 def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
@@ -63,8 +110,36 @@ def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
     return predictor.write(model)
 
 
-def load(found: Run | Path, settings: LoadSettings) -> "Model":
-    """`found` is a trained run or an exported version."""
+def rank(settings: RankSettings) -> str:
+    """Returns a summary."""
+    found = versions.find_model(settings.model)
+    ranker = FileRanker(settings, versions.training_columns(found))
+    encoder = load_encoder(settings, settings.precision)
+    faq = FAQ(load(found, settings), encoder, ranker.candidates.texts, settings)
+    faq.cutoff = find_cutoff(faq, settings)
+    return ranker.write(faq)
+
+
+def dedupe(settings: DedupeSettings) -> str:
+    """Returns a summary."""
+    found = versions.find_model(settings.model)
+    deduper = FileDeduper(settings)
+    encoder = load_encoder(settings, settings.precision)
+    return deduper.write(find_duplicates(load(found, settings), encoder, deduper.texts, settings))
+
+
+def load_encoder(settings: ShortlistSettings, precision: str | None) -> "Model | None":
+    """The model that --shortlist names, if any. An export keeps its own precision."""
+    if settings.shortlist is None or settings.shortlist == BM25:
+        return None
+    try:
+        found = versions.find_model(settings.shortlist)
+    except UserError as error:
+        raise UserError(f"--shortlist must be {BM25} or a model. {error}") from None
+    return load(found, LoadSettings(precision=None if isinstance(found, Path) else precision))
+
+
+def load(found: versions.ModelSource, settings: LoadSettings) -> "Model":
     if isinstance(found, Path):
         exported = versions.read_metadata(found)["precision"]
         if settings.precision not in (None, "auto", exported):
@@ -73,8 +148,8 @@ def load(found: Run | Path, settings: LoadSettings) -> "Model":
                 "use its run, or export that again."
             )
 
-    from kmatch.serving.model import load_run, load_version
+    from kmatch.serving.model import load_graph, load_version
 
-    if isinstance(found, Run):
-        return load_run(found, settings.precision or "float32")
-    return load_version(found)
+    if isinstance(found, Path):
+        return load_version(found)
+    return load_graph(found, settings.precision or "float32")

@@ -1,6 +1,8 @@
 """Measures a run's best checkpoint on one of its splits, or on a labelled file.
 
 python -m stages.evaluate --run_dir=runs/faq --split=test
+
+With --candidates_file it ranks that whole file for each query, and chooses a cut-off on dev.
 """
 
 from kmatch import pipeline
@@ -17,6 +19,12 @@ GROUPS = (EvaluateSettings, FileSettings)
 def main(arguments: Arguments) -> None:
     settings = select(EvaluateSettings, arguments.values)
     folder = pipeline.evaluate(settings, select(FileSettings, arguments.values))
+    if settings.candidates_file is not None:
+        print(results.describe_faq(folder))
+        if folder.name == "dev":
+            print("Dev chose the cut-off, so check it with --split=test or an --input_file.")
+        print(f"Metrics and predictions are in {folder}")
+        return
     print(results.describe(folder))
     print(results.describe_mistakes(folder))
     print(f"Metrics, predictions and mistakes are in {folder}")

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from kmatch.data import column_names as known
 from kmatch.data.cells import are_classes, are_ids, are_names, are_numbers, as_name, as_text, quoted
 from kmatch.data.files import Record
-from kmatch.data.formats import read_grid
+from kmatch.data.formats import Grid, read_grid
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
@@ -75,9 +75,11 @@ class Columns:
         return {role: table.names[at] for role, at in positions if at is not None}
 
 
-def open_table(path: Path, settings: FileSettings, run_columns: Iterable[str] = ()) -> Table:
+def open_table(
+    path: Path, settings: FileSettings, run_columns: Iterable[str] = (), grid: Grid | None = None
+) -> Table:
     """Finds the first row and the header. Names that a run was trained on help to spot it."""
-    grid = read_grid(path, settings)
+    grid = grid or read_grid(path, settings)
     head: list[Record] = []
     filled: list[tuple[int, list[str]]] = []
     for line, cells in grid.records:
@@ -87,7 +89,7 @@ def open_table(path: Path, settings: FileSettings, run_columns: Iterable[str] = 
         if len(filled) == SAMPLE_ROWS:
             break
     if not filled:
-        raise UserError(f"{path} is empty: expected a row for each pair of texts.")
+        raise UserError(f"{path} is empty: expected rows of text.")
     rows = [texts for _, texts in filled]
     if grid.names is not None:
         return Table(path, grid.names, True, rows, itertools.chain(head, grid.records))
@@ -147,7 +149,7 @@ def _is_header(first: list[str], below: list[list[str]], expected: frozenset[str
     if stands_out and (has_classes or " " not in "".join(first)):
         return True
     raise UserError(
-        f"{at}: cannot tell whether this row is a header or a pair: "
+        f"{at}: cannot tell whether this row is a header or data: "
         f"{', '.join(map(quoted, first[:8]))}. Pass --header=yes or --header=no."
     )
 
@@ -207,6 +209,21 @@ def find_columns(
             _ask(table, "cannot tell which column holds the label", "label")
         found["label"] = labels[0]
     return Columns(**found)
+
+
+def find_text_column(table: Table, role: str, flag: str | None, likely: Sequence[str]) -> int:
+    """The column that `flag` names, else the first of the `likely` names, else the only text."""
+    if flag:
+        return _find_flagged(table, role, flag)
+    for name in likely if table.has_header else ():
+        if not name.startswith(UNNAMED) and as_name(name) in map(as_name, table.names):
+            return _find_flagged(table, role, name)
+    named = {at: name for at, name in enumerate(table.names) if not known.is_id(name)}
+    samples = {at: [row[at] for row in table.sample if row[at]] for at in named}
+    texts = _likely_texts({at: cells for at, cells in samples.items() if cells}, 1)
+    if len(texts) != 1 and len(table.names) > 1:
+        _ask(table, f"cannot tell which column holds the {role}", role)
+    return texts[0] if texts else 0
 
 
 def _came_b_first(preferred: Mapping[str, str] | None) -> bool:

@@ -6,6 +6,7 @@ import functools
 import gzip
 import itertools
 import json
+import logging
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -26,6 +27,18 @@ _XLSX_ROWS, _XLSX_CELL_LENGTH, _XLSX_DIGITS = 1_048_576, 32_767, 15
 # What XML cannot hold, and text that would be mistaken for the escape that stands in for it.
 _XLSX_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
+log = logging.getLogger(__name__)
+
+
+def checked_output(name: str, flag: str, inputs: Iterable[Path]) -> Path:
+    output = Path(name).expanduser()
+    if output.exists() and not output.is_file():
+        raise UserError(f"--{flag}={output} is a folder or a device. Pass a file's name.")
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise UserError(f"--{flag}={output} is the input file. Pass another name.")
+    require_known_format(output, flag)
+    return output
+
 
 def require_known_format(path: Path, flag: str) -> None:
     if format_of(path) not in _TEXT_WRITERS and path.suffix.lower() not in (*_PARQUET, ".xlsx"):
@@ -33,6 +46,20 @@ def require_known_format(path: Path, flag: str) -> None:
             f"--{flag}={path} must end in .csv, .tsv, .jsonl or .json (each with an optional .gz), "
             ".parquet or .xlsx, which picks the format."
         )
+
+
+def distinct_names(inputs: list[str], outputs: Iterable[str]) -> list[str]:
+    """Of two columns with one name the later gives way, so that neither hides the other."""
+    names: list[str] = []
+    wanted = [*inputs, *outputs]
+    for at, name in enumerate(wanted):
+        if name in names:
+            taken = {*wanted, *names}
+            while name in taken:
+                name = f"{name}_" if at < len(inputs) else f"kmatch_{name}"
+            log.info(f"The input has a column {wanted[at]!r}, so the next one is named {name!r}.")
+        names.append(name)
+    return names
 
 
 def write_table(path: Path, names: list[str], rows: Rows, types: Callable[[], list[Any]]) -> None:

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,15 @@ import numpy as np
 from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.ingest import ingest_file
-from kmatch.data.pairs import SPLITS, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS
+from kmatch.evaluation.checkpoint import open_best
+from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS, folder_name, require_split
 from kmatch.evaluation.scoring import Scorer
-from kmatch.evaluation.tasks import Classification, Ranking, task_from_dict
-from kmatch.matchers.saving import load_matcher, read_notes
+from kmatch.evaluation.tasks import Classification, Ranking
 
 MOST_MISTAKES = 100
 
@@ -33,17 +32,13 @@ class Evaluator:
     def __init__(
         self, run: Run, precision: str = "float32", ranking_queries: str | None = None
     ) -> None:
-        run.require_model()
-        notes = read_notes(run.best_checkpoint)
-        if not run.is_finished:
-            log.info("Training has not finished: using its best checkpoint so far.")
         self.run = run
-        self.task = task_from_dict(notes["task"])
+        matcher, self.task, notes = open_best(run, precision)
         if ranking_queries:
             if not isinstance(self.task, Ranking):
                 raise UserError(f"--ranking_queries does not apply to {self.task.name}.")
             self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
-        self.scorer = Scorer(load_matcher(run.best_checkpoint, precision))
+        self.scorer = Scorer(matcher)
         self._manifest = {
             "step": notes["step"],
             "precision": precision,
@@ -51,22 +46,17 @@ class Evaluator:
         }
 
     def evaluate_split(self, split: str) -> Path:
-        if not (self.run.data / split).is_dir():
-            present = ", ".join(name for name in SPLITS if (self.run.data / name).is_dir())
-            raise UserError(
-                f"{self.run.root} has no {split} split, only {present}. Pass --input_file instead."
-            )
+        pairs = Pairs.open(require_split(self.run, split))
         folder = self.run.evaluations / split
         with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:
             files = artifacts.read_json(self.run.data / artifacts.SUMMARY)["splits"][split]["files"]
-            self._write(Pairs.open(self.run.data / split), files, self.run.tokens / split, draft)
+            self._write(pairs, files, self.run.tokens / split, draft)
         return folder
 
     def evaluate_file(self, source: Source) -> Path:
         from kmatch.data.tokenizing import load_tokenizer, tokenize_split  # Imports TensorFlow.
 
-        name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
-        folder = self.run.evaluations / "files" / f"{name}-{source.fingerprint[:8]}"
+        folder = self.run.evaluations / "files" / folder_name(source)
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
             summary = ingest_file(source, self.run.data, draft / "data")
             log.info("%s", describe_file(source.description, summary))

@@ -1,12 +1,17 @@
-"""An evaluation's files, in words."""
+"""An evaluation's files: where they go, and what they say in words."""
 
 import itertools
 import json
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data.pairs import SPLITS
+from kmatch.data.sources import Source
+from kmatch.errors import UserError
 
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
@@ -17,6 +22,21 @@ _COUNTED_QUERIES = {
     "mixed": "those with a right and a wrong answer",
     "all": "all of them",
 }
+
+
+def require_split(run: Run, split: str) -> Path:
+    """The folder of its pairs."""
+    if not (run.data / split).is_dir():
+        present = ", ".join(name for name in SPLITS if (run.data / name).is_dir())
+        raise UserError(
+            f"{run.root} has no {split} split, only {present}. Pass --input_file instead."
+        )
+    return run.data / split
+
+
+def folder_name(source: Source) -> str:
+    name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
+    return f"{name}-{source.fingerprint[:8]}"
 
 
 def fractions(metrics: dict[str, Any]) -> dict[str, float]:
@@ -35,6 +55,22 @@ def describe_metrics(metrics: dict[str, Any]) -> str:
 
 def describe(folder: Path) -> str:
     return f"{folder.name}: {describe_metrics(artifacts.read_json(folder / METRICS))}"
+
+
+def describe_faq(folder: Path) -> str:
+    metrics = artifacts.read_json(folder / METRICS)
+    names = ["p@1", f"recall@{metrics['top_k']}", "bm25_p@1", "answered", "answered_rightly"]
+    shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names)
+    lines = [
+        "{name}: {shares}  ({queries:,} of {total_queries:,} queries: those with a right entry "
+        "among the {candidates:,})",
+        "The cut-off, {cutoff:.4g}, was chosen on dev for {target_false_answer_rate:.1%} false "
+        "answers. With their right entries withheld, {false_answer_rate:.1%} of these queries get "
+        "one (95% interval: {false_answer_rate_low:.1%} to {false_answer_rate_high:.1%}).",
+    ]
+    if metrics["queries_in_train"]:
+        lines.append("Warning: train has {queries_in_train:,} of these queries too.")
+    return "\n".join(lines).format(name=folder.name, shares=shares, **metrics)
 
 
 def describe_mistakes(folder: Path, count: int = 5) -> str:

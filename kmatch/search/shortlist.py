@@ -90,7 +90,7 @@ class VectorIndex:
 
         self.size, dim = vectors.shape
         self._exact: faiss.Index = faiss.IndexFlatIP(dim)
-        self._index = self._exact
+        self._index: faiss.Index = self._exact
         if self.size > MOST_EXACT_VECTORS:
             graph = faiss.IndexHNSWFlat(dim, _LINKS, faiss.METRIC_INNER_PRODUCT)
             graph.hnsw.efConstruction, graph.hnsw.efSearch = _BUILD_BREADTH, _SEARCH_BREADTH

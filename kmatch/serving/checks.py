@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
@@ -13,6 +14,7 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.scoring import Scorer
 from kmatch.matchers.saving import load_matcher
+from kmatch.search.faq import FAQ
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model, load_version
 from kmatch.settings.training import chosen_metric
@@ -20,6 +22,7 @@ from kmatch.settings.training import chosen_metric
 # How far a reloaded score may be from the checkpoint's, as a share of the largest (or of 1).
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
 BFLOAT16_METRIC_TOLERANCE = 0.003
+_MATCH_QUERIES = 16
 _REMEDY = "Pass another --export_dir, or --force to put it live anyway."
 
 log = logging.getLogger(__name__)
@@ -50,6 +53,24 @@ class DevCheck:
         log.info(
             f"Reloaded, it gives the checkpoint's scores on {len(expected):,} dev pairs "
             f"(largest difference {gap:.1g})."
+        )
+
+    def require_ranks_as(self, faq: FAQ) -> None:
+        """The `match` signature gives what `rank` does, which searches by other means."""
+        texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
+        queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
+        expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
+        served = self.export.signatures["match"](query=tf.constant(queries))["scores"].numpy()
+        limit = SCORE_TOLERANCES[self.precision] * max(1, np.abs(expected).max())
+        agreeing = (np.abs(served - expected).max(axis=1) <= limit).sum()
+        # Rounding can decide which of two texts gets the last place on a shortlist.
+        if agreeing < len(queries) * 7 // 8:
+            raise UserError(
+                f"Not exported: the match signature ranks as the checkpoint does for only "
+                f"{agreeing} of {len(queries)} dev queries. This is a bug in kmatch."
+            )
+        log.info(
+            f"Its match signature ranks as it should for {agreeing} of {len(queries)} queries."
         )
 
     def require_float32_quality(self) -> None:
@@ -108,6 +129,8 @@ def _contract(model: Model) -> dict[str, Any]:
         "classes": list(model.classes),
         "positive label": model.metadata.get("positive_label"),
     }
+    if model.metadata.get("match", {}).get("cutoff") is not None:
+        contract["way to give no answer"] = "a cut-off"
     for name, signature in model.signatures.items():
         tensors = signature.structured_input_signature[1] | signature.structured_outputs
         contract[f"{name} signature"] = ", ".join(

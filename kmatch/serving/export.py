@@ -8,16 +8,34 @@ import tensorflow as tf
 
 from kmatch import artifacts, backend
 from kmatch.artifacts import Run
+from kmatch.search import sides
+from kmatch.search.cutoff import find_cutoff
+from kmatch.search.faq import FAQ
+from kmatch.search.files import CandidatesFile
 from kmatch.serving import model_card, server_files, versions
 from kmatch.serving.checks import DevCheck
 from kmatch.serving.graph import ServingGraph
-from kmatch.serving.model import load_version
+from kmatch.serving.match import add_match
+from kmatch.serving.model import Model, load_version
 from kmatch.settings.stages import ExportSettings
 
 
-def export(run: Run, folder: Path, settings: ExportSettings) -> Path:
-    """Returns the new version's folder, which appears only once it has passed its checks."""
-    graph = ServingGraph(run, settings.precision)
+def export(
+    run: Run,
+    folder: Path,
+    settings: ExportSettings,
+    candidates: CandidatesFile | None = None,
+    encoder: Model | None = None,
+) -> Path:
+    """Returns the new version's folder, which appears only once it has passed its checks.
+
+    `encoder` is the model that shortlists the `candidates`, if `settings` name one.
+    """
+    graph, faq = ServingGraph(run, settings.precision), None
+    if candidates:
+        faq = FAQ(Model(run, graph.metadata, graph), encoder, candidates.texts, settings)
+        faq.cutoff = find_cutoff(faq, settings)
+        add_match(graph, faq, candidates.answers)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
     with versions.locked(folder):
         newest = versions.newest(folder)
@@ -27,9 +45,12 @@ def export(run: Run, folder: Path, settings: ExportSettings) -> Path:
                 tf.saved_model.save(graph.module, str(draft), graph.signatures)
             written_by = {"kmatch_version": importlib.metadata.version("kmatch")}
             artifacts.write_json(draft / versions.METADATA, graph.metadata | written_by)
+            artifacts.write_json(draft / versions.SIDES, sides.checksums(run))
 
             check = DevCheck(run, graph, load_version(draft))
             check.require_checkpoint_scores()
+            if faq:
+                check.require_ranks_as(faq)
             if not settings.force:
                 check.require_float32_quality()
                 if newest:

@@ -1,6 +1,5 @@
 """The graph from raw strings to scores, which both an export and a loaded run execute."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -12,45 +11,49 @@ from kmatch.data.batching import SCORING_TOKENS, recurring_sizes
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.data.tokenizers import Ids
 from kmatch.data.tokenizing import load_tokenizer
+from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.results import fractions
-from kmatch.evaluation.tasks import Classification, task_from_dict
+from kmatch.evaluation.tasks import Classification
 from kmatch.matchers import SBERT
-from kmatch.matchers.saving import load_matcher, read_notes
-from kmatch.serving.versions import training_columns
+from kmatch.serving.pretrained import open_pretrained
+from kmatch.serving.versions import Pretrained, training_columns
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
-
-log = logging.getLogger(__name__)
 
 
 class ServingGraph:
     """`signatures` are ready for TF Serving, and `module` holds all that they read."""
 
-    def __init__(self, run: Run, precision: str = "float32") -> None:
-        if not run.is_finished:
-            log.info("Training has not finished: using its best checkpoint so far.")
-        notes = read_notes(run.best_checkpoint)
-        self.task = task_from_dict(notes["task"])
-        self.tokenizer = load_tokenizer(run.tokens)
-        self.matcher = load_matcher(run.best_checkpoint, precision)
+    def __init__(self, source: Run | Pretrained, precision: str = "float32") -> None:
+        if isinstance(source, Run):
+            checkpoint, self.tokenizer = open_best(source, precision), load_tokenizer(source.tokens)
+        else:
+            checkpoint, self.tokenizer = open_pretrained(source.name, precision)
+        self.matcher, self.task, notes = checkpoint
+        head = self.matcher.head if isinstance(self.matcher, SBERT) else None
+        vocabulary = self.tokenizer.vocabulary
         self.metadata = {
             "format_version": FORMAT_VERSION,
             **self.task.to_dict(),
             "matcher": notes["matcher"],
             "step": notes["step"],
             "precision": self.matcher.dtype_policy.name,
-            "columns": training_columns(run),
+            "symmetric": self.matcher.symmetric or head == "cosine",
+            "head": head,
+            # The words tokenizer has no such id: it tells unknown words apart.
+            "unknown_id": None if vocabulary.kind == "words" else vocabulary.unknown_id,
+            "columns": training_columns(source),
             "dev_metrics": fractions(notes["dev"]),
         }
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
         self.module.tokenizer = self.tokenizer
         self.module.weights = [weight.value for weight in self.matcher.weights]
-        self.signatures = {"serving_default": _signature(self._score, "text_a", "text_b")}
+        self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
         if isinstance(self.matcher, SBERT):
-            self.signatures["embed"] = _signature(self._embed, "text")
-            self.signatures["compare"] = _signature(
+            self.signatures["embed"] = signature(self._embed, "text")
+            self.signatures["compare"] = signature(
                 self._compare, "embedding_a", "embedding_b", dim=self.matcher.feature_dim
             )
 
@@ -84,7 +87,7 @@ class ServingGraph:
         return outputs
 
 
-def _signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
+def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
     """`function` on batches of strings or, given their `dim`, of vectors."""
     shape, dtype = ([None, dim], tf.float32) if dim else ([None], tf.string)
     inputs = [tf.TensorSpec(shape, dtype, name) for name in names]

@@ -1,8 +1,8 @@
-"""A trained model in use. A run and an export both score through their serving signatures."""
+"""A model in use. Wherever it came from, it scores through its serving signatures."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,17 +10,15 @@ import tensorflow_text  # noqa: F401  Registers the tokenizer's ops.
 from google.protobuf.message import DecodeError
 
 from kmatch.artifacts import Run
+from kmatch.data.hub import hub_name
 from kmatch.data.in_memory import as_texts, text_pairs
 from kmatch.errors import UserError
+from kmatch.progress import steps
 from kmatch.serving import versions
+from kmatch.serving.ranked import Ranked
+from kmatch.serving.versions import ModelSource, Pretrained
 
 _TEXTS_A_CALL = 4096
-
-
-class Ranked(NamedTuple):
-    position: int  # Among the candidates as they were given, from 0.
-    text: str
-    score: float
 
 
 class Model:
@@ -30,15 +28,24 @@ class Model:
     `text_a` and `text_b`, or as they were in training.
     """
 
-    def __init__(self, path: Path, metadata: dict[str, Any], graph: Any) -> None:
-        self.path = path
+    def __init__(self, source: ModelSource, metadata: dict[str, Any], graph: Any) -> None:
+        self.source = source
         self.metadata = metadata  # As in an export's `kmatch.json`.
         self.task: str = metadata["task"]
         self.classes: tuple[str, ...] = tuple(metadata.get("classes", ()))
         self.threshold: float | None = metadata.get("threshold")
+        self.symmetric: bool = metadata.get("symmetric", False)
         self.signatures: Mapping[str, Any] = graph.signatures
-        self._graph = graph  # Owns the weights, which the signatures only refer to.
+        self.embeds = "embed" in self.signatures
+        # It owns the tokenizer and the weights, which the signatures only refer to.
+        self.module = getattr(graph, "module", graph)
         self._last_candidates: tuple[list[str] | None, tf.Tensor] = (None, None)
+
+    @property
+    def path(self) -> Path:
+        if isinstance(self.source, Pretrained):
+            return Path(hub_name(self.source.name))
+        return self.source.root if isinstance(self.source, Run) else self.source
 
     def __repr__(self) -> str:
         return f"<kmatch model: {self.metadata['matcher']} for {self.task}, from {self.path}>"
@@ -67,33 +74,38 @@ class Model:
             raise UserError(f"`query` must be one text. Received: {type(query).__name__}.")
         if top_k is not None and top_k < 0:
             raise UserError(f"`top_k` must be at least 0. Received: {top_k}.")
-        if self.classes and self.metadata["positive_label"] is None:
-            raise UserError(
-                "This model cannot rank, as none of its classes means a match. "
-                "Train it with a positive_label."
-            )
+        self.require_match_score()
         texts = as_texts(candidates, "candidates")
-        if "compare" in self.signatures:
-            scores = self._compare(query, texts)
+        if self.embeds:
+            scores = self._score_embedded(query, texts)
         else:
             scores = self.score((query, text) for text in texts)
         best_first = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return [Ranked(at, texts[at], float(scores[at])) for at in best_first]
 
-    def _compare(self, query: str, candidates: list[str]) -> np.ndarray:
+    def require_match_score(self) -> None:
+        if self.classes and self.metadata["positive_label"] is None:
+            raise UserError(
+                "This model cannot rank, as none of its classes means a match. "
+                "Train it with a positive_label."
+            )
+
+    def _score_embedded(self, query: str, candidates: list[str]) -> np.ndarray:
         """Keeps the candidates' embeddings, since the next query is likely to have the same."""
         known, vectors = self._last_candidates
         if candidates != known:
             vectors = tf.constant(self.embed(candidates))
             self._last_candidates = (list(candidates), vectors)
-        repeated = tf.repeat(self.embed([query]), len(candidates), axis=0)
-        return self.signatures["compare"](embedding_a=repeated, embedding_b=vectors)[
-            "score"
-        ].numpy()
+        return self.compare(tf.repeat(self.embed([query]), len(candidates), axis=0), vectors)
+
+    def compare(self, embeddings_a: Any, embeddings_b: Any) -> np.ndarray:
+        """The scores of the pairs whose texts `embed` gave these rows."""
+        a, b = (tf.convert_to_tensor(each, tf.float32) for each in (embeddings_a, embeddings_b))
+        return self.signatures["compare"](embedding_a=a, embedding_b=b)["score"].numpy()
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """`float32[texts, dim]`, from an SBERT model."""
-        if "embed" not in self.signatures:
+        if not self.embeds:
             raise UserError(
                 f"Only sbert embeds a text alone, and {self.path} is {self.metadata['matcher']}."
             )
@@ -107,10 +119,19 @@ class Model:
             outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
         return outputs
 
+    def can_read(self, texts: list[str]) -> np.ndarray:
+        """`bool[texts]`: whether the tokenizer knows at least half of a text's tokens."""
+        readable, unknown_id = np.ones(len(texts), bool), self.metadata.get("unknown_id")
+        for rows in steps(len(texts), _TEXTS_A_CALL, "Reading") if unknown_id is not None else ():
+            token_ids, _, _ = self.module.tokenizer.tokenize(_as_tensor(texts[rows]))
+            ends = token_ids.row_splits.numpy()
+            unknown = np.append(0, np.cumsum(token_ids.values.numpy() == unknown_id))[ends]
+            readable[rows] = 2 * np.diff(unknown) <= np.diff(ends)
+        return readable
+
     def _call(self, signature: str, **inputs: list[str]) -> dict[str, np.ndarray]:
         parts = []
-        for start in range(0, max(*map(len, inputs.values()), 1), _TEXTS_A_CALL):
-            rows = slice(start, start + _TEXTS_A_CALL)
+        for rows in steps(max(*map(len, inputs.values()), 1), _TEXTS_A_CALL, "Encoding"):
             tensors = {name: _as_tensor(texts[rows]) for name, texts in inputs.items()}
             parts.append(self.signatures[signature](**tensors))
         return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
@@ -121,11 +142,11 @@ def _as_tensor(texts: list[str]) -> tf.Tensor:
     return tf.constant([text.encode(errors="ignore") for text in texts], tf.string)
 
 
-def load_run(run: Run, precision: str = "float32") -> Model:
+def load_graph(source: Run | Pretrained, precision: str = "float32") -> Model:
     from kmatch.serving.graph import ServingGraph  # The matchers, which an export does not need.
 
-    graph = ServingGraph(run, precision)
-    return Model(run.root, graph.metadata, graph)
+    graph = ServingGraph(source, precision)
+    return Model(source, graph.metadata, graph)
 
 
 def load_version(version: Path) -> Model:

@@ -32,7 +32,7 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 ```
 
 {outputs}
-
+{faq}
 ## Data
 
 {data}
@@ -50,6 +50,19 @@ Dev also chose the checkpoint, so its figures are on the high side.
 ```
 """
 
+_FAQ = """
+## Answering
+
+```sh
+curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
+```
+
+- `ids`, `texts`{answers} and `scores` are those of the best {top_k:,} of {candidates:,} candidates.
+  An id is a row of their file, from 0.
+- Shortlist: {shortlist}.
+- `answered` is {rule}.
+"""
+
 
 def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
     metrics = [f"dev: {results.describe_metrics(dev_metrics)}"]
@@ -62,10 +75,20 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
         batching_config=versions.BATCHING_CONFIG,
         request=json.dumps({"instances": [EXAMPLE]}),
         outputs=_bullets(_outputs(metadata)),
+        faq=_faq(name, metadata["match"]) if "match" in metadata else "",
         data=_bullets(_data(artifacts.read_json(run.data / artifacts.SUMMARY))),
         metrics=_bullets(metrics),
         settings="\n".join(_flags(artifacts.read_manifest(run.training))),
     )
+
+
+def _faq(name: str, match: dict[str, Any]) -> str:
+    rule = "true for any query that is not blank: there is no cut-off"
+    if match["cutoff"] is not None:
+        rule = f"whether the best score reaches the cut-off, {match['cutoff']:.4g}"
+    request = json.dumps({"signature_name": "match", "inputs": {"query": [EXAMPLE["text_a"]]}})
+    answers = ", `answers`" if match["has_answers"] else ""
+    return _FAQ.format(**match, name=name, request=request, answers=answers, rule=rule)
 
 
 def _outputs(metadata: dict[str, Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,8 @@ from tqdm import tqdm
 
 from kmatch.data import writing
 from kmatch.data.cells import as_text
-from kmatch.data.sources import find_files
 from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, find_columns, open_table
-from kmatch.errors import UserError
+from kmatch.data.text_column import find_one_file
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
 
@@ -54,7 +53,8 @@ class FilePredictor:
     def __init__(
         self, settings: PredictSettings, reading: FileSettings, training_columns: Mapping[str, str]
     ) -> None:
-        self._input, output = _checked_paths(settings)
+        self._input = find_one_file(settings.input_file, "input_file")
+        output = writing.checked_output(settings.output_file, "output_file", [self._input])
         self._reading, self._known_names = reading, list(training_columns.values())
         self._report = Report(output)
         self._table = self._open()
@@ -65,7 +65,7 @@ class FilePredictor:
 
     def write(self, model: "Model") -> Report:
         added = {**model.prediction_types, ERROR: str}
-        names = _distinct_names(self._table.names, added)
+        names = writing.distinct_names(self._table.names, added)
         self._report.error_column = names[-1]
         writing.write_table(
             self._report.output,
@@ -128,30 +128,3 @@ class FilePredictor:
             if not as_text(cells[at]):
                 return f"{names[at]} is blank"
         return None
-
-
-def _checked_paths(settings: PredictSettings) -> tuple[Path, Path]:
-    source, *others = find_files(settings.input_file, "input_file")
-    if others:
-        raise UserError(f"--input_file matches {len(others) + 1} files. Pass one at a time.")
-    output = Path(settings.output_file).expanduser()
-    if output.exists() and not output.is_file():
-        raise UserError(f"--output_file={output} is a folder or a device. Pass a file's name.")
-    if output.exists() and output.samefile(source):
-        raise UserError(f"--output_file={output} is the input file. Pass another name.")
-    writing.require_known_format(output, "output_file")
-    return source, output
-
-
-def _distinct_names(inputs: list[str], outputs: Iterable[str]) -> list[str]:
-    """Of two columns with one name the later gives way, so that neither hides the other."""
-    names: list[str] = []
-    wanted = [*inputs, *outputs]
-    for at, name in enumerate(wanted):
-        if name in names:
-            taken = {*wanted, *names}
-            while name in taken:
-                name = f"{name}_" if at < len(inputs) else f"kmatch_{name}"
-            log.info(f"The input has a column {wanted[at]!r}, so the next one is named {name!r}.")
-        names.append(name)
-    return names

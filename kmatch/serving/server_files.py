@@ -16,6 +16,7 @@ EXAMPLE = {
     "text_b": "Use the link on the sign-in page.",
 }
 _WARMUP_BATCH_SIZES = (1, 64)
+_MATCH_BATCH_SIZES = (1, 2)  # Each query is a batch of pairs already.
 
 _MODEL_CONFIG = """\
 model_config_list {{
@@ -45,9 +46,11 @@ def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
         examples["embed"] = {"text": EXAMPLE["text_a"]}
         inputs = signatures["compare"].input_signature
         examples["compare"] = {spec.name: [1.0] * spec.shape[1] for spec in inputs}
+    if "match" in signatures:
+        examples["match"] = {"query": EXAMPLE["text_a"]}
     with tf.io.TFRecordWriter(str(path)) as file:
         for signature, inputs in examples.items():
-            for size in _WARMUP_BATCH_SIZES:
+            for size in _MATCH_BATCH_SIZES if signature == "match" else _WARMUP_BATCH_SIZES:
                 record = prediction_log_pb2.PredictionLog()
                 request = record.predict_log.request
                 request.model_spec.name, request.model_spec.signature_name = name, signature

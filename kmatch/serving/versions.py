@@ -1,6 +1,7 @@
 """The layout of an export folder, and finding the model that a path means."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ import filelock
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
+from kmatch.data import cache, tokens
 from kmatch.errors import UserError
 
 # In the export folder.
@@ -20,11 +22,23 @@ MODEL_CONFIG = "models.config"
 BATCHING_CONFIG = "batching.config"
 # In each version.
 GRAPH = "saved_model.pb"
+WEIGHTS_INDEX = "variables/variables.index"  # It has a checksum of each weight.
 METADATA = "assets.extra/kmatch.json"
 MODEL_CARD = "assets.extra/model_card.md"
+SIDES = "assets.extra/sides.json"
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretrained:
+    """A sentence encoder on the hub or in a folder, which kmatch has not trained."""
+
+    name: str
+
+
+ModelSource = Run | Path | Pretrained  # A path is an exported version.
 
 
 def newest(folder: Path) -> Path | None:
@@ -39,23 +53,40 @@ def read_metadata(version: Path) -> dict[str, Any]:
     return artifacts.read_versioned(version / METADATA)
 
 
-def find_model(location: str | os.PathLike[str]) -> Run | Path:
-    """A trained run, or an exported version. An export folder stands for its newest."""
+def find_model(location: str | os.PathLike[str]) -> ModelSource:
+    """An export folder stands for its newest version."""
     path = Path(location).expanduser()
     if (run := Run(path)).has_data:
         run.require_model()
         return run
+    # Only the prefix means the hub, where a mistyped `runs/faq` could be a stranger's model.
+    if str(location).startswith("hf://") or (path / "config.json").is_file():
+        return Pretrained(str(location))
     version = path if (path / GRAPH).is_file() else newest(path)
     if version is None:
         found = "is neither a run nor an export" if path.exists() else "does not exist"
-        raise UserError(f"{path} {found}. Pass the folder that train or export printed.")
+        raise UserError(
+            f"{path} {found}. Pass the folder that train or export printed, or a sentence encoder "
+            "on the hub as hf://owner/name."
+        )
     read_metadata(version)
     _require_no_wildcard(version)
     return version
 
 
-def training_columns(model: Run | Path) -> dict[str, str]:
+def identity(model: ModelSource) -> str:
+    """Stays the same when the model is moved."""
+    if isinstance(model, Pretrained):
+        return tokens.model_identity(model.name)
+    return cache.content_digest(
+        model.best_checkpoint if isinstance(model, Run) else model / WEIGHTS_INDEX
+    )
+
+
+def training_columns(model: ModelSource) -> dict[str, str]:
     """What the training file called `text_a` and `text_b`."""
+    if isinstance(model, Pretrained):
+        return {"text_a": "text_a", "text_b": "text_b"}
     if isinstance(model, Run):
         columns = artifacts.read_json(model.data / artifacts.SUMMARY)["columns"]
         return {role: columns[role] for role in ("text_a", "text_b")}

@@ -1,12 +1,20 @@
 import functools
 import json
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import sentencepiece
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
 
 import kmatch
 from kmatch.data.sources import SAMPLE
+from kmatch.serving import versions
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +53,38 @@ def sentencepiece_run(stage, tiny_flags, tiny_backbone, tmp_path_factory):
     flags = tiny_flags("bert", "wd") | {"backbone": backbone}
     stage("train", **flags, test_file=flags["train_file"], run_dir=folder / "run")
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def serve(tmp_path_factory):
+    """What another process makes of each `name: (version, requests)`, and of its warm-up file.
+
+    A request is a signature and its inputs. KMATCH_SERVING_PYTHON names the Python to run in.
+    """
+
+    def wire(value):
+        if isinstance(value, np.ndarray):  # An embedding.
+            return value.tolist()
+        return (value if isinstance(value, bytes) else value.encode()).decode("latin-1")
+
+    def job(version, requests):
+        for at, record in enumerate(tf.data.TFRecordDataset(version / versions.WARMUP)):
+            logged = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+            inputs = {name: tf.make_ndarray(tensor) for name, tensor in logged.inputs.items()}
+            requests = requests | {f"warm-up {at}": (logged.model_spec.signature_name, inputs)}
+        wired = {
+            name: (signature, {key: list(map(wire, values)) for key, values in inputs.items()})
+            for name, (signature, inputs) in requests.items()
+        }
+        return {"folder": str(version), "requests": wired}
+
+    def run(jobs):
+        folder = tmp_path_factory.mktemp("session")
+        (folder / "jobs.json").write_text(json.dumps({n: job(*each) for n, each in jobs.items()}))
+        python = os.environ.get("KMATCH_SERVING_PYTHON", sys.executable)
+        script = Path(__file__).with_name("bare_session.py")
+        command = [python, "-I", script, folder / "jobs.json", folder / "results.json"]
+        subprocess.run(command, check=True)
+        return json.loads((folder / "results.json").read_text())
+
+    return run

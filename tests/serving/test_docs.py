@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import kmatch
 import stages.__main__
+from kmatch.data.sources import SAMPLE
 from kmatch.serving import versions
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -30,8 +32,11 @@ class RestStandIn(http.server.BaseHTTPRequestHandler):
         assert self.path == f"/v1/models/{self.server.name}:predict"
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         frame = pd.DataFrame(body.get("instances") or body["inputs"])
-        assert list(frame) == ["text_a", "text_b"]
-        reply = json.dumps(self.server.model.score(frame).tolist())
+        signature = self.server.model.signatures[body.get("signature_name", "serving_default")]
+        outputs = signature(**{name: tf.constant(list(texts)) for name, texts in frame.items()})
+        reply = json.dumps(
+            {k: v.numpy().tolist() for k, v in outputs.items()}, default=bytes.decode
+        )
         self.send_response(200)
         self.end_headers()
         self.wfile.write(reply.encode())
@@ -92,6 +97,44 @@ def test_the_tutorial_and_the_pages_that_build_on_it(reader):
         reader.follow(DOCS / page)
     assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
     assert versions.newest(Path("saved_models/faq")).name == "2"
+
+
+@pytest.fixture
+def search_reader(reader, stage, tiny_backbone):
+    """Its hub models are all the tiny backbone."""
+
+    def run(words):
+        name, *flags = (re.sub(r"hf://\S+", str(tiny_backbone), word) for word in words)
+        stage(
+            name, *flags, **{"backbone": tiny_backbone, "max_steps": 1} if name == "train" else {}
+        )
+
+    reader.kmatch = run
+    pairs = pd.read_csv(SAMPLE)
+    for name, rows in (("pairs", pairs[:300]), ("held_out", pairs[300:])):
+        rows.drop(columns="question_id").to_csv(f"{name}.csv", index=False)
+    pairs[["question"]].drop_duplicates().to_csv("queries.csv", index=False)
+    return reader
+
+
+def test_the_faq_tutorial(search_reader):
+    for name in ("pairs.csv", "held_out.csv"):
+        pd.read_csv(name).set_axis(["asked", "question", "label"], axis=1).to_csv(name, index=False)
+    pd.read_csv("queries.csv").set_axis(["asked"], axis=1).to_csv("queries.csv", index=False)
+    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()
+    pd.DataFrame({"question": entries, "answer": entries.str[::-1]}).to_csv("faq.csv", index=False)
+    search_reader.follow(DOCS / "faq.md")
+    assert pd.read_csv("answers.csv").asked.nunique() == len(pd.read_csv("queries.csv"))
+    assert search_reader.variables["faq"].cutoff is not None
+    search_reader.monkeypatch.chdir("saved_models/faq")
+    search_reader.follow(Path("1", versions.MODEL_CARD))
+
+
+def test_the_duplicates_tutorial(search_reader):
+    pd.read_csv(SAMPLE)[:100].set_axis(["title", "body", "votes", "id"], axis=1).to_csv("posts.csv")
+    search_reader.follow(DOCS / "duplicates.md")
+    assert (pd.read_csv("clusters.csv").cluster_size >= 5).all()  # Each title has five rows.
+    assert len(pd.read_csv("clusters.pairs.csv")) >= 20 * 10
 
 
 def test_the_model_card(reader, exported, monkeypatch):

@@ -1,15 +1,7 @@
 """Exports in TF Serving's runtime. KMATCH_SERVING_PYTHON names a Python with its TensorFlow."""
 
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
-import tensorflow as tf
-from tensorflow_serving.apis import prediction_log_pb2
 
 import kmatch
 from kmatch.serving import versions
@@ -27,12 +19,7 @@ AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x
 
 
 def request(signature="serving_default", **inputs):
-    def wire(text):
-        if isinstance(text, np.ndarray):  # An embedding.
-            return text.tolist()
-        return (text if isinstance(text, bytes) else text.encode()).decode("latin-1")
-
-    return signature, {name: list(map(wire, texts)) for name, texts in inputs.items()}
+    return signature, inputs
 
 
 def requests_for(version, pairs):
@@ -46,10 +33,6 @@ def requests_for(version, pairs):
         "uneven": request(text_a=text_a[:1], text_b=text_b),
         "awkward": request(text_a=[*AWKWARD, *text_a], text_b=[*AWKWARD[::-1], *text_b]),
     }
-    for at, record in enumerate(tf.data.TFRecordDataset(version / versions.WARMUP)):
-        logged = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
-        inputs = {name: tf.make_ndarray(tensor) for name, tensor in logged.inputs.items()}
-        requests[f"warm-up {at}"] = request(logged.model_spec.signature_name, **inputs)
     if versions.read_metadata(version)["matcher"] == "sbert":
         requests["embed"] = request("embed", text=[*text_a, *AWKWARD])
     return requests
@@ -62,7 +45,7 @@ def runs(trained, sentencepiece_run):
 
 
 @pytest.fixture(scope="module")
-def served(runs, exported, evaluated, tmp_path_factory):
+def served(runs, exported, evaluated, serve, tmp_path_factory):
     """What one other process made of every export."""
     folder = tmp_path_factory.mktemp("served")
     exports = {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
@@ -71,16 +54,12 @@ def served(runs, exported, evaluated, tmp_path_factory):
             runs["bfloat16"], folder / "bfloat16", precision="mixed_bfloat16", force=True
         ),
     }
-    jobs = {
-        name: {"folder": str(version), "requests": requests_for(version, evaluated(runs[name])[0])}
-        for name, version in exports.items()
-    }
-    (folder / "jobs.json").write_text(json.dumps(jobs))
-    python = os.environ.get("KMATCH_SERVING_PYTHON", sys.executable)
-    script = Path(__file__).with_name("bare_session.py")
-    command = [python, "-I", script, folder / "jobs.json", folder / "results.json"]
-    subprocess.run(command, check=True)
-    return json.loads((folder / "results.json").read_text())
+    return serve(
+        {
+            name: (version, requests_for(version, evaluated(runs[name])[0]))
+            for name, version in exports.items()
+        }
+    )
 
 
 @pytest.mark.parametrize("name", FLOAT32)

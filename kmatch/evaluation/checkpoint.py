@@ -1,0 +1,26 @@
+"""Opening the model that a run stands for."""
+
+import logging
+from typing import Any, NamedTuple
+
+from kmatch.artifacts import Run
+from kmatch.evaluation.tasks import Task, task_from_dict
+from kmatch.matchers import Matcher
+from kmatch.matchers.saving import load_matcher, read_notes
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoint(NamedTuple):
+    matcher: Matcher
+    task: Task
+    notes: dict[str, Any]
+
+
+def open_best(run: Run, precision: str) -> Checkpoint:
+    run.require_model()
+    notes = read_notes(run.best_checkpoint)
+    if not run.is_finished:
+        log.info("Training has not finished: using its best checkpoint so far.")
+    matcher = load_matcher(run.best_checkpoint, precision)
+    return Checkpoint(matcher, task_from_dict(notes["task"]), notes)

@@ -1,0 +1,100 @@
+"""Answering queries from a fixed list of candidates, or saying that none is good."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kmatch import artifacts
+from kmatch.data.in_memory import as_texts
+from kmatch.errors import UserError
+from kmatch.progress import steps
+from kmatch.search import sides
+from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist, require_readable
+from kmatch.serving import versions
+from kmatch.serving.ranked import Ranked
+from kmatch.settings.search import FAQSettings
+
+if TYPE_CHECKING:
+    from kmatch.serving.model import Model
+
+
+class Answer(NamedTuple):
+    answered: bool  # Whether the best candidate reaches the cut-off.
+    candidates: list[Ranked]  # Best first, whether or not it does. Empty for a blank query.
+
+
+class FAQ:
+    """What `kmatch.faq` returns. A repeated text is scored once, and a blank one never."""
+
+    def __init__(
+        self, model: "Model", encoder: "Model | None", candidates: list[str], settings: FAQSettings
+    ) -> None:
+        self.model, self.candidates = model, candidates
+        self.cutoff: float | None = None
+        rows_of: dict[str, list[int]] = {}
+        for row, text in enumerate(candidates):
+            if text:
+                rows_of.setdefault(text, []).append(row)
+        if not rows_of:
+            raise UserError("There are no candidates: expected at least one text.")
+        self.distinct, self.rows = list(rows_of), list(rows_of.values())
+        self.top_k = min(settings.top_k, sum(map(len, self.rows)))
+        self.shortlist = Shortlist.choose(model, encoder, settings, len(self.distinct))
+        if self.shortlist.method != "all" and self.top_k > self.shortlist.size:
+            raise UserError(
+                f"--top_k={settings.top_k} is more than the shortlist of {self.shortlist.size}. "
+                f"Lower it, or pass --shortlist_size={self.top_k}."
+            )
+        model.require_match_score()
+        require_readable(self.distinct, model, self.shortlist.encoder)
+        if not settings.allow_swapped:
+            sides.require_not_swapped(model, self.distinct)
+
+    @functools.cached_property
+    def searcher(self) -> Searcher:
+        return Searcher(self.model, self.shortlist, self.distinct)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Covers what a cut-off depends on, other than the run. Order and answers are not in it."""
+        encoder = self.shortlist.encoder
+        return artifacts.fingerprint(
+            sorted(self.distinct),
+            self.model.metadata["step"],
+            self.shortlist.method,
+            self.shortlist.size,
+            versions.identity(encoder.source) if encoder and encoder is not self.model else None,
+        )
+
+    def answer(self, query: str) -> Answer:
+        if not isinstance(query, str):
+            raise UserError(f"`query` must be one text. Received: {type(query).__name__}.")
+        return self.answers([query])[0]
+
+    def answers(self, queries: Iterable[str]) -> list[Answer]:
+        texts = [query.strip() for query in as_texts(queries, "queries")]
+        asked = list(dict.fromkeys(filter(None, texts)))
+        found = dict(zip(asked, (self.best(*each) for each in self.scored(asked)), strict=True))
+        return [found.get(text, Answer(False, [])) for text in texts]
+
+    def scored(self, queries: list[str], spare: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each query, its shortlist's positions in `distinct` and the model's scores."""
+        size = 1 + PAIRS_A_STEP // (self.shortlist.size + spare)
+        for step in steps(len(queries), size, "Ranking"):
+            encoded = self.searcher.encode(queries[step])
+            positions = self.searcher.find(encoded, spare).positions
+            rows = np.arange(len(positions)).repeat(positions.shape[1])
+            scores = self.searcher.score(encoded, rows, positions.ravel())
+            yield from zip(positions, scores.reshape(positions.shape), strict=True)
+
+    def best(self, positions: np.ndarray, scores: np.ndarray) -> Answer:
+        """Rows with equal scores keep their order."""
+        ranked = [
+            Ranked(row, self.distinct[position], score)
+            for position, score in zip(positions.tolist(), scores.tolist(), strict=True)
+            for row in self.rows[position][: self.top_k]
+        ]
+        ranked.sort(key=lambda each: (-each.score, each.position))
+        return Answer(self.cutoff is None or ranked[0].score >= self.cutoff, ranked[: self.top_k])

@@ -1,0 +1,137 @@
+"""Reading queries, candidates and texts from tables, and writing what was found for them."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmatch.data import writing
+from kmatch.data.column_names import QUERIES
+from kmatch.data.text_column import TextColumn, find_one_file
+from kmatch.errors import UserError
+from kmatch.search.duplicates import Duplicates
+from kmatch.search.faq import FAQ
+from kmatch.settings.data import FileSettings
+from kmatch.settings.search import FAQSettings
+from kmatch.settings.stages import DedupeSettings, RankSettings
+
+MOST_PAIRS = 20_000_000
+_RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
+_CLUSTER = {"cluster": int, "cluster_size": int}
+_PAIR = {"row_a": int, "row_b": int, "text_a": str, "text_b": str, "score": float}
+_QUERIES_A_STEP = 2048
+
+
+class CandidatesFile:
+    """`columns` are what training called the two sides."""
+
+    def __init__(
+        self,
+        settings: FAQSettings,
+        reading: FileSettings,
+        columns: Mapping[str, str],
+        answer_column: str | None = None,
+    ) -> None:
+        self.path = find_one_file(settings.candidates_file or "", "candidates_file")
+        flag, likely = settings.candidate_column, [columns["text_b"]]
+        self.column = TextColumn(self.path, reading, "candidate", flag, likely)
+        self.texts = self.column.texts()
+        self.answers = None
+        if answer_column is not None:
+            self.answers = TextColumn(
+                self.path, reading, "answer", answer_column, [flag or ""]
+            ).texts()
+
+
+class FileRanker:
+    """Making one checks the paths and the columns, which needs no model."""
+
+    def __init__(self, settings: RankSettings, columns: Mapping[str, str]) -> None:
+        source = find_one_file(settings.input_file, "input_file")
+        likely = [columns["text_a"], *QUERIES]
+        self._queries = TextColumn(source, settings.reading, "query", settings.query_column, likely)
+        self.candidates = CandidatesFile(settings, settings.reading, columns)
+        inputs = [source, self.candidates.path]
+        self._output = writing.checked_output(settings.output_file, "output_file", inputs)
+        self._answered: list[bool] = []
+
+    def write(self, faq: FAQ) -> str:
+        """Returns a line that sums it up."""
+        queries, candidates = self._queries, self.candidates.column
+        taken = {*queries.names, *_RANKING}
+        carried = [f"candidate_{name}" if name in taken else name for name in candidates.names]
+        writing.write_table(
+            self._output,
+            writing.distinct_names(queries.names, [*_RANKING, *carried]),
+            self._ranked_rows(faq),
+            types=lambda: [*queries.types(), *_RANKING.values(), *candidates.types()],
+        )
+        return (
+            f"Answered {sum(self._answered):,} of {len(self._answered):,} queries: {self._output}"
+        )
+
+    def _ranked_rows(self, faq: FAQ) -> Iterator[list[Any]]:
+        entries = [cells for _, cells in self.candidates.column.rows()]
+        rows = self._queries.rows()
+        while chunk := list(itertools.islice(rows, _QUERIES_A_STEP)):
+            answers = faq.answers(text for text, _ in chunk)
+            for (_, cells), (answered, ranked) in zip(chunk, answers, strict=True):
+                self._answered.append(answered)
+                if not answered:
+                    best_score = ranked[0].score if ranked else None
+                    yield [*cells, False, None, best_score, None, *[None] * len(entries[0])]
+                for rank, (row, _, score) in enumerate(ranked if answered else (), 1):
+                    yield [*cells, True, rank, score, row, *entries[row]]
+
+
+class FileDeduper:
+    """Making one checks the paths and reads the texts, which needs no model."""
+
+    def __init__(self, settings: DedupeSettings) -> None:
+        source = find_one_file(settings.input_file, "input_file")
+        self._output = writing.checked_output(settings.output_file, "output_file", [source])
+        self._pairs_output: Path | None = None
+        if settings.pairs:
+            name = settings.pairs_file or _beside(self._output)
+            self._pairs_output = writing.checked_output(name, "pairs_file", [source])
+            if self._pairs_output.resolve() == self._output.resolve():
+                raise UserError("--pairs_file and --output_file are one file. Pass two names.")
+        self._column = TextColumn(source, settings.reading, "text", settings.text_column, ["text"])
+        self.texts = self._column.texts()
+        copies = collections.Counter(filter(None, self.texts)).values()
+        self._require_few_pairs(sum(math.comb(count, 2) for count in copies))
+
+    def write(self, found: Duplicates) -> str:
+        """Returns a few lines that sum it up."""
+        sizes, column = np.bincount(found.clusters).tolist(), self._column
+        numbered = zip(column.rows(), found.clusters.tolist(), strict=True)
+        writing.write_table(
+            self._output,
+            writing.distinct_names(column.names, _CLUSTER),
+            ([*cells, number, sizes[number]] for (_, cells), number in numbered),
+            types=lambda: [*column.types(), *_CLUSTER.values()],
+        )
+        report = f"Found {found}.\nEach row with its cluster: {self._output}"
+        if not self._pairs_output:
+            return report
+        self._require_few_pairs(found.pair_count, f"The clusters are in {self._output}. ")
+        pairs = ([a, b, self.texts[a], self.texts[b], score] for a, b, score in found.pairs())
+        writing.write_table(self._pairs_output, list(_PAIR), pairs, lambda: [*_PAIR.values()])
+        return f"{report}\nThe pairs, best first: {self._pairs_output}"
+
+    def _require_few_pairs(self, count: int, done: str = "") -> None:
+        if self._pairs_output and count > MOST_PAIRS:
+            raise UserError(
+                f"{done}There are at least {count:,} duplicate pairs, over the limit of "
+                f"{MOST_PAIRS:,} in a file. Pass --nopairs to write the clusters alone."
+            )
+
+
+def _beside(output: Path) -> str:
+    """`clusters.pairs.csv.gz` for `clusters.csv.gz`."""
+    extension = "".join(output.suffixes[-2 if output.suffix.lower() == ".gz" else -1 :])
+    return f"{str(output).removesuffix(extension)}.pairs{extension}"

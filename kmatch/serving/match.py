@@ -1,0 +1,135 @@
+"""The `match` signature: an FAQ inside the graph, searched as `kmatch.search` searches it."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kmatch.data import tokenizers
+from kmatch.errors import UserError
+from kmatch.search import shortlist
+from kmatch.search.faq import FAQ
+from kmatch.serving.graph import Outputs, ServingGraph, signature
+
+MOST_CANDIDATES = shortlist.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
+_BLANK = r"[\s\v\x1c-\x1f\x85\p{Z}]*"  # What Python strips.
+
+
+def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
+    """`faq` scores with `graph`. `answers` has one for each candidate, to return beside it."""
+    if len(faq.candidates) > MOST_CANDIDATES:
+        raise UserError(
+            f"An export holds at most {MOST_CANDIDATES:,} candidates, and --candidates_file has "
+            f"{len(faq.candidates):,}. Shortlist outside the server, or use rank."
+        )
+    match = _Match(faq, answers)
+    graph.module.faq = match.saved
+    graph.signatures["match"] = signature(match.__call__, "query")
+    graph.metadata["match"] = {
+        "fingerprint": faq.fingerprint,
+        "candidates": len(faq.candidates),
+        "top_k": faq.top_k,
+        "shortlist": str(faq.shortlist),
+        "cutoff": faq.cutoff,
+        "has_answers": answers is not None,
+    }
+
+
+class _Match:
+    def __init__(self, faq: FAQ, answers: list[str] | None) -> None:
+        self.faq, self.model, self.encoder = faq, faq.model, faq.shortlist.encoder
+        searcher = faq.searcher
+        text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)  # Blank: one more.
+        for position, rows in enumerate(faq.rows):
+            text_of_row[rows] = position
+        arrays: dict[str, Any] = {"texts": _encoded(faq.distinct), "text_of_row": text_of_row}
+        if answers is not None:
+            arrays["answers"] = _encoded(answers)
+        if self.model.embeds:
+            arrays["for_scoring"] = searcher.candidates.for_scoring
+        if self.encoder:
+            arrays["for_shortlist"] = shortlist.unit_vectors(searcher.candidates.for_shortlist)
+        if searcher.by_words:
+            arrays |= zip(("starts", "holders", "weights"), searcher.by_words.postings, strict=True)
+        self.saved: dict[str, Any] = {
+            name: tf.Variable(array, trainable=False) for name, array in arrays.items()
+        }
+        if searcher.by_words:
+            ids = searcher.by_words.word_ids
+            pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
+            self.saved["word_ids"] = tf.lookup.StaticHashTable(pairs, 0)  # No text has word 0.
+        if self.encoder and self.encoder is not self.model:
+            # Not its whole module, which may hold another FAQ.
+            self.saved["encoder"] = [self.encoder.module.tokenizer, self.encoder.module.weights]
+
+    def __call__(self, query: tf.Tensor) -> Outputs:
+        faq, inputs = self.faq, {"query": query}
+        if self.model.embeds:
+            inputs["for_scoring"] = self.model.signatures["embed"](text=query)["embedding"]
+        if self.encoder is self.model:
+            inputs["for_shortlist"] = inputs["for_scoring"]
+        elif self.encoder:
+            inputs["for_shortlist"] = self.encoder.signatures["embed"](text=query)["embedding"]
+        # A query at a time, so that a request of any size takes bounded memory.
+        specs = (tf.TensorSpec([faq.top_k], tf.float32), tf.TensorSpec([faq.top_k], tf.int32))
+        scores, ids = tf.map_fn(
+            self._rank, inputs, parallel_iterations=1, fn_output_signature=specs
+        )
+        answered = ~tf.strings.regex_full_match(_start(query), _BLANK)
+        if faq.cutoff is not None:
+            answered &= scores[:, 0] >= faq.cutoff
+        texts = tf.gather(self.saved["texts"], tf.gather(self.saved["text_of_row"], ids))
+        outputs = {"ids": ids, "texts": texts, "scores": scores, "answered": answered}
+        if "answers" in self.saved:
+            outputs["answers"] = tf.gather(self.saved["answers"], ids)
+        return outputs
+
+    def _rank(self, inputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
+        positions, size = self._shortlist(inputs), self.faq.shortlist.size
+        if self.model.embeds:
+            outputs = self.model.signatures["compare"](
+                embedding_a=tf.tile(inputs["for_scoring"][None], [size, 1]),
+                embedding_b=tf.gather(self.saved["for_scoring"], positions),
+            )
+        else:
+            query = tokenizers.readable_start(
+                inputs["query"], self.model.module.tokenizer.max_length
+            )
+            outputs = self.model.signatures["serving_default"](
+                text_a=tf.fill([size], query), text_b=tf.gather(self.saved["texts"], positions)
+            )
+        unscored = tf.fill([len(self.faq.distinct) + 1], -np.inf)
+        scores = tf.tensor_scatter_nd_update(unscored, positions[:, None], outputs["score"])
+        # `top_k` keeps the order of equal scores.
+        return tuple(tf.math.top_k(tf.gather(scores, self.saved["text_of_row"]), self.faq.top_k))
+
+    def _shortlist(self, inputs: Outputs) -> tf.Tensor:
+        if self.faq.shortlist.method == "all":
+            return tf.range(len(self.faq.distinct))
+        if self.encoder:
+            scores = tf.linalg.matvec(self.saved["for_shortlist"], inputs["for_shortlist"])
+        else:
+            scores = self._bm25(inputs["query"])
+        return tf.math.top_k(scores, self.faq.shortlist.size).indices
+
+    def _bm25(self, query: tf.Tensor) -> tf.Tensor:
+        ids = self.saved["word_ids"].lookup(words(_start(query))[: shortlist.QUERY_WORDS])
+        starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
+        postings = tf.ragged.range(starts, ends).values
+        weights, holders = (tf.gather(self.saved[n], postings) for n in ("weights", "holders"))
+        return tf.math.unsorted_segment_sum(weights, holders, len(self.faq.distinct))
+
+
+def words(text: tf.Tensor) -> tf.Tensor:
+    """As `shortlist.words`."""
+    text = tf.strings.regex_replace(tokenizers.fold(text), shortlist.BETWEEN_WORDS, " ")
+    return tf.strings.split(tf.strings.regex_replace(text, shortlist.CHARACTER_WORD, r" \0 "))
+
+
+def _start(texts: tf.Tensor) -> tf.Tensor:
+    start = tf.strings.substr(texts, 0, shortlist.QUERY_BYTES)
+    return tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", errors="ignore")
+
+
+def _encoded(texts: list[str]) -> list[bytes]:
+    return [text.encode(errors="ignore") for text in texts]

@@ -1,0 +1,42 @@
+"""A sentence encoder as it was published, with no run behind it. Its score is the cosine."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from kmatch import backend
+from kmatch.data.pairs import LabelSchema
+from kmatch.data.pretrained_vocabulary import read_vocabulary
+from kmatch.data.tokenizers import Tokenizer
+from kmatch.errors import UserError
+from kmatch.evaluation.checkpoint import Checkpoint
+from kmatch.evaluation.tasks import Regression
+from kmatch.matchers import SBERT
+from kmatch.pretrained.backbone import read_backbone
+from kmatch.settings.matchers import SBERTSettings
+
+
+def open_pretrained(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
+    try:
+        backbone = read_backbone(name)
+    except UserError as error:  # It blames a flag of training.
+        raise UserError(re.sub("^--backbone(=|: )", "", str(error))) from None
+    if backbone.head_labels:
+        raise UserError(
+            f"{name} reads pairs, not single texts. Make a run of it first: train with "
+            f"--matcher=bert --backbone={name} --max_steps=0."
+        )
+    vocabulary = read_vocabulary(backbone.folder, name)
+    settings = SBERTSettings(backbone=name, max_length=backbone.max_length, head="cosine")
+    with tempfile.TemporaryDirectory() as tokens:
+        vocabulary.save(Path(tokens))
+        matcher = SBERT.from_settings(
+            settings,
+            Path(tokens),
+            LabelSchema("regression"),
+            dtype=backend.resolve_precision(precision),
+            name=settings.name,
+        )
+    matcher.freeze()
+    notes = {"matcher": settings.name, "step": 0, "dev": {}}
+    return Checkpoint(matcher, Regression(), notes), Tokenizer(vocabulary, backbone.max_length)

@@ -1,0 +1,20 @@
+"""Finds the duplicates in a file of texts, and gives each row a cluster.
+
+python -m stages.dedupe --model=runs/forum --input_file=posts.csv --output_file=clusters.csv
+"""
+
+from kmatch import pipeline
+from kmatch.settings.run import select
+from kmatch.settings.stages import DedupeSettings
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (DedupeSettings,)
+
+
+def main(arguments: Arguments) -> None:
+    print(pipeline.dedupe(select(DedupeSettings, arguments.values)))
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)

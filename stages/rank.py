@@ -1,0 +1,21 @@
+"""Ranks a file of candidates, such as an FAQ, for each query in a file.
+
+python -m stages.rank --model=runs/faq --input_file=queries.csv --candidates_file=faq.csv \\
+    --output_file=answers.csv
+"""
+
+from kmatch import pipeline
+from kmatch.settings.run import select
+from kmatch.settings.stages import RankSettings
+from stages.command_line import Arguments
+from stages.runner import run_stage
+
+GROUPS = (RankSettings,)
+
+
+def main(arguments: Arguments) -> None:
+    print(pipeline.rank(select(RankSettings, arguments.values)))
+
+
+if __name__ == "__main__":
+    run_stage(main, __doc__, GROUPS)

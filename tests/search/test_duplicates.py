@@ -1,0 +1,133 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import kmatch
+from kmatch.search import files, shortlist
+from kmatch.search.clusters import cluster
+
+
+def by_text(found, texts):
+    """The result with no trace of row order."""
+    pairs = sorted((*sorted([texts[a], texts[b]]), score or 0) for a, b, score in found.pairs())
+    return pairs, sorted(zip(texts, found.clusters.tolist(), strict=True))
+
+
+def both_ways(model, texts):
+    scores = model.score(itertools.product(texts, texts)).reshape(len(texts), -1)
+    return np.minimum(scores, scores.T)
+
+
+def between_scores(scores, share):
+    ordered = np.sort(scores[np.triu_indices(len(scores), 1)])
+    near = ordered[int(len(ordered) * share) :][:20]
+    return float(near[np.diff(near).argmax() :][:2].mean())
+
+
+def test_pairs_are_those_that_pass_both_ways_round(trained, loaded, sample):
+    model, texts = loaded(trained()), sample[0][:25]
+    scores = both_ways(model, texts)
+    threshold = between_scores(scores, 0.8)
+    pairs = list(kmatch.dedupe(model, texts, threshold=threshold).pairs())
+    expected = np.argwhere(np.triu(scores >= threshold, 1))
+    assert sorted([a, b] for a, b, _ in pairs) == expected.tolist()
+    in_order = np.sort(scores[*expected.T])[::-1]
+    np.testing.assert_allclose([pair.score for pair in pairs], in_order, atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0, 0.98])
+def test_a_pretrained_encoder_pairs_near_neighbours(loaded, tiny_backbone, sample, share):
+    model, texts = loaded(tiny_backbone), sample[0]
+    vectors = model.embed(texts)
+    cosines = vectors @ vectors.T / np.outer(*[np.linalg.norm(vectors, axis=1)] * 2)
+    threshold = between_scores(cosines, share)
+    near = np.zeros_like(cosines, bool)
+    np.put_along_axis(near, np.argsort(-cosines)[:, 1:4], True, axis=1)
+    found = kmatch.dedupe(model, texts, threshold=threshold, shortlist_size=3)
+    expected = np.argwhere(np.triu((near | near.T) & (cosines >= threshold), 1))
+    assert sorted([a, b] for a, b, _ in found.pairs()) == expected.tolist() != []
+
+
+@pytest.mark.parametrize("encodes", [False, True])
+def test_row_order_does_not_matter(trained, loaded, tiny_backbone, sample, monkeypatch, encodes):
+    monkeypatch.setattr(shortlist, "MOST_EXACT_VECTORS", 10)
+    model, texts = loaded(tiny_backbone if encodes else trained()), sample[0] + sample[0][:5]
+    settings = {"shortlist_size": 4, "threshold": between_scores(both_ways(model, texts), 0.5)}
+    shuffled = np.random.default_rng(0).permutation(texts).tolist()
+    first, second = (by_text(kmatch.dedupe(model, t, **settings), t) for t in (texts, shuffled))
+    assert first == second
+    assert len(first[0]) > 20
+
+
+def test_the_stage_numbers_every_row_and_lists_each_pair_once(
+    stage, trained, table, records, tmp_path
+):
+    texts = ["How do I pay?", "", "Where is it?", " How do I pay? ", "", "How do I pay?"]
+    file = table("posts.csv", id=range(6), text=texts, cluster=list("abcdef"))
+    stage(
+        "dedupe", model=trained(), input_file=file, output_file=tmp_path / "o.jsonl", threshold=99
+    )
+    rows, pairs = records(tmp_path / "o.jsonl"), records(tmp_path / "o.pairs.jsonl")
+    assert [(row["text"], row["cluster"]) for row in rows] == list(
+        zip(texts, "abcdef", strict=True)
+    )
+    assert [row["kmatch_cluster"] for row in rows] == [0, 2, 1, 0, 3, 0]
+    assert [row["cluster_size"] for row in rows] == [3, 1, 1, 3, 1, 3]
+    assert [(p["row_a"], p["row_b"], p["score"]) for p in pairs] == [
+        (a, b, None) for a, b in [(0, 3), (0, 5), (3, 5)]
+    ]
+
+
+def test_too_many_pairs_are_refused_before_any_work(stage, trained, table, monkeypatch, tmp_path):
+    monkeypatch.setattr(files, "MOST_PAIRS", 5)
+    flags = {"model": trained(), "input_file": table("posts.csv", text=["Thanks a lot."] * 4)}
+    with pytest.raises(SystemExit, match=r"at least 6 duplicate pairs.*--nopairs"):
+        stage("dedupe", **flags, output_file=tmp_path / "out.csv")
+    assert not list(tmp_path.glob("out*"))
+    stage("dedupe", "--nopairs", **flags, output_file=tmp_path / "out.csv")
+    assert list(tmp_path.glob("out*")) == [tmp_path / "out.csv"]
+
+
+def test_the_threshold_is_the_models_own(trained, loaded, tiny_backbone, monkeypatch):
+    ranker = loaded(trained())
+    assert [kmatch.dedupe(m, []).threshold for m in (ranker, loaded(tiny_backbone))] == [0, 0.9]
+    monkeypatch.setattr(ranker, "threshold", 1.25)
+    assert kmatch.dedupe(ranker, []).threshold == 1.25
+
+
+def test_texts_that_the_model_cannot_read_match_only_their_copies(loaded, tiny_backbone, sample):
+    texts = ["花呗还款", "修改密码", "花呗还款", *sample[0][:5]]
+    found = kmatch.dedupe(loaded(tiny_backbone), texts, threshold=0.999)
+    assert list(found.pairs()) == [(0, 2, None)]
+
+
+def test_chinese_is_shortlisted_by_its_characters(tmp_path):
+    texts = ["花呗怎么还款", "如何修改密码", "花呗还款方式", "密码修改不了", "今天天气"]
+    pairs = [(a + str(n), b, int(a == b)) for a in texts for b in texts for n in range(4)]
+    tiny = {"matcher": "decatt", "embeddings": "random", "hidden_dim": 4, "max_steps": 0}
+    model = kmatch.train(pairs, run_dir=tmp_path, **tiny)
+    found = kmatch.dedupe(model, texts, shortlist_size=1, threshold=-1e6)
+    assert sorted(pair[:2] for pair in found.pairs()) == [(0, 2), (1, 3)]
+
+
+def test_a_chain_stays_in_pieces_and_a_clique_whole():
+    chain = [(at, at + 1) for at in range(99)]
+    clique = list(itertools.combinations(range(100, 110), 2))
+    numbers = cluster(111, np.array([*chain, (99, 100), *clique][::-1]))
+    assert np.bincount(numbers[:100]).max() == 2
+    assert np.flatnonzero(numbers == numbers[100]).tolist() == list(range(100, 110))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_clusters_are_those_of_the_plain_rule(seed):
+    random = np.random.default_rng(seed)
+    links = random.permutation(list(itertools.combinations(range(12), 2)))[: random.integers(60)]
+    linked, groups = set(map(frozenset, links.tolist())), [{item} for item in range(12)]
+    for a, b in links:
+        between = [{x, y} in linked for x in groups[a] for y in groups[b]]
+        if groups[a] is not groups[b] and np.mean(between) > 0.5:
+            joined = groups[a] | groups[b]
+            groups = [joined if item in joined else group for item, group in enumerate(groups)]
+    numbers = cluster(12, links)
+    assert [set(np.flatnonzero(numbers == number)) for number in numbers] == groups
