@@ -11,6 +11,7 @@ if os.environ["KERAS_BACKEND"] == "jax":
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update("jax_disable_most_optimizations", True)  # Compiling is most of the time.
     # Gloo would listen on whatever address the machine's name has.
     _jax.make_gloo_tcp_collectives = functools.partial(
         _jax.make_gloo_tcp_collectives, hostname="127.0.0.1"
