@@ -18,6 +18,8 @@ _FILES = [
     "special_tokens_map.json",
     "added_tokens.json",
     "vocab.txt",
+    "vocab.json",
+    "merges.txt",
     "sentencepiece.bpe.model",
     "model.safetensors",
     "model-*.safetensors",

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from kmatch import artifacts
+from kmatch.data import byte_pairs
 from kmatch.data.vocabulary import Vocabulary
 from kmatch.errors import UserError
 
@@ -17,6 +18,7 @@ Json = dict[str, Any]
 
 _XLMR_OPENING = ["<s>", "<pad>", "</s>", "<unk>"]
 _BERT_CLASSES = ("Bert", "DistilBert", "Electra", "MobileBert", "MPNet")
+_OTHER_BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
 # SentencePiece adds scores in float32, and its rounding would break ties ("AA A" or "A AA") at
 # random. Multiples of this step add exactly, so that ties fall as in Hugging Face's float64.
 _SCORE_STEP = 2.0**-15
@@ -36,7 +38,7 @@ def read_vocabulary(folder: Path, blame: str) -> Vocabulary:
             vocabulary = _from_checkpoint(folder, description)
     except _Unsupported as problem:
         raise UserError(
-            f"{blame} has {problem}. Choose a model with BERT's WordPiece or XLM-R's "
+            f"{blame} has {problem}. Choose a model with BERT's WordPiece, RoBERTa's BPE or XLM-R's "
             "SentencePiece tokenizer, such as sentence-transformers/all-MiniLM-L6-v2."
         ) from None
     except (KeyError, FileNotFoundError, UnicodeDecodeError, DecodeError) as error:
@@ -62,7 +64,12 @@ def _from_checkpoint(folder: Path, description: Json) -> Vocabulary:
     if (folder / "vocab.txt").exists():
         _require_class(config, _BERT_CLASSES)
         return _wordpiece(_read_lines(folder / "vocab.txt"), config)
-    raise _Unsupported("no tokenizer.json, vocab.txt or sentencepiece.bpe.model")
+    if (folder / "merges.txt").exists():
+        _require_class(config, ("Roberta",))
+        lines = _read_lines(folder / "merges.txt")
+        merges = [line for line in lines if not line.startswith("#version")]
+        return _byte_pairs(artifacts.read_json(folder / "vocab.json") | added, merges, config)
+    raise _Unsupported("no tokenizer.json, vocab.txt, merges.txt or sentencepiece.bpe.model")
 
 
 def _require_class(config: Json, families: tuple[str, ...]) -> None:
@@ -82,8 +89,6 @@ def _from_description(description: Json, config: Json) -> Vocabulary:
     model = description["model"]
     normalizers = _steps(description["normalizer"], "normalizers")
     splitters = _steps(description["pre_tokenizer"], "pretokenizers")
-    if "merges" in model:
-        raise _Unsupported(f"a {'byte-level ' * ('ByteLevel' in splitters)}BPE tokenizer")
     _require_none_added([t["content"] for t in description["added_tokens"] if not t["special"]])
 
     if model.get("continuing_subword_prefix") == "##" and (
@@ -95,8 +100,16 @@ def _from_description(description: Json, config: Json) -> Vocabulary:
             "strip_accents": normalizer["strip_accents"],
             "tokenize_chinese_chars": normalizer["handle_chinese_chars"],
         }
-        by_id = {index: token for token, index in model["vocab"].items()}
-        return _wordpiece([by_id.get(i, "") for i in range(max(by_id) + 1)], defaults | config)
+        return _wordpiece(_in_order(model["vocab"]), defaults | config)
+
+    if (
+        "merges" in model
+        and [*normalizers, *splitters] == ["ByteLevel"]
+        and splitters["ByteLevel"].get("use_regex", True)
+        and not any(map(model.get, _OTHER_BPE_OPTIONS))
+    ):
+        added = {token["content"]: token["id"] for token in description["added_tokens"]}
+        return _byte_pairs(model["vocab"] | added, model["merges"], splitters["ByteLevel"] | config)
 
     if (
         "unk_id" in model
@@ -114,6 +127,12 @@ def _from_description(description: Json, config: Json) -> Vocabulary:
 def _steps(stage: Json | None, key: str) -> dict[str, Json]:
     """The steps of one stage of a `tokenizer.json`, by type."""
     return {step["type"]: step for step in stage.get(key, [stage])} if stage else {}
+
+
+def _in_order(ids: dict[str, int]) -> list[str]:
+    """The tokens by id, with "" for an id that has none."""
+    by_id = {index: token for token, index in ids.items()}
+    return [by_id.get(i, "") for i in range(max(by_id) + 1)]
 
 
 def _from_preset(assets: Path, description: Json) -> Vocabulary:
@@ -151,6 +170,24 @@ def _wordpiece(tokens: list[str], config: Json) -> Vocabulary:
         lowercase=lowercase,
         strip_accents=lowercase if strip_accents is None else strip_accents,
         split_chinese=config.get("tokenize_chinese_chars", True),
+    )
+
+
+def _byte_pairs(ids: dict[str, int], merges: list[Any], config: Json) -> Vocabulary:
+    """A merge is two tokens, in a list or with a space between them."""
+    if missing := [t for t in ("<s>", "</s>", "<unk>", *byte_pairs.ALPHABET) if t not in ids]:
+        raise _Unsupported(f"a byte-level BPE tokenizer without RoBERTa's token {missing[0]!r}")
+    tokens = [token or f"[unused {i}]" for i, token in enumerate(_in_order(ids))]
+    pairs = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
+    return Vocabulary(
+        kind="bpe",
+        size=len(tokens),
+        sentencepiece_model=byte_pairs.merging_model(tokens, pairs, ids["<unk>"]),
+        unknown_id=ids["<unk>"],
+        prefix=(ids["<s>"],),
+        suffix=(ids["</s>"],),
+        separator=(ids["</s>"],),
+        prefix_space=bool(config.get("add_prefix_space")),
     )
 
 

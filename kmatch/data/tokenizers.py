@@ -3,6 +3,7 @@
 import tensorflow as tf
 import tensorflow_text as tf_text
 
+from kmatch.data.byte_pairs import SPACE, BytePairEncoder, by_text, split_after
 from kmatch.data.vocabulary import Vocabulary
 
 # Texts are cut to this many bytes a token before any other work. Real text needs under 20.
@@ -130,7 +131,7 @@ class _WordPiece(tf.Module):
         too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORDPIECE_WORD
         # No piece is a space, so a space is an unknown word.
         pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
-        return _by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
+        return by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
 
     def spell(self, texts: tf.Tensor) -> tf.Tensor:
         return tf.gather(self._vocabulary.tokens, self(texts)[0].values)
@@ -160,7 +161,7 @@ class _SentencePiece(tf.Module):
         # A word at a time, like Hugging Face, which keeps the sums of scores small and so exact.
         words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
         # Pieces come as strings, in which an unknown one keeps its text.
-        pieces = _by_text(self._pieces.tokenize(words.values), words)
+        pieces = by_text(self._pieces.tokenize(words.values), words)
         token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
         return token_ids, self._word_ids(pieces.values)
 
@@ -182,10 +183,45 @@ class _SentencePiece(tf.Module):
         return tf.gather(_hash(words), word_of_piece)
 
 
+class _BytePairs(tf.Module):
+    """RoBERTa's tokenizer. Its tokens hold every byte of the text, spaces included."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+        self._encode = BytePairEncoder(vocabulary.sentencepiece_model)
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        texts = self._normalise(texts)
+        token_ids, sizes = self._encode(texts)
+        # Words are BERT's. A token is part of the one that holds its last byte.
+        alone = _BERT_PUNCTUATION + _BERT_CHINESE
+        words = split_after(texts, f" ?[{alone}]| ?[^{alone}{SPACE}]+|[{SPACE}]").values
+        word_of_token = tf.searchsorted(tf.cumsum(tf.strings.length(words)), tf.cumsum(sizes))
+        return token_ids, tf.gather(_hash(tf.strings.strip(words)), word_of_token)
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        """A token with part of a character shows all of it. As in SentencePiece, ▁ is a space."""
+        texts = self._normalise(texts)
+        _, sizes = self._encode(texts)
+        characters = tf.strings.unicode_split(texts, "UTF-8").values
+        character_of_byte = tf.repeat(tf.range(tf.size(characters)), tf.strings.length(characters))
+        first = tf.gather(character_of_byte, tf.cumsum(sizes, exclusive=True))
+        last = tf.gather(character_of_byte, tf.cumsum(sizes) - 1)
+        shown = tf.strings.regex_replace(characters, f"[{SPACE}]", "▁")
+        return tf.strings.reduce_join(tf.gather(shown, tf.ragged.range(first, last + 1)), axis=1)
+
+    def _normalise(self, texts: tf.Tensor) -> tf.Tensor:
+        if self._vocabulary.prefix_space:
+            texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
+        return _lowercase(texts) if self._vocabulary.lowercase else texts
+
+
 _KINDS: dict[str, type[tf.Module]] = {
     "words": _Words,
     "wordpiece": _WordPiece,
     "sentencepiece": _SentencePiece,
+    "bpe": _BytePairs,
 }
 
 
@@ -193,12 +229,6 @@ def _lowercase(texts: tf.Tensor) -> tf.Tensor:
     """A character at a time, like Hugging Face: ICU alone heeds the locale, and a final sigma."""
     texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"))
     return tf.strings.lower(texts, encoding="utf-8")
-
-
-def _by_text(pieces: tf.RaggedTensor, words: tf.RaggedTensor) -> tf.RaggedTensor:
-    """Regroups `[words, pieces]` as `[texts, pieces]`."""
-    row_splits = tf.gather(pieces.row_splits, words.row_splits)
-    return tf.RaggedTensor.from_row_splits(pieces.values, row_splits, validate=False)
 
 
 def _hash(words: tf.Tensor) -> tf.Tensor:

@@ -16,7 +16,7 @@ _SENTENCEPIECE_MODEL = "sentencepiece.model"
 class Vocabulary:
     """Ids run from 0 to `size`. A joined pair is `prefix, a, suffix, separator, b, suffix`."""
 
-    kind: Literal["wordpiece", "sentencepiece", "words"]
+    kind: Literal["wordpiece", "sentencepiece", "bpe", "words"]
     size: int
     unknown_id: int  # For words, the first of the ids that unknown words are hashed into.
     tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # In the order of ids.
@@ -30,6 +30,7 @@ class Vocabulary:
     lowercase: bool = False
     strip_accents: bool = False
     split_chinese: bool = True
+    prefix_space: bool = False
 
     def is_unknown(self, token_ids: np.ndarray) -> np.ndarray:
         if self.kind == "words":
@@ -51,6 +52,6 @@ class Vocabulary:
         del settings["format_version"]
         for name in ("tokens", "prefix", "suffix", "separator"):
             settings[name] = tuple(settings[name])
-        if settings["kind"] == "sentencepiece":
+        if settings["kind"] in ("sentencepiece", "bpe"):
             settings["sentencepiece_model"] = (folder / _SENTENCEPIECE_MODEL).read_bytes()
         return cls(**settings)

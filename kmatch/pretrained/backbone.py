@@ -18,10 +18,16 @@ _ACTIVATIONS = {
     "silu": "silu",
     "swish": "silu",
 }
+_FAMILIES = {
+    "bert": "bert",
+    "distilbert": "distilbert",
+    "roberta": "roberta",
+    "xlm-roberta": "roberta",  # The same network, behind another tokenizer.
+}
 _PRESET_FAMILIES = {
     "BertBackbone": "bert",
     "DistilBertBackbone": "distilbert",
-    "XLMRobertaBackbone": "xlm-roberta",
+    "XLMRobertaBackbone": "roberta",
 }
 _POOLINGS = {
     "cls": "cls",
@@ -40,7 +46,7 @@ class _Unsupported(Exception):
 @dataclasses.dataclass(frozen=True)
 class Backbone:
     folder: Path
-    family: str  # bert, distilbert or xlm-roberta
+    family: str  # bert, distilbert or roberta
     encoder: Json  # The arguments of `TransformerEncoder`.
     max_length: int
     pooling: str
@@ -65,7 +71,7 @@ def read_backbone(name: str) -> Backbone:
     except _Unsupported as problem:
         raise UserError(
             f"--backbone={name} has {problem}, which kmatch does not support. Choose a model of "
-            "the BERT (MiniLM, E5), DistilBERT or XLM-R families."
+            "the BERT (MiniLM, E5), DistilBERT, RoBERTa or XLM-R families."
         ) from None
     except KeyError as error:
         raise UserError(f"--backbone={name} has no {error} in its settings.") from None
@@ -81,9 +87,9 @@ def read_backbone(name: str) -> Backbone:
 
 def _checkpoint(config: Json) -> tuple[str, Json]:
     """Reads the `config.json` of transformers."""
-    family = config["model_type"]
-    if family not in _PRESET_FAMILIES.values():
-        raise _Unsupported(f"the {family} architecture")
+    if config["model_type"] not in _FAMILIES:
+        raise _Unsupported(f"the {config['model_type']} architecture")
+    family = _FAMILIES[config["model_type"]]
     if config.get("position_embedding_type", "absolute") != "absolute":
         raise _Unsupported(f"{config['position_embedding_type']} position embeddings")
     for key in ("auto_map", "is_decoder", "pruned_heads", "quantization_config"):
@@ -96,8 +102,8 @@ def _checkpoint(config: Json) -> tuple[str, Json]:
     def either(bert: str, distilbert: str) -> Any:
         return config[distilbert if family == "distilbert" else bert]
 
-    # XLM-R's positions start after its padding id, and it has no second segment.
-    skipped = config.get("pad_token_id", 1) + 1 if family == "xlm-roberta" else 0
+    # RoBERTa's positions start after its padding id, and it has no second segment.
+    skipped = config.get("pad_token_id", 1) + 1 if family == "roberta" else 0
     segments = config.get("type_vocab_size", 2) if family == "bert" else 0
     return family, {
         "vocabulary_size": config["vocab_size"],
@@ -125,7 +131,7 @@ def _preset(description: Json) -> tuple[str, Json]:
         "max_positions": int(config["max_sequence_length"]),
         "num_segments": int(config.get("num_segments", 0)),
         "activation": "gelu_tanh" if family == "bert" else "gelu",
-        "epsilon": 1e-5 if family == "xlm-roberta" else 1e-12,
+        "epsilon": 1e-5 if family == "roberta" else 1e-12,
         "dropout": float(config["dropout"]),
         "attention_dropout": float(config["dropout"]),
     }

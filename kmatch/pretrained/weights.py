@@ -10,7 +10,7 @@ from kmatch.pretrained.backbone import Backbone
 
 Weights = dict[str, np.ndarray]
 
-# Our layer: its name in BERT and XLM-R, in DistilBERT, and in keras-hub.
+# Our layer: its name in BERT and RoBERTa, in DistilBERT, and in keras-hub.
 _BLOCK_LAYERS = {
     "query": ("attention.self.query", "attention.q_lin", "query"),
     "key": ("attention.self.key", "attention.k_lin", "key"),
@@ -24,7 +24,7 @@ _BLOCK_LAYERS = {
 _HEAD_LAYERS = {
     "bert": {"pooler": "pooler.dense", "logits": "classifier"},
     "distilbert": {"pooler": "pre_classifier", "logits": "classifier"},
-    "xlm-roberta": {"pooler": "classifier.dense", "logits": "classifier.out_proj"},
+    "roberta": {"pooler": "classifier.dense", "logits": "classifier.out_proj"},
 }
 
 

@@ -25,7 +25,8 @@ PAIRS = [
     ("is the café on the straße open late today", "no"),
     ("", "a"),
 ]
-FAMILIES = ("bert", "distilbert", "xlm-roberta")
+FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
+TOKENIZERS = {"roberta": "bpe", "xlm-roberta": "sentencepiece"}
 ENCODERS = {
     **{
         f"{f}-{kind}": {"family": f, "kind": kind}
@@ -74,15 +75,15 @@ def run_tiny(folder, results, load):
 
     def run(matcher_name, name, **options):
         recipe, theirs = (ENCODERS | CLASSIFIERS)[name], results[name]
-        is_xlm_r = recipe.get("tokenizer", recipe["family"]) == "xlm-roberta"
+        kind = TOKENIZERS.get(recipe.get("tokenizer", recipe["family"]), "wordpiece")
         vocabulary = Vocabulary(
-            kind="sentencepiece" if is_xlm_r else "wordpiece",
+            kind=kind,
             size=64,
             unknown_id=3,
             sentencepiece_model=b"unused",
             prefix=(theirs["start"],),
             suffix=(theirs["end"],),
-            separator=(theirs["end"],) * is_xlm_r,
+            separator=(theirs["end"],) * (kind != "wordpiece"),
         )
         matcher = load(matcher_name, folder / name, vocabulary, max_length=MAX_LENGTH, **options)
         return matcher(packed(matcher, *theirs["ids"]))

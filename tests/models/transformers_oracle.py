@@ -16,10 +16,12 @@ LETTERS = string.ascii_lowercase
 SIZES = {"vocab_size": 64, "max_position_embeddings": 34}
 BERT_SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 BERT_SIZES |= {"intermediate_size": 24, **SIZES}
+ROBERTA_SIZES = {"type_vocab_size": 1, "layer_norm_eps": 1e-5, **BERT_SIZES}
 CONFIGS = {
     "bert": BERT_SIZES,
     "distilbert": {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24, **SIZES},
-    "xlm-roberta": {"type_vocab_size": 1, "layer_norm_eps": 1e-5, **BERT_SIZES},
+    "roberta": ROBERTA_SIZES,
+    "xlm-roberta": ROBERTA_SIZES,
 }
 CLASSES = {
     "bare": transformers.AutoModel,
@@ -29,6 +31,9 @@ CLASSES = {
 
 
 def tiny_tokenizer(name):
+    if name == "roberta":
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "Ġ", *LETTERS, "<mask>"]
+        return transformers.RobertaTokenizer(vocab={piece: i for i, piece in enumerate(pieces)})
     if name == "xlm-roberta":
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *LETTERS, "<mask>"]
         return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])

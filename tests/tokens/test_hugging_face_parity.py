@@ -17,6 +17,7 @@ from kmatch.data.tokenizers import Tokenizer
 MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-cased",
+    "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
 ]
 HARD_TEXTS = [
@@ -29,6 +30,7 @@ HARD_TEXTS = [
     " tab\there\r\nline\u2028break\xa0and\u2003spaces  ",
     "مرحبًا بالعالم שָׁלוֹם नमस्ते दुनिया สวัสดีครับ Привет",
     "don't ##ing $5.00 a+b=c ^_^ `x` «q» — ¿qué? §1",
+    "it's I'LL we've 's  'd ?'t 'tis x\n'm  \n\n y \t z\xa0 \xa0w 1st ²Ⅷ \x1c \u180e",
     "AAA KKK plzzzzzzzzzzzzz 0000000000 }}} ************",
     *(letter * count for letter in "aéд" for count in (100, 101)),
     "",
@@ -57,7 +59,7 @@ def test_hard_texts(both):
 
 def test_random_mixtures_of_scripts(both):
     generator = random.Random(0)
-    fragments = [word for text in HARD_TEXTS[:10] for word in text.split(" ")] + [" "] * 30
+    fragments = [word for text in HARD_TEXTS[:11] for word in text.split(" ")] + [" "] * 30
     texts = ["".join(generator.choices(fragments, k=generator.randrange(12))) for _ in range(2000)]
     assert differing(both, texts) == []
 

@@ -92,13 +92,9 @@ def test_every_form_of_a_tokenizer_reads_alike(
     assert read_vocabulary(tmp_path / "preset", "model") == expected
 
 
-@pytest.mark.parametrize(
-    ("model", "name"),
-    [("FacebookAI/roberta-base", "byte-level BPE"), ("google-t5/t5-small", "another kind")],
-)
-def test_other_tokenizers_are_refused_by_name(tokenizer_folder, model, name):
-    with pytest.raises(UserError, match=f"--backbone=x has .*{name}"):
-        read_vocabulary(tokenizer_folder(model), "--backbone=x")
+def test_other_tokenizers_are_refused_by_name(tokenizer_folder):
+    with pytest.raises(UserError, match=r"--backbone=x has .*another kind"):
+        read_vocabulary(tokenizer_folder("google-t5/t5-small"), "--backbone=x")
 
 
 def test_a_vocabulary_that_needs_another_splitter_is_refused(checkpoint):

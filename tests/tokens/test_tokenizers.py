@@ -23,10 +23,11 @@ WORDS = Vocabulary(kind="words", size=1003, tokens=("the", "cat", "sat"), unknow
 def kinds(tokenizer_folder):
     bert = read_vocabulary(tokenizer_folder("sentence-transformers/all-MiniLM-L6-v2"), "model")
     xlmr = read_vocabulary(tokenizer_folder("FacebookAI/xlm-roberta-base"), "model")
-    return {each.kind: Tokenizer(each, MAX_LENGTH) for each in (WORDS, bert, xlmr)}
+    roberta = read_vocabulary(tokenizer_folder("FacebookAI/roberta-base"), "model")
+    return {each.kind: Tokenizer(each, MAX_LENGTH) for each in (WORDS, bert, xlmr, roberta)}
 
 
-@pytest.fixture(params=["words", "wordpiece", "sentencepiece"])
+@pytest.fixture(params=["words", "wordpiece", "sentencepiece", "bpe"])
 def tokenizer(request, kinds):
     return kinds[request.param]
 
@@ -39,11 +40,12 @@ def ids(tokenizer, *texts):
 
 def test_empty_batches_and_texts(tokenizer):
     assert ids(tokenizer) == ([], [])
-    assert ids(tokenizer, "", " \t\n") == ([[], []], [[], []])
+    blank = "" if tokenizer.vocabulary.kind == "bpe" else " \t\n"  # BPE has tokens for spaces.
+    assert ids(tokenizer, "", blank) == ([[], []], [[], []])
 
 
 def test_invalid_utf8_is_left_out(tokenizer):
-    assert ids(tokenizer, b"the \xff\xfe c\x80at \xe4\xbd") == ids(tokenizer, "the cat")
+    assert ids(tokenizer, b"the \xff\xfec\x80at\xe4\xbd") == ids(tokenizer, "the cat")
 
 
 def test_any_bytes_give_the_same_valid_ids_alone_as_in_a_batch(tokenizer):
@@ -58,8 +60,8 @@ def test_any_bytes_give_the_same_valid_ids_alone_as_in_a_batch(tokenizer):
 
 
 def test_truncation_keeps_the_start_and_is_reported(tokenizer):
-    exact = "the " * MAX_LENGTH
-    token_ids, _, truncated = tokenizer.tokenize(tf.constant([exact, exact + "cat", "the"]))
+    exact = " the" * MAX_LENGTH
+    token_ids, _, truncated = tokenizer.tokenize(tf.constant([exact, exact + " cat", "the"]))
     assert token_ids.to_list()[0] == token_ids.to_list()[1]
     assert truncated.numpy().tolist() == [False, True, False]
 
