@@ -16,7 +16,7 @@ GROUPS = (MineSettings, FileSettings)
 def main(arguments: Arguments) -> None:
     files = mine(select(MineSettings, arguments.values), select(FileSettings, arguments.values))
     flags = {f"{split}_file": path for split, path in files.items()}
-    print(f"Next: {command('train', flagfile='sbert', **flags)}")
+    print(f"Next: {command('train', flagfile='sbert', loss='in_batch', **flags)}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import numpy as np
 from tqdm import tqdm
 
 from kmatch import pipeline
-from kmatch.artifacts import Run
 from kmatch.data.pairs import SPLITS
 from kmatch.data.sources import find_files
 from kmatch.data.table import ROLES
@@ -22,10 +21,9 @@ from kmatch.mining.reading import MatchReader
 from kmatch.mining.splits import Splits, keep_out, split_off
 from kmatch.mining.texts import Texts
 from kmatch.search.shortlist import unit_vectors
-from kmatch.serving import versions
 from kmatch.settings.data import FileSettings
 from kmatch.settings.mining import DEFAULT_MARGIN, MineSettings
-from kmatch.settings.stages import LoadSettings
+from kmatch.settings.search import ShortlistSettings
 
 _FLAGS = {"train": "input_file", "dev": "dev_file", "test": "test_file"}
 
@@ -45,10 +43,9 @@ def mine(settings: MineSettings, reading: FileSettings) -> dict[str, Path]:
         path for glob in settings.held_out_file for path in find_files(glob, "held_out_file")
     ]
     outputs = _checked_outputs(settings, [*itertools.chain(*files.values()), *held_out])
-    model = None if settings.shortlist == "bm25" else versions.find_model(settings.shortlist)
 
     texts, splits = _read_splits(files, held_out, settings, reading)
-    vectors = None if model is None else _embed(model, texts)
+    vectors = _embed(texts, settings.shortlist)
     groups = {split: _mine_split(split, splits, texts, settings, vectors) for split in splits}
 
     for path in outputs.values():  # An old dev must never be left beside a new train.
@@ -97,8 +94,10 @@ def _read_splits(
     return texts, {split: splits[split] for split in SPLITS if split in splits}
 
 
-def _embed(found: Run | Path, texts: Texts) -> np.ndarray:
-    model = pipeline.load(found, LoadSettings())
+def _embed(texts: Texts, shortlist: str) -> np.ndarray | None:
+    model = pipeline.load_encoder(ShortlistSettings(shortlist=shortlist), precision=None)
+    if model is None:
+        return None
     _say("Model", str(model.path))
     return unit_vectors(model.embed(texts.strings))
 

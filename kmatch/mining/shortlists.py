@@ -20,7 +20,8 @@ def by_words(questions: Sequence[str], answers: Sequence[str], depth: int) -> It
 
     index = BM25Index(answers)
     starts, positions, weights = index.postings
-    matrix = sparse.csr_array((weights.copy(), positions, starts), (len(starts) - 1, len(answers)))
+    shape = (len(starts) - 1, len(answers))  # [words, answers]
+    matrix = sparse.csr_array((weights, positions, starts), shape, copy=True)
     for word in np.flatnonzero(np.diff(starts) > MOST_POSTINGS):
         own = matrix.data[starts[word] : starts[word + 1]]
         own[np.argsort(-own, kind="stable")[MOST_POSTINGS:]] = 0

@@ -4,6 +4,7 @@ import dataclasses
 
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
+from kmatch.settings.search import BM25
 
 DEFAULT_MARGIN = 0.05
 
@@ -35,7 +36,9 @@ class MineSettings(Options):
     near_copy: float = option(
         0.8, "The share of their words that two near-copies have in common.", above=0, at_most=1
     )
-    shortlist: str = option("bm25", "What finds hard negatives: bm25, or an sbert run or export.")
+    shortlist: str = option(
+        BM25, f"What finds hard negatives: {BM25}, or an sbert run, export or hf://owner/name."
+    )
     margin: float | None = option(
         None,
         "With a model, how far a negative's cosine must be below the right answer's. "
@@ -55,5 +58,5 @@ class MineSettings(Options):
                 raise UserError(f"Pass either --{split}_file or --{split}_fraction, not both.")
         if not self.negatives + self.random_negatives:
             raise UserError("--negatives and --random_negatives are both 0. Raise one of them.")
-        if self.margin is not None and self.shortlist == "bm25":
+        if self.margin is not None and self.shortlist == BM25:
             raise UserError("--margin applies only when --shortlist names a model.")

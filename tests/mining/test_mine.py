@@ -28,16 +28,16 @@ ODD_TEXTS = [
 ]
 
 
-def test_ingest_reads_back_the_very_texts(stage, made_up, tmp_path):
+def test_ingest_reads_back_the_very_texts(stage, made_up, tiny_backbone, tmp_path):
     pairs = made_up(30) + [(text, f"@{text}\t{text}!") for text in ODD_TEXTS]
     with (tmp_path / "faq.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("Question", "Answer"), *pairs, pairs[0], ("Unanswered", "")])
     printed = stage("mine", input_file=tmp_path / "faq.csv", output_dir=tmp_path / "my files")
     assert "1 (repeated pair), 1 (blank text)" in printed
 
-    files = [word for word in shlex.split(printed.splitlines()[-1]) if "_file=" in word]
+    flags = [word for word in shlex.split(printed.splitlines()[-1]) if word.startswith("--")]
     run = Run(tmp_path / "run")
-    assert "ranking" in stage("ingest", *files, run_dir=run.root, embeddings="random")
+    assert "ranking" in stage("ingest", *flags, run_dir=run.root, backbone=tiny_backbone)
     splits = [Pairs.open(run.data / name) for name in ("train", "dev")]
     read = [split.texts(row) for split in splits for row in split.labels.nonzero()[0]]
     assert sorted(read) == sorted(pairs)
@@ -51,7 +51,7 @@ def test_the_page(stage, pair_files, tiny_backbone, tmp_path, monkeypatch):
     tiny = {"train": {"backbone": tiny_backbone, "max_steps": 0}}
     page = (ROOT / "docs/mining.md").read_text().replace("\\\n", "")
     for line in re.findall(r"^kmatch (.*)", page, re.M):
-        name, *words = shlex.split(line)
+        name, *words = shlex.split(re.sub(r"hf://\S+", str(tiny_backbone), line))
         stage(name, *words, **tiny.get(name, {}))
     [metrics] = Path("runs/faq/eval/files").glob("judged*/metrics.json")
     assert 0 < json.loads(metrics.read_text())["map"] <= 1
@@ -97,7 +97,7 @@ def test_a_labelled_file_is_refused_unless_all_of_it_matches(mine, made_up, writ
         ([], {"negatives": 0, "random_negatives": 0}, "both 0"),
         ([], {"dev_file": "dev.csv", "dev_fraction": 0.1}, "not both"),
         ([], {"label_column": 3}, "Remove --label_column"),
-        ([("a", "b")], {"shortlist": "absent"}, "absent does not exist"),
+        ([("a", "b"), ("c", "d")], {"shortlist": "absent"}, "absent does not exist"),
     ],
 )
 def test_a_mistake_gets_a_message_and_writes_nothing(mine, tmp_path, pairs, flags, message):
