@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.data import writing
-from kmatch.data.cells import as_text
+from kmatch.data.cells import as_name, as_text
 from kmatch.data.files import MAX_CELL_LENGTH, Record, cell_too_long, format_of, open_text
 from kmatch.data.formats import Grid, read_grid
 from kmatch.data.sources import find_files
@@ -80,23 +80,32 @@ class TextColumn:
             log.info(f"{self.path}, line {line}, is left out: {why}.")
 
     def _open(self) -> Table:
-        grid = _read_grid(self.path, self._reading)
-        return open_table(self.path, self._reading, self._known_names, grid)
+        path, reading = self.path, self._reading
+        first = _first_of_list(path, reading.encoding)
+        if first is None:
+            return open_table(path, reading, self._known_names, _read_grid(path, reading))
+        if reading.header == "auto" and as_name(first) not in map(as_name, self._known_names):
+            reading = dataclasses.replace(reading, header="no")  # However short its first text.
+        return open_table(path, reading, self._known_names, Grid(_lines(path, reading.encoding)))
+
+
+def _first_of_list(path: Path, encoding: str) -> str | None:
+    """The first line of a `.txt` file that has a text a line. None for any other file."""
+    if format_of(path) != ".txt":
+        return None
+    _, [first] = next(_lines(path, encoding), (1, [""]))
+    return None if first.startswith('{"') or {"\t", "\0"}.intersection(first) else first
 
 
 def _read_grid(path: Path, reading: FileSettings) -> Grid:
-    """Where a file has one column, a comma or a semicolon in a text does not make a second."""
-    lines = _lines(path, reading.encoding)
-    if format_of(path) == ".txt":
-        _, [first] = next(_lines(path, reading.encoding), (1, [""]))
-        if not first.startswith('{"') and not {"\t", "\0"}.intersection(first):
-            return Grid(lines)
+    """Where a CSV has one column, a comma or a semicolon in a text does not make a second."""
     grid = read_grid(path, reading)
     if format_of(path) != ".csv":
         return grid
     head = list(itertools.islice(grid.records, SAMPLE_ROWS))
     records: Iterator[Record] = itertools.chain(head, grid.records)
     if statistics.multimode(len(cells) for _, cells in head if any(cells))[:1] == [1]:
+        lines = _lines(path, reading.encoding)
         records = (
             (line, cells) if len(cells) < 2 else next(row for row in lines if row[0] == line)
             for line, cells in records

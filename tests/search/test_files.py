@@ -23,6 +23,12 @@ def test_finds_the_texts(tmp_path, name, content):
     assert TextColumn(tmp_path / name, FileSettings(), "text", None, ["text"]).texts() == TEXTS
 
 
+@pytest.mark.parametrize("texts", [["Thanks", *TEXTS], ["花呗怎么还款", "如何修改密码"]])
+def test_a_short_first_line_of_a_list_is_no_header(tmp_path, texts):
+    (tmp_path / "a.txt").write_text("\n".join(texts), "utf-8")
+    assert TextColumn(tmp_path / "a.txt", FileSettings(), "text", None, ["text"]).texts() == texts
+
+
 RANK = "rank --input_file=queries.txt --output_file=out.csv --candidates_file"
 
 
