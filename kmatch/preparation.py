@@ -24,7 +24,7 @@ from kmatch.pretrained.backbone import read_backbone
 from kmatch.settings.data import DataSettings
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
-from kmatch.settings.run import Settings, defaults, names
+from kmatch.settings.run import LOCATIONS, Settings, defaults, names
 from kmatch.settings.training import METRICS, TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ def _suited_to_loss(settings: Settings) -> Settings:
 def model_identity(settings: Settings) -> dict[str, Any]:
     """The settings that shape the model, with local files going by content, not by place."""
     identity = {name: v for name, v in settings.flat().items() if name not in names(DeviceSettings)}
-    for name in identity.keys() & {"embeddings", "backbone", "teacher", "init_from"}:
+    for name in identity.keys() & set(LOCATIONS) - {"unlabelled_file"}:
         identity[name] = identity[name] and tokens.embeddings_identity(identity[name])
     digests = map(cache.content_digest, unlabelled_files(settings))
     identity["unlabelled_file"] = " ".join(digests) or None

@@ -206,6 +206,11 @@ def find_columns(
     if labelled and "label" not in found:
         labels = [at for at in free() if at in unclaimed and not are_ids(unclaimed[at])]
         if len(labels) != 1:
+            if not free():
+                raise UserError(
+                    f"{table.path} has two texts but no label column. Add one or, if all its pairs "
+                    "match, let the mine stage find wrong answers for them."
+                )
             _ask(table, "cannot tell which column holds the label", "label")
         found["label"] = labels[0]
     return Columns(**found)

@@ -16,6 +16,7 @@ from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
+from kmatch.evaluation.baselines import baseline_metrics
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS, folder_name, require_split
 from kmatch.evaluation.scoring import Scorer
@@ -71,7 +72,8 @@ class Evaluator:
         outputs = self.task.output_arrays(self.scorer.logits(Tokens.open(tokens)))
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
-        artifacts.write_json(folder / METRICS, self.task.metrics(pairs, outputs))
+        metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)
+        artifacts.write_json(folder / METRICS, metrics)
         names, ends = list(files), np.cumsum(list(files.values()))
         chosen = {PREDICTIONS: np.arange(len(pairs)), MISTAKES: worst[wrongness[worst] > 0]}
         for name, rows in chosen.items():

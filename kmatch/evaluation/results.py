@@ -16,6 +16,7 @@ from kmatch.errors import UserError
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 MISTAKES = "mistakes.jsonl"
+BASELINE = "baseline"
 
 _COUNTED_QUERIES = {
     "answerable": "those with a right answer",
@@ -41,7 +42,8 @@ def folder_name(source: Source) -> str:
 
 def fractions(metrics: dict[str, Any]) -> dict[str, float]:
     """The metrics themselves, without the counts behind them and those that are undefined."""
-    return {name: value for name, value in metrics.items() if isinstance(value, float)}
+    own = {name: value for name, value in metrics.items() if not name.startswith(BASELINE)}
+    return {name: value for name, value in own.items() if isinstance(value, float)}
 
 
 def describe_metrics(metrics: dict[str, Any]) -> str:
@@ -50,7 +52,13 @@ def describe_metrics(metrics: dict[str, Any]) -> str:
     if "queries" in metrics:
         rule = _COUNTED_QUERIES[metrics["ranking_queries"]]
         counted += f"; {metrics['queries']:,} of {metrics['total_queries']:,} queries: {rule}"
-    return f"{values or 'no metric is defined'}  ({counted})"
+    described = f"{values or 'no metric is defined'}  ({counted})"
+    baseline = "  ".join(
+        f"{name} {value:.4f}"
+        for name in fractions(metrics)
+        if (value := metrics.get(f"{BASELINE}_{name}")) is not None
+    )
+    return f"{described}\n  baseline ({metrics[BASELINE]}): {baseline}" if baseline else described
 
 
 def describe(folder: Path) -> str:

@@ -1,11 +1,14 @@
 """Finding each query's likeliest texts, by their words or their vectors. Needs no TensorFlow."""
 
+import functools
+import itertools
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import regex
+import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
 # A served FAQ splits words by these too, so they keep to what RE2 also understands.
 BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
@@ -53,19 +56,23 @@ class BM25Index:
 
     def scores(self, query: str) -> np.ndarray:
         """`float32[texts]`, 0 for a text that shares no word with the query."""
-        start = query.encode(errors="ignore")[:QUERY_BYTES].decode(errors="ignore")
-        known = [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
-        return self._bm25.get_scores_from_ids(known)[: self.size]
+        return self._bm25.get_scores_from_ids(self._known_words(query))[: self.size]
 
     def pair_scores(self, queries: Sequence[str], positions: Sequence[int]) -> np.ndarray:
         """`float32[pairs]`: each query's score for the text at its position."""
-        pairs_of: dict[str, list[int]] = {}
-        for at, query in enumerate(queries):
-            pairs_of.setdefault(query, []).append(at)
-        scores, wanted = np.empty(len(queries), np.float32), np.asarray(positions)
-        for query, pairs in pairs_of.items():
-            scores[pairs] = self.scores(query)[wanted[pairs]]
-        return scores
+        starts, texts, weights = self.postings
+        by_word = scipy.sparse.csr_array((weights, texts, starts), (len(starts) - 1, self.size))
+        asked = list(map(functools.cache(self._known_words), queries))
+        pairs = np.repeat(np.arange(len(asked)), list(map(len, asked)))
+        if not len(pairs):
+            return np.zeros(len(asked), np.float32)
+        word_ids = np.fromiter(itertools.chain.from_iterable(asked), np.int64)
+        found = by_word.T.tocsr()[np.asarray(positions)[pairs], word_ids]
+        return np.bincount(pairs, found, len(asked)).astype(np.float32)
+
+    def _known_words(self, query: str) -> list[int]:
+        start = query.encode(errors="ignore")[:QUERY_BYTES].decode(errors="ignore")
+        return [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
 
     def search(self, queries: Sequence[str], k: int) -> Found:
         """Texts with equal scores keep their order, those that score 0 included."""

@@ -11,6 +11,7 @@ from kmatch.data.sources import SAMPLE
 from kmatch.evaluation import results
 from kmatch.serving import versions
 from kmatch.serving.server_files import EXAMPLE
+from kmatch.settings.run import LOCATIONS
 
 _CARD = """\
 # {name}
@@ -125,9 +126,8 @@ def _data(ingested: dict[str, Any]) -> list[str]:
 
 def _flags(manifest: dict[str, Any]) -> list[str]:
     settings = dict(manifest["settings"])
-    for name in settings.keys() & {"embeddings", "backbone"}:
-        is_local = manifest["identity"][name] != hub.hub_name(settings[name])
-        if is_local:
+    for name in settings.keys() & set(LOCATIONS):
+        if settings[name] and manifest["identity"][name] != hub.hub_name(settings[name]):
             settings[name] = Path(settings[name]).name
     return [f"--{name}={value}" for name, value in settings.items() if value is not None]
 

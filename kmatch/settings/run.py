@@ -13,6 +13,9 @@ from kmatch.settings.training import TrainingSettings
 
 Group = TypeVar("Group", bound=Options)
 
+# Settings that can name a place on the user's machine.
+LOCATIONS = ("embeddings", "backbone", "teacher", "init_from", "unlabelled_file")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(Options):
