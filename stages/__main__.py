@@ -8,7 +8,19 @@ import sys
 
 from stages.runner import run_stage
 
-STAGES = ("ingest", "train", "evaluate", "export", "predict")
+STAGES = (
+    "ingest",
+    "train",
+    "evaluate",
+    "export",
+    "predict",
+    "rank",
+    "dedupe",
+    "mine",
+    "sweep",
+    "compare",
+    "report",
+)
 
 
 def main() -> None:

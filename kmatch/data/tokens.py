@@ -1,6 +1,7 @@
 """Tokenized pairs, as the later stages read them. Nothing here needs TensorFlow."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +31,24 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.token_ids_a)
+
+    def distinct_texts(self, rows: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The distinct texts of `rows`, two of like length to a pair, without their word ids.
+
+        Also gives `[2, rows]`: each text's place among them, counting a, b, a, b.
+        """
+        sides = (self.token_ids_a, self.token_ids_b)
+        texts = [[side[row].tobytes() for row in rows] for side in sides]
+        distinct = sorted(dict.fromkeys(itertools.chain(*texts)), key=len)
+        places = {text: place for place, text in enumerate(distinct)}
+
+        def ragged(texts: list[bytes]) -> Ragged:
+            offsets = np.cumsum([0, *map(len, texts)]) // np.dtype(np.int32).itemsize
+            return Ragged(np.frombuffer(b"".join(texts), np.int32), offsets)
+
+        distinct += [b""] * (len(distinct) % 2)
+        a, b = ragged(distinct[::2]), ragged(distinct[1::2])
+        return type(self)(a, a, b, b), np.array([[places[t] for t in side] for side in texts])
 
 
 def number_texts(tokens: Tokens) -> np.ndarray:

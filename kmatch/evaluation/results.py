@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from kmatch.data.pairs import SPLITS
 from kmatch.data.sources import Source
 from kmatch.errors import UserError
 
+Row = dict[str, Any]
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 MISTAKES = "mistakes.jsonl"
@@ -38,6 +40,15 @@ def require_split(run: Run, split: str) -> Path:
 def folder_name(source: Source) -> str:
     name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
     return f"{name}-{source.fingerprint[:8]}"
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """Of predictions or of mistakes."""
+    with path.open(encoding="utf-8") as file:
+        try:
+            yield from map(json.loads, file)
+        except ValueError:
+            raise UserError(f"{path} is damaged. Evaluate the run on that split again.") from None
 
 
 def fractions(metrics: dict[str, Any]) -> dict[str, float]:
@@ -83,17 +94,14 @@ def describe_faq(folder: Path) -> str:
 
 def describe_mistakes(folder: Path, count: int = 5) -> str:
     lines = []
-    with (folder / MISTAKES).open(encoding="utf-8") as file:
-        for row in map(json.loads, itertools.islice(file, count)):
-            file_name = f"{row['file']}, " if "file" in row else ""
-            predicted = f"predicted {row['predicted_label']}, " if "predicted_label" in row else ""
-            a, b = (
-                repr(textwrap.fill(row[side], 80, max_lines=1)) for side in ("text_a", "text_b")
-            )
-            lines.append(
-                f"  {file_name}line {row['line']}: labelled {row['label']}, {predicted}"
-                f"score {row['score']:.2f}\n    {a}\n    {b}"
-            )
+    for row in itertools.islice(read_rows(folder / MISTAKES), count):
+        file_name = f"{row['file']}, " if "file" in row else ""
+        predicted = f"predicted {row['predicted_label']}, " if "predicted_label" in row else ""
+        a, b = (repr(textwrap.fill(row[side], 80, max_lines=1)) for side in ("text_a", "text_b"))
+        lines.append(
+            f"  {file_name}line {row['line']}: labelled {row['label']}, {predicted}"
+            f"score {row['score']:.2f}\n    {a}\n    {b}"
+        )
     return (
         "\n".join(["The most confident mistakes:", *lines])
         if lines

@@ -8,9 +8,10 @@ from keras import ops
 from kmatch import backend
 from kmatch.data.batching import scoring_batches
 from kmatch.data.tokens import Tokens
-from kmatch.matchers import Matcher
+from kmatch.matchers import SBERT, Matcher
 
 FEATURES = ("features_a", "features_b")
+_PAIRS_A_CHUNK = 20_000
 _MEMORY_REMEDY = "Free some of it, or score on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
 
 
@@ -22,6 +23,7 @@ class Scorer:
 
     def __init__(self, matcher: Matcher, outputs: Sequence[str] = ("logits",)) -> None:
         self.matcher = matcher
+        outputs = FEATURES if isinstance(matcher, SBERT) else outputs
         self._outputs = backend.compiled(
             lambda batch: {name: v for name, v in matcher(batch).items() if name in outputs},
             matcher.example_batch(),
@@ -30,11 +32,22 @@ class Scorer:
 
     def logits(self, tokens: Tokens) -> np.ndarray:
         """`[pairs, num_outputs]`, in the split's order."""
-        return self._collect(tokens, np.arange(len(tokens)), ["logits"])[0]
+        rows = np.arange(len(tokens))
+        if not isinstance(self.matcher, SBERT):
+            return self._collect(tokens, rows, ["logits"])[0]
+        chunks = np.split(rows, range(_PAIRS_A_CHUNK, len(rows), _PAIRS_A_CHUNK))
+        return np.concatenate([self._embed_then_compare(tokens, chunk) for chunk in chunks])
 
     def features(self, tokens: Tokens, rows: np.ndarray) -> np.ndarray:
         """`[2, rows, feature_dim]`"""
         return self._collect(tokens, rows, FEATURES)
+
+    def _embed_then_compare(self, tokens: Tokens, rows: np.ndarray) -> np.ndarray:
+        """Embeds a repeated text once, by making new pairs of the distinct texts."""
+        distinct, places = tokens.distinct_texts(rows)
+        vectors = self.features(distinct, np.arange(len(distinct))).swapaxes(0, 1)
+        u, v = vectors.reshape(-1, self.matcher.feature_dim)[places]
+        return ops.convert_to_numpy(self.matcher.compare(*map(ops.convert_to_tensor, (u, v))))
 
     def _collect(self, tokens: Tokens, rows: np.ndarray, names: Sequence[str]) -> np.ndarray:
         matcher = self.matcher

@@ -26,14 +26,14 @@ class Comparison:
     baseline: str
 
     def plain(self) -> str:
-        title, *notes = map(textwrap.TextWrapper(100).fill, self._words())
-        return "\n".join([title, tables.plain(self._table(str)), *notes])
+        title, *notes = map(textwrap.TextWrapper(100).fill, self.words())
+        return "\n".join([title, tables.plain(self.table(str)), *notes])
 
     def markdown(self) -> str:
-        title, *notes = self._words()
-        return "\n\n".join([title, tables.markdown(self._table(tables.escaped)), *notes]) + "\n"
+        title, *notes = self.words()
+        return "\n\n".join([title, tables.markdown(self.table(tables.escaped)), *notes]) + "\n"
 
-    def _table(self, escape: Callable[[str], str]) -> tables.Table:
+    def table(self, escape: Callable[[str], str]) -> tables.Table:
         baseline = self.samples[self.baseline]
         others = {name: sample for name, sample in self.samples.items() if name != self.baseline}
         differences = {name: sample.minus(baseline) for name, sample in others.items()}
@@ -49,7 +49,7 @@ class Comparison:
             rows.append([escape(name), *_summary(others[name]), *test])
         return rows if others else [row[:5] for row in rows]
 
-    def _words(self) -> list[str]:
+    def words(self) -> list[str]:
         """A title, then notes."""
         measure, items = self.measure, "pairs"
         counted = f"{len(measure.pairs):,} pairs"

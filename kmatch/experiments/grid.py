@@ -57,9 +57,10 @@ def _cell(values: dict[str, Any], sweep: Path) -> Cell:
     settings = _completed(values, sweep)
     chosen = settings.flat()
     model = {name: chosen[name] for name in ("matcher", "regularizer")}
-    # Some defaults depend on the backbone, so they are taken with this one.
-    plain = _completed({**model, "backbone": chosen.get("backbone")}, sweep).flat()
-    plain["backbone"] = defaults()["backbone"]
+    # Some defaults depend on what the model starts from, so they are taken with that.
+    origin = ("init_from", "teacher", "teacher_layers") if settings.training.starting_run else ()
+    start = {name: chosen.get(name) for name in origin or ["backbone"]}
+    plain = _completed(model | start, sweep).flat() | {name: defaults()[name] for name in start}
     changed = {n: chosen[n] for n in sorted(chosen.keys() & values) if chosen[n] != plain[n]}
 
     identity = model_identity(settings)

@@ -1,7 +1,6 @@
 """A group's metric, seed by seed and item by item, from its runs' predictions."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from kmatch.errors import UserError
 from kmatch.evaluation import significance
 from kmatch.evaluation.metrics import classification_metrics, regression_metrics
 from kmatch.evaluation.ranking import query_metrics
-from kmatch.evaluation.results import PREDICTIONS
+from kmatch.evaluation.results import PREDICTIONS, read_rows
 from kmatch.settings.training import METRICS, chosen_metric
 
 
@@ -96,12 +95,11 @@ class Measure:
         path = run.evaluations / self.split / PREDICTIONS
         scores, predicted, probabilities = [], [], []
         try:
-            with path.open(encoding="utf-8") as file:
-                for row in map(json.loads, file):
-                    scores.append(row["score"])
-                    if self.schema.task == "classification":
-                        predicted.append(self.schema.labels.index(row["predicted_label"]))
-                        probabilities.append([row["probabilities"][c] for c in self.schema.labels])
+            for row in read_rows(path):
+                scores.append(row["score"])
+                if self.schema.task == "classification":
+                    predicted.append(self.schema.labels.index(row["predicted_label"]))
+                    probabilities.append([row["probabilities"][c] for c in self.schema.labels])
             is_whole = len(scores) == len(self.pairs)
         except (ValueError, KeyError, TypeError):
             is_whole = False

@@ -10,10 +10,11 @@ from kmatch.data.packing import Texts, pack_pairs
 from kmatch.data.tokenizers import Tokenizer
 from kmatch.data.tokenizing import load_tokenizer
 from kmatch.evaluation import results
+from kmatch.evaluation.results import Row, read_rows
 from kmatch.matchers.aligning import AligningMatcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.report.markup import Html, figure, grid, notice, own, panel, shaded, tag
-from kmatch.report.mistakes import Row, pairs_table, read_rows
+from kmatch.report.mistakes import pairs_table
 
 MOST_TOKENS = 30
 _LONGEST_TOKEN = 20

@@ -1,19 +1,16 @@
 """An evaluation's pairs, and the worst mistakes among them."""
 
 import itertools
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from kmatch.data.pairs import LabelSchema
-from kmatch.errors import UserError
 from kmatch.evaluation import results
+from kmatch.evaluation.results import Row, read_rows
 from kmatch.report.markup import LONGEST_TEXT, Html, figure, own, section, table, tag
 
 MOST_MISTAKES = 10
 
-Row = dict[str, Any]
 
 _OUTSCORED = "right answer"
 _MISTAKES = {
@@ -21,14 +18,6 @@ _MISTAKES = {
     "ranking": "The wrong candidates that most outscored their query's best right one.",
     "regression": "The pairs whose score is furthest from their label.",
 }
-
-
-def read_rows(path: Path) -> Iterator[Row]:
-    with path.open(encoding="utf-8") as file:
-        try:
-            yield from map(json.loads, file)
-        except ValueError:
-            raise UserError(f"{path} is damaged. Evaluate the run on that split again.") from None
 
 
 def mistakes(folder: Path, schema: LabelSchema) -> Html:

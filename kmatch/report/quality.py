@@ -12,6 +12,7 @@ from kmatch import artifacts
 from kmatch.data.pairs import LabelSchema
 from kmatch.evaluation import results
 from kmatch.evaluation.metrics import Metrics
+from kmatch.evaluation.results import read_rows
 from kmatch.report import charts
 from kmatch.report.markup import (
     Html,
@@ -26,7 +27,6 @@ from kmatch.report.markup import (
     table,
     tag,
 )
-from kmatch.report.mistakes import read_rows
 
 MOST_CLASSES = 10
 MOST_DOTS = 600

@@ -59,6 +59,6 @@ def _best_first(on_dev: dict[str, list[float]], baseline: str) -> list[str]:
 
 
 def _table(comparison: Comparison) -> Html:
-    title, *notes = comparison._words()
-    rows = comparison._table(lambda name: own(name, LONGEST_TEXT))
+    title, *notes = comparison.words()
+    rows = comparison.table(lambda name: own(name, LONGEST_TEXT))
     return join(tag("h3", title), figure([table(rows, "cells")], " ".join(notes)))

@@ -94,3 +94,11 @@ def test_each_setting_of_a_shipped_sweep_applies_to_one_of_its_cells(path, tiny_
     flags = [line for line in path.read_text().splitlines() if not line.startswith("#")]
     assert f"--flagfile=sweeps/{path.stem} " in path.read_text()
     assert cell_names(*flags, *([f"--backbone={tiny_backbone}"] if "bert" in str(flags) else []))
+
+
+def test_a_sweep_can_vary_a_students_layers(stage, trained, pair_files, tmp_path):
+    data = {"train_file": pair_files["ranking"], "sweep_dir": tmp_path, "seeds": 0}
+    printed = stage(
+        "sweep", "--dry_run", **data, teacher=trained("bert"), vary="teacher_layers=0,-1"
+    )
+    assert all(f",teacher_layers={layers}" in printed for layers in (0, -1))

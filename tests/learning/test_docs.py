@@ -1,0 +1,61 @@
+"""Follows the pages on learning and on extending kmatch, with tiny settings."""
+
+import functools
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import kmatch
+from kmatch import regularizers
+from kmatch.settings.regularizers import REGULARIZERS
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S)
+    assert found
+    return found
+
+
+@pytest.fixture(autouse=True)
+def users_folder(pair_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
+    for name in ("pairs.csv", "more.csv", "new.csv"):
+        shutil.copy(pair_files["ranking"], name)
+
+
+def test_a_users_own_regularizer_lowers_its_distance(tiny_backbone, monkeypatch, stage):
+    tiny = {"matcher": "decatt", "hidden_dim": 8, "embeddings": tiny_backbone, "eval_steps": 60}
+    train = functools.partial(kmatch.train, **tiny, max_steps=60, learning_rate=0.01)
+    monkeypatch.setattr(kmatch, "train", train, raising=False)
+    try:
+        exec(blocks("architecture.md", "python")[0], {})
+    finally:
+        del REGULARIZERS["mean_gap"], regularizers.BY_NAME["mean_gap"]
+    train("pairs.csv", run_dir="runs/plain")
+    gap, plain = (
+        json.loads(Path(f"runs/{name}/train/history.json").read_text())["points"][-1]["separation"]
+        for name in ("gap", "plain")
+    )
+    assert gap["wasserstein"] < plain["wasserstein"] / 2
+    assert "dev: map" in stage("evaluate", run_dir="runs/gap")
+
+
+@pytest.mark.parametrize("page", ["learning.md"])
+def test_the_commands_run(page, stage, tiny_backbone):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        _, name, *words = shlex.split(line)
+        tiny = {"max_steps": 1} if name == "train" else {}
+        if re.search("flagfile=(bert|best)", line):
+            tiny |= {"backbone": tiny_backbone, "max_length": 64}
+        if re.search("flagfile=(re2|fast)", line):
+            tiny |= {"embeddings": tiny_backbone, "hidden_dim": 8, "blocks": 1}
+        if "flagfile=balanced" in line:
+            tiny |= {"teacher_layers": "0"}
+        assert "dev: map" in stage(name, *words, **tiny)
