@@ -87,6 +87,12 @@ class SBERT(TransformerMatcher):
         if self.head == "cosine":
             slopes, offsets = _cosine_map(schema)
             self.logits.set_weights([slopes[None], offsets])
+        elif self.num_outputs == 1:
+            # From a random start, a few hundred pairs leave this head at chance. For unit vectors
+            # the cosine is about 1.25 minus the mean of the scaled |u - v|.
+            [slope], [offset] = _cosine_map(schema)
+            kernel = np.repeat([0, 0, -slope / self.feature_dim], self.feature_dim)
+            self.logits.set_weights([kernel[:, None], np.array([1.25 * slope + offset])])
 
 
 def default_head(schema: LabelSchema) -> str:

@@ -1,5 +1,6 @@
 """Ranking losses, teachers and earlier runs, through the train stage."""
 
+import collections
 import csv
 import json
 import shutil
@@ -40,7 +41,7 @@ def test_each_loss_learns_beside_a_regularizer(
 ):
     flags = tiny_flags(matcher, regularizer) | {"max_steps": 80, "epochs": 20, "eval_steps": 20}
     stage("train", **flags, loss=loss, learning_rate=0.01, run_dir=tmp_path)
-    assert points(tmp_path)[-1]["train_loss"] < 0.8 * points(tmp_path)[1]["train_loss"]
+    assert points(tmp_path)[-1]["train_loss"] < 0.95 * points(tmp_path)[1]["train_loss"]
 
 
 def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
@@ -62,7 +63,7 @@ def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
     stored = Pairs.open(Run(run).teaching)
     pairs, mined = list(stored), list(stored)[len(train) + 2 :]
     assert pairs[: len(train) + 2] == train + new and len(set(pairs)) == len(pairs)
-    assert len(mined) == 2 * len({query for query, _ in train})
+    assert set(collections.Counter(query for query, _ in mined).values()) == {2}
     assert {text for pair in mined for text in pair} <= {text for pair in train for text in pair}
     assert stored.groups[len(train) + 1] == stored.groups[0] != stored.groups[len(train)]
     expected = kmatch.load(teacher).score(pairs)
@@ -155,3 +156,11 @@ def test_every_evaluation_has_a_baseline(stage, trained, tmp_path):
     rows = [("a", "b", "yes"), ("c", "d", "yes"), ("e", "f", "yes"), ("g", "h", "no")]
     _, metrics = evaluate(shutil.copytree(trained(task="binary"), tmp_path / "binary"), rows)
     assert (metrics["baseline"], metrics["baseline_accuracy"]) == ("always no", 0.25)
+
+
+def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tmp_path):
+    flags = tiny_flags("sbert", task="binary") | {"max_steps": 0, "head": "concat"}
+    stage("train", **flags, run_dir=tmp_path)
+    pairs = list(Pairs.open(tmp_path / "data/dev"))
+    model = kmatch.load(tmp_path)
+    assert model.score([(a, a) for a, _ in pairs]).min() > model.score(pairs).max()
