@@ -95,7 +95,7 @@ def export(settings: ExportSettings) -> Path:
         candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
     encoder = load_encoder(settings, settings.precision)
 
-    from kmatch.serving.export import export
+    from kmatch.exporting.export import export
 
     return export(run, folder, settings, candidates, encoder)
 

@@ -92,7 +92,7 @@ class Collected:
 
         for line, cells in table.rows(leave_out):
             if len(cells) > width:
-                self._allow_long_row(table, line, len(cells))
+                self._allow_long_row(table, line, cells)
             text_a, text_b, label, *group = [_plain(cells[at], table, line, at) for at in used]
             if max(len(text_a), len(text_b), len(label)) > MAX_CELL_LENGTH:
                 raise cell_too_long(table.path, line)
@@ -121,14 +121,11 @@ class Collected:
         self.labels.append(label)
         return text_a.encode(), text_b.encode()
 
-    def _allow_long_row(self, table: Table, line: int, size: int) -> None:
+    def _allow_long_row(self, table: Table, line: int, cells: list[Any]) -> None:
         """Extra cells mean a shifted row, unless only the user's positions define the table."""
         settings = self._source.settings
         if table.has_header or not (settings.text_b_column and settings.label_column):
-            raise UserError(
-                f"{table.path}, line {line}: expected {len(table.names)} cells but found {size}. "
-                "Put quotes around a text that holds the separator."
-            )
+            table.require_width(line, cells)
         self.long_rows += 1
 
 

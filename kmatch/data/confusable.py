@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kmatch.search.shortlist import QUERY_WORDS, BM25Index, VectorIndex, words
+from kmatch.data.indexes import QUERY_WORDS, BM25Index, VectorIndex, words
 
 MOST_POSTINGS = 2000
 _CHUNK = 128

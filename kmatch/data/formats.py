@@ -165,9 +165,10 @@ def _choose_sheet(
         and sheet.typ == calamine.SheetTypeEnum.WorkSheet
     ]
     tables = [sheet for sheet in visible if sheet.width > 1]
+    tables = tables or [sheet for sheet in visible if sheet.width]  # A list of texts.
     if name is None and len(tables) == 1:
         return tables[0]
     if not tables:
-        raise UserError(f"{path} has no visible sheet with two or more columns.")
+        raise UserError(f"{path} has no visible sheet that holds anything.")
     names = ", ".join(repr(sheet.name) for sheet in tables)
     raise UserError(f"{path}: pass --sheet with the one that holds the pairs: {names}.")

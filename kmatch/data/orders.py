@@ -61,7 +61,7 @@ class InLists(Shuffled):
         # Every epoch has as many steps: a batch keeps its lists' sizes, but not its lists.
         batches = [self._batches[at] for at in random.permutation(self.steps)]
         lists = np.empty(len(sizes), np.int64)
-        wanted = np.concatenate(batches)
+        wanted: np.ndarray = np.concatenate(batches)
         lists[np.argsort(wanted, kind="stable")] = np.lexsort((random.random(len(sizes)), sizes))
         starts = np.cumsum(sizes) - sizes
         chosen = np.repeat(starts[lists], wanted) + _counting_up(wanted)
@@ -88,7 +88,8 @@ class InLists(Shuffled):
     @functools.cached_property
     def _batches(self) -> list[list[int]]:
         """The sizes of each batch's lists."""
-        batches, room = [], 0
+        batches: list[list[int]] = []
+        room = 0
         for size in np.random.default_rng(0).permutation(self._lists[1]).tolist():
             if size > room:
                 batches.append([])

@@ -54,6 +54,14 @@ class Table:
             else:
                 yield line, cells[:width] + [""] * (width - len(cells))
 
+    def require_width(self, line: int, cells: list[Any]) -> None:
+        """Extra cells mean a shifted row."""
+        if len(cells) > len(self.names):
+            raise UserError(
+                f"{self.path}, line {line}: expected {len(self.names)} cells but found "
+                f"{len(cells)}. Put quotes around a text that holds the separator."
+            )
+
 
 def _repeats(header: dict[int, str], cells: list[Any]) -> bool:
     """As where files were joined. `as_name` sees past the second one's byte-order mark."""

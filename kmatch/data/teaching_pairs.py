@@ -84,10 +84,6 @@ def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
                 f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
                 "text_a and text_b."
             ) from None
-        for line, cells in table.rows(lambda *_: None):
-            if len(cells) > len(table.names):
-                raise UserError(
-                    f"{path}, line {line}: expected {len(table.names)} cells but found "
-                    f"{len(cells)}. Put quotes around a text that holds the separator."
-                )
+        for line, cells in table.rows():
+            table.require_width(line, cells)
             yield as_text(cells[columns.text_a]), as_text(cells[columns.text_b])

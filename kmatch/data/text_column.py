@@ -51,13 +51,9 @@ class TextColumn:
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Each row's text, which may be blank, and its cells."""
-        width, name = len(self.names), self.names[self._at]
-        for line, cells in self._open().rows(self._report_skipped, keep_blank=True):
-            if len(cells) > width:
-                raise UserError(
-                    f"{self.path}, line {line}: expected {width} cells but found {len(cells)}. "
-                    "Put a text that holds the separator in quotes."
-                )
+        table, name = self._open(), self.names[self._at]
+        for line, cells in table.rows(self._report_skipped, keep_blank=True):
+            table.require_width(line, cells)
             if isinstance(cell := cells[self._at], list | dict | bytes):
                 raise UserError(
                     f"{self.path}, line {line}: {name} holds a {type(cell).__name__} value, not "

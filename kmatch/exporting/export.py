@@ -8,14 +8,15 @@ import tensorflow as tf
 
 from kmatch import artifacts, backend
 from kmatch.artifacts import Run
+from kmatch.exporting import model_card, server_files
+from kmatch.exporting.checks import DevCheck
+from kmatch.exporting.match import add_match
 from kmatch.search import sides
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.search.files import CandidatesFile
-from kmatch.serving import model_card, server_files, versions
-from kmatch.serving.checks import DevCheck
+from kmatch.serving import versions
 from kmatch.serving.graph import ServingGraph
-from kmatch.serving.match import add_match
 from kmatch.serving.model import Model, load_version
 from kmatch.settings.stages import ExportSettings
 

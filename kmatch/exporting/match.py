@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kmatch.data import tokenizers
+from kmatch.data import indexes, tokenizers
 from kmatch.errors import UserError
-from kmatch.search import shortlist
 from kmatch.search.faq import FAQ
 from kmatch.serving.graph import Outputs, ServingGraph, signature
 
-MOST_CANDIDATES = shortlist.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
+MOST_CANDIDATES = indexes.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
 _BLANK = r"[\s\v\x1c-\x1f\x85\p{Z}]*"  # What Python strips.
 
 
@@ -48,7 +47,7 @@ class _Match:
         if self.model.embeds:
             arrays["for_scoring"] = searcher.candidates.for_scoring
         if self.encoder:
-            arrays["for_shortlist"] = shortlist.unit_vectors(searcher.candidates.for_shortlist)
+            arrays["for_shortlist"] = indexes.unit_vectors(searcher.candidates.for_shortlist)
         if searcher.by_words:
             arrays |= zip(("starts", "holders", "weights"), searcher.by_words.postings, strict=True)
         self.saved: dict[str, Any] = {
@@ -113,7 +112,7 @@ class _Match:
         return tf.math.top_k(scores, self.faq.shortlist.size).indices
 
     def _bm25(self, query: tf.Tensor) -> tf.Tensor:
-        ids = self.saved["word_ids"].lookup(words(_start(query))[: shortlist.QUERY_WORDS])
+        ids = self.saved["word_ids"].lookup(words(_start(query))[: indexes.QUERY_WORDS])
         starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
         postings = tf.ragged.range(starts, ends).values
         weights, holders = (tf.gather(self.saved[n], postings) for n in ("weights", "holders"))
@@ -122,12 +121,12 @@ class _Match:
 
 def words(text: tf.Tensor) -> tf.Tensor:
     """As `shortlist.words`."""
-    text = tf.strings.regex_replace(tokenizers.fold(text), shortlist.BETWEEN_WORDS, " ")
-    return tf.strings.split(tf.strings.regex_replace(text, shortlist.CHARACTER_WORD, r" \0 "))
+    text = tf.strings.regex_replace(tokenizers.fold(text), indexes.BETWEEN_WORDS, " ")
+    return tf.strings.split(tf.strings.regex_replace(text, indexes.CHARACTER_WORD, r" \0 "))
 
 
 def _start(texts: tf.Tensor) -> tf.Tensor:
-    start = tf.strings.substr(texts, 0, shortlist.QUERY_BYTES)
+    start = tf.strings.substr(texts, 0, indexes.QUERY_BYTES)
     return tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", errors="ignore")
 
 

@@ -9,8 +9,8 @@ from kmatch.artifacts import Run
 from kmatch.data import hub, summary
 from kmatch.data.sources import SAMPLE
 from kmatch.evaluation import results
+from kmatch.exporting.server_files import EXAMPLE
 from kmatch.serving import versions
-from kmatch.serving.server_files import EXAMPLE
 from kmatch.settings.run import LOCATIONS
 
 _CARD = """\

@@ -1,7 +1,6 @@
 """What every matcher has in common."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,9 +53,10 @@ class Matcher(keras.Model):
             a, b = ops.split(a, 2)[0], ops.split(b, 2)[0]
         return {"logits": logits, "features_a": a, "features_b": b}
 
-    def apply_head(self, head: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    def apply_head(self, head: Any, a: Tensor, b: Tensor, **kwargs: Any) -> Tensor:
         """The logits that `head` gives the two sides' features."""
-        return (head(a, b) + head(b, a)) / 2 if self.symmetric else head(a, b)
+        logits = head(a, b, **kwargs)
+        return (logits + head(b, a, **kwargs)) / 2 if self.symmetric else logits
 
     def build(self, input_shape: Any = None) -> None:
         # No weight's shape depends on the input's, so any batch builds them all.

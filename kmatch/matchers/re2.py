@@ -66,7 +66,7 @@ class RE2(AligningMatcher):
             tokens = ops.concatenate([residual, embedded], axis=-1)
             output, maps[f"attention in block {number}"] = block(tokens, batch, training=training)
         a, b = map(masked_max, to_grids(output, batch), grid_masks(batch))  # [pairs, hidden]
-        logits = self.apply_head(lambda *sides: self.head(*sides, training=training), a, b)
+        logits = self.apply_head(self.head, a, b, training=training)
         return (logits, a, b), maps
 
     @property

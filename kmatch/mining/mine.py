@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from kmatch import pipeline
+from kmatch.data.indexes import unit_vectors
 from kmatch.data.pairs import SPLITS
 from kmatch.data.sources import find_files
 from kmatch.data.table import ROLES
@@ -20,7 +21,6 @@ from kmatch.mining.negatives import Group, Miner, Recipe
 from kmatch.mining.reading import MatchReader
 from kmatch.mining.splits import Splits, keep_out, split_off
 from kmatch.mining.texts import Texts
-from kmatch.search.shortlist import unit_vectors
 from kmatch.settings.data import FileSettings
 from kmatch.settings.mining import DEFAULT_MARGIN, MineSettings
 from kmatch.settings.search import ShortlistSettings

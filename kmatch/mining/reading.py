@@ -65,13 +65,8 @@ class MatchReader:
         return table, (columns.text_a, columns.text_b)
 
     def _rows(self, table: Table) -> Iterator[tuple[int, list[Any]]]:
-        width = len(table.names)
         for line, cells in table.rows(lambda _, why: self.left_out.update({why} - {EMPTY_ROW})):
-            if len(cells) > width:
-                raise UserError(
-                    f"{table.path}, line {line}: expected {width} cells but found {len(cells)}. "
-                    "Put quotes around a text that holds the separator."
-                )
+            table.require_width(line, cells)
             yield line, cells
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from kmatch.data.cells import folded
+from kmatch.data.indexes import words
 from kmatch.mining.reading import Match
-from kmatch.search.shortlist import words
 
 
 def wording(text: str) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import scipy  # Loads a submodule on its first use, which keeps this import chea
 from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.cells import folded
+from kmatch.data.indexes import BM25Index
 from kmatch.data.ingest import ingest_file
 from kmatch.data.pairs import Pairs
 from kmatch.data.sources import Source
@@ -23,7 +24,6 @@ from kmatch.evaluation.tasks import task_from_dict
 from kmatch.matchers.saving import read_notes
 from kmatch.search.cutoff import choose_cutoff, results_folder
 from kmatch.search.faq import FAQ
-from kmatch.search.shortlist import BM25Index
 from kmatch.settings.search import FALSE_ANSWER_RATE
 
 log = logging.getLogger(__name__)

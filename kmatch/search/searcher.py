@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from kmatch.data.indexes import BM25Index, Found, VectorIndex
 from kmatch.errors import UserError
 from kmatch.progress import steps
-from kmatch.search.shortlist import BM25Index, Found, VectorIndex
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""Exporting a run as a SavedModel that scores raw strings, and loading one."""
+"""The graph that scores raw strings, and loading a run or an export to use it."""

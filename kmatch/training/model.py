@@ -198,8 +198,9 @@ class RegularizedMatcher(backend.Trainer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "RegularizedMatcher":
         parts = {name: keras.saving.deserialize_keras_object(v) for name, v in config.items()}
-        parts |= {"task": task_from_dict(config["task"])}
-        return cls(**parts | {"matching": MatchingLoss(**config["matching"])})
+        parts["task"] = task_from_dict(config["task"])
+        parts["matching"] = MatchingLoss(**config["matching"])
+        return cls(**parts)
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()

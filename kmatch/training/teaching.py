@@ -10,7 +10,7 @@ import numpy as np
 
 from kmatch import artifacts, backend
 from kmatch.artifacts import Run
-from kmatch.data import cache
+from kmatch.data import cache, confusable
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.data.tokenizing import load_tokenizer, tokenize_split
@@ -19,7 +19,6 @@ from kmatch.earlier_runs import unlabelled_files
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.tasks import Regression, Task, task_for, task_from_dict
 from kmatch.matchers.saving import load_matcher, read_notes
-from kmatch.search.shortlist import BM25Index
 from kmatch.settings.run import Settings
 
 log = logging.getLogger(__name__)
@@ -42,17 +41,18 @@ def write_teaching(run: Run, settings: Settings, folder: Path) -> None:
 
 
 def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
-    """For each text_a, the `count` likeliest of train's text_b that it is not paired with."""
+    """For each text_a, up to `count` likely text_b from train that it is not paired with."""
     if not count:
         return
     partners: dict[str, set[str]] = {}
     for query, candidate in train:
         partners.setdefault(query, {query}).add(candidate)
     candidates = sorted({candidate for _, candidate in train})
-    index = BM25Index(candidates)
-    for query, known in partners.items():
-        found = (candidates[at] for at in index.search([query], count + len(known)).positions[0])
-        yield from itertools.islice(((query, text) for text in found if text not in known), count)
+    depth = count + max(map(len, partners.values()))
+    nearest = confusable.by_words(list(partners), candidates, depth)
+    for (query, known), positions in zip(partners.items(), nearest, strict=True):
+        others = (text for at in positions if (text := candidates[at]) not in known)
+        yield from ((query, text) for text in itertools.islice(others, count))
 
 
 def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:

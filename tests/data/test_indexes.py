@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from kmatch.search import shortlist
-from kmatch.search.shortlist import BM25Index, VectorIndex, words
+from kmatch.data import indexes
+from kmatch.data.indexes import BM25Index, VectorIndex, words
 
 
 def textbook_bm25(query, texts):
@@ -65,7 +65,7 @@ def test_k_is_capped_at_the_number_of_texts(texts):
 
 @pytest.mark.parametrize(("most_exact", "least_recall"), [(1000, 1), (10, 0.95)])
 def test_vectors_are_found_by_cosine(monkeypatch, most_exact, least_recall):
-    monkeypatch.setattr(shortlist, "MOST_EXACT_VECTORS", most_exact)
+    monkeypatch.setattr(indexes, "MOST_EXACT_VECTORS", most_exact)
     random = np.random.default_rng(0)
     vectors, queries = random.normal(size=(500, 8)), random.normal(size=(40, 8))
     cosines = queries @ vectors.T / np.outer(*(np.hypot.reduce(v, 1) for v in (queries, vectors)))
@@ -78,7 +78,7 @@ def test_vectors_are_found_by_cosine(monkeypatch, most_exact, least_recall):
 
 def test_needs_no_tensorflow():
     code = (
-        "import sys; from kmatch.search.shortlist import BM25Index; BM25Index(['a']); "
+        "import sys; from kmatch.data.indexes import BM25Index; BM25Index(['a']); "
         "assert 'tensorflow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import kmatch
+from kmatch.data.indexes import BM25Index
 from kmatch.errors import UserError
 from kmatch.search.cutoff import choose_cutoff
-from kmatch.search.shortlist import BM25Index
 
 
 @pytest.fixture

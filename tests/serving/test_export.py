@@ -18,7 +18,8 @@ import kmatch
 from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.errors import UserError
-from kmatch.serving import checks, versions
+from kmatch.exporting import checks
+from kmatch.serving import versions
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model
 

@@ -10,10 +10,11 @@ import tensorflow as tf
 from hypothesis import strategies
 
 import kmatch
+from kmatch.data import indexes
 from kmatch.data.sources import SAMPLE
 from kmatch.errors import UserError
-from kmatch.search import shortlist
-from kmatch.serving import match, versions
+from kmatch.exporting import match
+from kmatch.serving import versions
 from tests.text_ops import LINKED_TEXT_OPS
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]
@@ -118,4 +119,4 @@ def test_too_many_candidates_are_refused(trained, folder, tmp_path, monkeypatch)
 @hypothesis.given(strategies.text("aAßẞİıΣςǅé\u0301ﬁ１½㍿\u00ad\u200d\ufe0f 花ガｶﾞก่한-_'。😀\n\xa0"))
 def test_the_graph_splits_words_as_python_does(text):
     words = [word.decode() for word in match.words(tf.constant(text)).numpy()]
-    assert words == shortlist.words(text)
+    assert words == indexes.words(text)

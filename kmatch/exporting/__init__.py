@@ -1,0 +1,1 @@
+"""Writing a version for TF Serving, and checking it before it appears."""
