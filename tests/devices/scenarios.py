@@ -12,6 +12,7 @@ import numpy as np
 
 from kmatch import backend, workers
 from kmatch.data.batching import TrainingBatches
+from kmatch.data.orders import Shuffled
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
 from kmatch.settings.devices import DeviceSettings
 from kmatch.training import Classification, RegularizedMatcher
@@ -47,11 +48,9 @@ def flat(weights):
 
 def fit(model, settings, steps, fresh=False):
     """Returns the mean loss."""
-    targets, rows = {"labels": np.arange(PAIRS) % 2}, np.arange(PAIRS)
+    targets, order = {"labels": np.arange(PAIRS) % 2}, Shuffled(np.arange(PAIRS), BATCH_SIZE)
     layout = model.jit_compile, settings.parts, settings.own_parts
-    batches = TrainingBatches(
-        TOKENS, targets, rows, model.matcher.framing, BATCH_SIZE, (0,), *layout
-    )
+    batches = TrainingBatches(TOKENS, targets, order, model.matcher.framing, (0,), *layout)
 
     def batch_at(step):
         inputs, *targets = batches[step]

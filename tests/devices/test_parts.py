@@ -11,6 +11,7 @@ from keras import ops
 
 from kmatch import backend
 from kmatch.data.batching import PARTS, TrainingBatches, pack_rows, scoring_batches
+from kmatch.data.orders import Shuffled
 from kmatch.data.packing import Framing
 from kmatch.layers import PooledDropout
 from kmatch.settings.devices import DeviceSettings
@@ -48,7 +49,9 @@ def contents(batch):
     st.booleans(),
 )
 def test_the_workers_parts_hold_the_batch_once_and_in_order(framing, size, workers, turns, few):
-    whole = TrainingBatches(TOKENS, {"labels": ROWS, "other": -ROWS / 2}, ROWS, framing, size, (0,))
+    whole = TrainingBatches(
+        TOKENS, {"labels": ROWS, "other": -ROWS / 2}, Shuffled(ROWS, size), framing, (0,)
+    )
     held, shapes = [], set()
     for index in range(workers):
         layout = DeviceSettings(
@@ -112,7 +115,7 @@ def test_a_loss_sees_every_field_of_the_whole_batch():
     heard, model = [], Listening(tiny_matcher("decatt"), Ranking())
     model.compile(run_eagerly=True)
     targets = {"labels": ROWS % 2, "groups": ROWS // 4}
-    whole = TrainingBatches(TOKENS, targets, ROWS, model.matcher.framing, 8, (0,))
+    whole = TrainingBatches(TOKENS, targets, Shuffled(ROWS, 8), model.matcher.framing, (0,))
     for batches in (whole, dataclasses.replace(whole, parts=4)):
         model.test_on_batch(*batches[0])
     assert_close(heard[-1], heard[0])

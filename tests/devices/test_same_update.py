@@ -85,6 +85,7 @@ def test_jax_has_tensorflows_loss_and_gradient(on_jax, name):
     assert_same_gradient(on_jax[0][name], scenarios.loss_and_gradient(ONE_DEVICE, name))
 
 
-def test_accumulation_goes_through_recurrent_layers():
-    in_turns = scenarios.loss_and_gradient(DeviceSettings(accumulation_steps=3), "ri_match")
-    assert_same_gradient(in_turns, scenarios.loss_and_gradient(ONE_DEVICE, "ri_match"))
+@pytest.mark.parametrize("name", ["ri_match", "bert"])
+def test_accumulation_goes_through_loops_and_fused_kernels(name):
+    in_turns = scenarios.loss_and_gradient(DeviceSettings(accumulation_steps=3), name)
+    assert_same_gradient(in_turns, scenarios.loss_and_gradient(ONE_DEVICE, name))
