@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-Merges = list[tuple[str, str]]  # Pairs of tokens, the first to be merged first.
+Merges = list[tuple[str, ...]]  # Pairs of tokens, the first to be merged first.
 
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 # The character that stands for each byte in a vocabulary.
@@ -39,7 +39,7 @@ def merging_model(tokens: list[str], merges: Merges, unknown_id: int) -> bytes:
     return model.SerializeToString()
 
 
-def _completing_rank(token: str, ranks: dict[tuple[str, str], int]) -> float | None:
+def _completing_rank(token: str, ranks: dict[tuple[str, ...], int]) -> float | None:
     parts, rank = list(token), 0.0
     while len(parts) > 1:
         candidates = [ranks.get(pair, math.inf) for pair in itertools.pairwise(parts)]

@@ -38,8 +38,8 @@ def read_vocabulary(folder: Path, blame: str) -> Vocabulary:
             vocabulary = _from_checkpoint(folder, description)
     except _Unsupported as problem:
         raise UserError(
-            f"{blame} has {problem}. Choose a model with BERT's WordPiece, RoBERTa's BPE or XLM-R's "
-            "SentencePiece tokenizer, such as sentence-transformers/all-MiniLM-L6-v2."
+            f"{blame} has {problem}. Choose a model with BERT's WordPiece, RoBERTa's BPE or "
+            "XLM-R's SentencePiece tokenizer, such as sentence-transformers/all-MiniLM-L6-v2."
         ) from None
     except (KeyError, FileNotFoundError, UnicodeDecodeError, DecodeError) as error:
         raise UserError(
@@ -67,7 +67,7 @@ def _from_checkpoint(folder: Path, description: Json) -> Vocabulary:
     if (folder / "merges.txt").exists():
         _require_class(config, ("Roberta",))
         lines = _read_lines(folder / "merges.txt")
-        merges = [line for line in lines if not line.startswith("#version")]
+        merges = [line for line in lines if line.strip() and "#version:" not in line]
         return _byte_pairs(artifacts.read_json(folder / "vocab.json") | added, merges, config)
     raise _Unsupported("no tokenizer.json, vocab.txt, merges.txt or sentencepiece.bpe.model")
 
@@ -178,7 +178,9 @@ def _byte_pairs(ids: dict[str, int], merges: list[Any], config: Json) -> Vocabul
     if missing := [t for t in ("<s>", "</s>", "<unk>", *byte_pairs.ALPHABET) if t not in ids]:
         raise _Unsupported(f"a byte-level BPE tokenizer without RoBERTa's token {missing[0]!r}")
     tokens = [token or f"[unused {i}]" for i, token in enumerate(_in_order(ids))]
-    pairs = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
+    pairs = [tuple(merge.split() if isinstance(merge, str) else merge) for merge in merges]
+    if not pairs or any(len(pair) != 2 or "".join(pair) not in ids for pair in pairs):
+        raise _Unsupported("BPE merges that are missing or do not fit its vocabulary")
     return Vocabulary(
         kind="bpe",
         size=len(tokens),

@@ -92,7 +92,7 @@ def test_vocab_and_merges_files_read_alike(tmp_path):
     description = describe()
     write(tmp_path, vocab=description["model"]["vocab"])
     lines = ["#version: 0.2", *map(" ".join, MERGES)]
-    (tmp_path / "merges.txt").write_text("\n".join(lines) + "\n", "utf-8")
+    (tmp_path / "merges.txt").write_text(" \r\n".join(lines) + "\n\n", "utf-8")
     from_files = read_vocabulary(tmp_path, "model")
     assert read_vocabulary(write(tmp_path, tokenizer=description), "model") == from_files
 
@@ -105,6 +105,8 @@ def test_vocab_and_merges_files_read_alike(tmp_path):
         ({"normalizer": {"type": "NFC"}}, r"another kind \(NFC"),
         ({"end_of_word_suffix": "</w>"}, "another kind"),
         ({"ignore_merges": True}, "another kind"),
+        ({"merges": []}, "merges that are missing"),
+        ({"merges": ["a b c"]}, "do not fit its vocabulary"),
         ({"vocab": {"<|endoftext|>": 0}}, "without RoBERTa's token '<s>'"),
     ],
 )
