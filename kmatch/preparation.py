@@ -174,7 +174,7 @@ def _check_against_task(settings: Settings, schema: LabelSchema) -> None:
     for name in ("ranking_queries", "train_unanswerable") if schema.task != "ranking" else ():
         if getattr(settings.training, name) != getattr(TrainingSettings, name):
             raise UserError(f"--{name} applies only to ranking, and this task is {schema.task}.")
-    loss = settings.training.loss
+    loss = settings.training.loss_for(schema.task)
     is_two_way = loss == "in_batch" and len(schema.labels) == 2 and schema.task == "classification"
     if loss != "pointwise" and schema.task != "ranking" and not is_two_way:
         suits = "ranking or two classes" if loss == "in_batch" else "ranking"

@@ -53,8 +53,8 @@ class TransformerMatcher(Matcher):
         encoder = {**backbone.encoder, "train_embeddings": bool(settings.train_embeddings)}
         if settings.dropout is not None:
             encoder |= {"dropout": settings.dropout, "attention_dropout": settings.dropout}
-        if vocabulary.kind == "sentencepiece" and encoder["num_segments"]:
-            # XLM-R's tokenizer marks no second text, so a BERT behind it has seen one segment.
+        if vocabulary.kind in ("sentencepiece", "bpe") and encoder["num_segments"]:
+            # These tokenizers mark no second text, so a BERT behind one has seen one segment.
             segments = weights["encoder/segments/embeddings"]
             weights = weights | {"encoder/segments/embeddings": segments[[0] * len(segments)]}
         special_ids = (vocabulary.prefix, vocabulary.suffix, vocabulary.separator)

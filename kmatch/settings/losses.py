@@ -13,7 +13,10 @@ _TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossSettings(Options):
     loss: str = option(
-        "pointwise", "pairwise and listwise are for ranking, and in_batch is for sbert.", LOSSES
+        "pointwise",
+        "pairwise and listwise are for ranking, and in_batch for sbert. auto is listwise for "
+        "ranking, else pointwise.",
+        (*LOSSES, "auto"),
     )
     list_size: int | None = option(
         None,
@@ -54,6 +57,11 @@ class LossSettings(Options):
                 raise UserError("Pass either --init_from or --teacher_layers, not both.")
         if self.list_size and self.loss == "pointwise":
             raise UserError("--list_size does not apply to --loss=pointwise.")
+
+    def loss_for(self, task: str) -> str:
+        if self.loss != "auto":
+            return self.loss
+        return "listwise" if task == "ranking" else "pointwise"
 
     @property
     def starting_run(self) -> str | None:

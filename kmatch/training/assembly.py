@@ -33,7 +33,8 @@ def assemble(
     options = {"num_outputs": task.num_outputs, "dtype": precision, "name": settings.matcher.name}
     matcher = _starting_matcher(settings, tokens, schema, **options)
     training = settings.training
-    matching = MatchingLoss(training.loss, training.teacher_weight if training.teacher else 0.0)
+    teacher_weight = training.teacher_weight if training.teacher else 0.0
+    matching = MatchingLoss(training.loss_for(schema.task), teacher_weight)
     model = RegularizedMatcher(
         matcher, task, matching=matching, **_regularization(settings.regularizer)
     )
