@@ -98,7 +98,8 @@ class RegularizedMatcher(backend.Trainer):
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Outputs:
         if PARTS in inputs:  # Only when `fit` builds the model, which any one part can do.
-            inputs = keras.tree.map_structure(lambda stack: stack[0], inputs[PARTS])
+            # On TensorFlow it passes the mean of the devices' batches, so indices come as floats.
+            inputs = keras.tree.map_structure(lambda x: ops.cast(x[0], "int32"), inputs[PARTS])
         return self.matcher(inputs, training=training)
 
     def learn_from(self, data: Any) -> Losses:

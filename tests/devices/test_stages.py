@@ -71,6 +71,14 @@ def test_accumulating_under_xla_trains_the_same_model(stage, flags, tmp_path):
     np.testing.assert_allclose(scores(tmp_path / "parts"), scores(tmp_path / "whole"), atol=1e-3)
 
 
+def test_two_devices_train_in_bfloat16(start, finish, tiny_flags, tmp_path):
+    # With this alignment a layer goes unused, so that `fit` builds the model once more.
+    flags = tiny_flags("re2") | {"alignment": "identity", "precision": "mixed_bfloat16"}
+    flags |= {"devices": 2, "accumulation_steps": 2, "weight_decay": 0.1, "average_fraction": 1}
+    [printed] = finish(start("tensorflow", "stages.train", **flags, run_dir=tmp_path))
+    assert "on 2 CPUs in mixed_bfloat16" in printed and len(set(scores(tmp_path))) > 10
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
