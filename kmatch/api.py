@@ -11,6 +11,7 @@ import numpy as np
 
 from kmatch import artifacts, pipeline, training_pipeline
 from kmatch.data.in_memory import as_texts, write_labelled
+from kmatch.earlier_runs import settings_of
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS
 from kmatch.preparation import plan_run
@@ -21,7 +22,7 @@ from kmatch.search.files import CandidatesFile
 from kmatch.serving import versions
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
-from kmatch.settings.run import Settings, names, select
+from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
 
@@ -66,7 +67,7 @@ def train(
                 write_labelled(rows, Path(values[flag]), name)
                 arguments[values[flag]] = f"`{name}`"
         try:
-            plan = plan_run(Settings.of(values), _as_text(run_dir), overwrite)
+            plan = plan_run(settings_of(values), _as_text(run_dir), overwrite)
             if plan.source and values.get("train_file") in arguments:
                 source = dataclasses.replace(plan.source, description="pairs in memory")
                 plan = dataclasses.replace(plan, source=source)
@@ -76,7 +77,7 @@ def train(
             for path, name in arguments.items():
                 message = message.replace(f"{path}, line", f"{name}, row").replace(path, name)
             raise UserError(message) from None
-    for warning in artifacts.read_json(plan.run.data / artifacts.SUMMARY)["warnings"]:
+    for warning in plan.run.warnings:
         log.warning(warning)  # The pipeline's own messages are hidden until logging is set up.
     return load(plan.run.root)
 

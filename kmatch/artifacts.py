@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import filelock
+import safetensors
 
 from kmatch.errors import UserError
 
@@ -87,6 +88,16 @@ class Run:
     def results(self) -> list[Path]:
         """What training and evaluation make."""
         return [self.evaluations, self.tensorboard, self.training, self.teaching]
+
+    @property
+    def held_out_splits(self) -> list[str]:
+        return [split for split in ("dev", "test") if (self.data / split).is_dir()]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What may make its figures misleading."""
+        on_training = read_optional_json(self.training / MANIFEST).get("warnings", [])
+        return [*read_json(self.data / SUMMARY)["warnings"], *on_training]
 
     @property
     def has_data(self) -> bool:
@@ -173,6 +184,16 @@ def new_artifact(folder: Path, **manifest: Any) -> Iterator[Path]:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / MANIFEST)
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    """What a checkpoint holds besides its weights."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            notes = json.loads((file.metadata() or {}).get("kmatch", "{}"))
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or train again.") from None
+    return check_version(notes, path)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

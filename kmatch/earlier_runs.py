@@ -1,8 +1,10 @@
 """What a run takes from an earlier one, as its teacher or its start, and whether the two fit."""
 
 import dataclasses
-import logging
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
@@ -10,20 +12,30 @@ from kmatch.data.cells import folded
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.sources import find_files
 from kmatch.errors import UserError
+from kmatch.settings.losses import LossSettings
 from kmatch.settings.matchers import MATCHERS, TransformerSettings
-from kmatch.settings.run import Settings, names
+from kmatch.settings.run import Settings, names, select
 
 # The matcher's settings that no weight depends on, but for a new head's.
 CHANGEABLE = ("dropout", "max_length", "symmetric", "train_embeddings", "head")
+_FLAGS = ("teacher", "init_from")
 
-log = logging.getLogger(__name__)
+
+def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Settings:
+    """As `Settings.of`, but a starting run's matcher is the one that the flags must apply to."""
+    inherited = inherited or {}
+    learning = select(LossSettings, {**inherited, **typed})
+    if earlier_runs(learning) and learning.starting_run:
+        stored = artifacts.read_manifest(Run.at(learning.starting_run).training)["settings"]
+        inherited = {"matcher": stored["matcher"], **inherited}
+    return Settings.of(typed, inherited)
 
 
-def earlier_runs(settings: Settings) -> dict[str, Run]:
+def earlier_runs(settings: LossSettings) -> dict[str, Run]:
     """By flag."""
     runs = {}
-    for flag in ("teacher", "init_from"):
-        if folder := getattr(settings.training, flag):
+    for flag in _FLAGS:
+        if folder := getattr(settings, flag):
             runs[flag] = run = Run.at(folder)
             if not run.is_finished:
                 raise UserError(
@@ -55,9 +67,19 @@ def inherit_model(settings: Settings) -> Settings:
                 f"--{name}={value} differs from {start}, which has {stored[name]}. Remove it, or "
                 "use a config without it."
             )
+    if is_transformer:
+        _require_within(artifacts.read_notes(Run.at(start).best_checkpoint), settings)
     inherited.pop("head", None)  # The checkpoint has it, unless new labels need another.
     given = {**inherited, "learning_rate": stored["learning_rate"], **settings.given, **source}
     return dataclasses.replace(Settings.of({}, given), given=settings.given)
+
+
+def _require_within(notes: dict[str, Any], settings: Settings) -> None:
+    depth, most = (notes["config"]["encoder"][name] for name in ("num_layers", "max_positions"))
+    if not all(-depth <= layer < depth for layer in settings.training.kept_layers or ()):
+        raise UserError(f"--teacher_layers must be from 0 to {depth - 1}, or -1 for the last.")
+    if settings.given.get("max_length", most) > most:
+        raise UserError(f"--max_length must be at most {most} for this model.")
 
 
 def logits_agree(theirs: LabelSchema, ours: LabelSchema) -> bool:
@@ -81,13 +103,29 @@ def require_fitting_teacher(teacher: Run, schema: LabelSchema) -> None:
         )
 
 
-def report_seen_pairs(earlier: Run, run: Run) -> None:
-    """An earlier model that was trained on this run's dev or test pairs flatters its figures."""
-    for split in [split for split in ("dev", "test") if (run.data / split).is_dir()]:
-        held_out = {hash(tuple(map(folded, pair))) for pair in Pairs.open(run.data / split)}
-        trained = (hash(tuple(map(folded, pair))) for pair in Pairs.open(earlier.data / "train"))
-        if seen := len(held_out.intersection(trained)):
-            log.warning(
-                f"Warning: {earlier.root} was trained on {seen:,} of the {len(held_out):,} "
+def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
+    """An earlier model that learnt from this run's dev or test pairs flatters its figures."""
+
+    def hashes(folder: Path) -> Iterator[int]:
+        return (hash(frozenset(map(folded, pair))) for pair in Pairs.open(folder))
+
+    warnings = []
+    for other, split in itertools.product(_with_ancestors(earlier), run.held_out_splits):
+        held_out = set(hashes(run.data / split))
+        learnt = other.teaching if other.teaching.is_dir() else other.data / "train"
+        if seen := len(held_out.intersection(hashes(learnt))):
+            warnings.append(
+                f"The run {other.root.name!r} was trained on {seen:,} of the {len(held_out):,} "
                 f"distinct pairs in {split}, so the figures on {split} may be too high."
             )
+    return warnings
+
+
+def _with_ancestors(runs: Iterable[Run]) -> list[Run]:
+    found = list(dict.fromkeys(Run(run.root.resolve()) for run in runs))
+    for run in found:  # Grows meanwhile.
+        stored = artifacts.read_manifest(run.training)["settings"]
+        for folder in filter(None, map(stored.get, _FLAGS)):
+            if (parent := Run(Run.at(folder).root.resolve())).is_finished and parent not in found:
+                found.append(parent)
+    return found

@@ -13,6 +13,7 @@ from kmatch.data import cache, summary, tokens
 from kmatch.data.ingest import ingest_pairs
 from kmatch.data.pairs import LabelSchema
 from kmatch.data.sources import Source, find_source
+from kmatch.data.teaching_pairs import read_unlabelled
 from kmatch.earlier_runs import (
     earlier_runs,
     inherit_model,
@@ -44,7 +45,7 @@ def plan_run(
     settings: Settings, run_dir: str | None, overwrite: bool = False, name: str | None = None
 ) -> Plan:
     """With no `run_dir`, the folder is named after the data and the settings."""
-    earlier = earlier_runs(settings)
+    earlier = earlier_runs(settings.training)
     complete = inherit_model if settings.training.starting_run else _completed_by_backbone
     settings = _suited_to_loss(complete(settings))
     for flag, other in earlier.items():
@@ -133,6 +134,8 @@ def prepare(plan: Plan, for_training: bool = False) -> None:
         data_summary = artifacts.read_json(data / artifacts.SUMMARY)
         log.info("%s", summary.describe(data_summary))
         _check_against_task(plan.settings, LabelSchema.from_dict(data_summary))
+        for _ in read_unlabelled(data, unlabelled_files(plan.settings) if conflict else []):
+            pass
         if new_tokens:
             from kmatch.data.tokenizing import write_tokens  # Imports TensorFlow.
 

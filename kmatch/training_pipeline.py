@@ -8,7 +8,8 @@ from pathlib import Path
 
 from kmatch import artifacts, workers
 from kmatch.data.pairs import LabelSchema
-from kmatch.earlier_runs import earlier_runs, report_seen_pairs
+from kmatch.earlier_runs import earlier_runs, leak_warnings
+from kmatch.errors import UserError
 from kmatch.preparation import Plan, model_identity, prepare
 
 log = logging.getLogger(__name__)
@@ -26,21 +27,28 @@ def train(plan: Plan) -> list[Path]:
     if settings.training.worker_index:  # The first worker holds the lock, and does all writing.
         _fit_if_unfinished(plan)
         return []
+    training = settings.training
+    if training.workers == 1 and (training.devices > 1 or training.xla is False):
+        from kmatch.training.devices import require_devices  # Before any old run is gone.
+
+        require_devices(training)
     with run.locked():
         prepare(plan, for_training=True)
         _prepare_teaching(plan)
         if not run.training.exists():
-            for earlier in earlier_runs(settings).values():
-                report_seen_pairs(earlier, run)
+            warnings = leak_warnings(run, earlier_runs(settings.training).values())
+            for warning in warnings:
+                log.info(f"Warning: {warning}")
             identity, values = model_identity(settings), settings.flat()
             # Not the device flags: a model card lists these, and must not name a machine.
             shaping = {name: values[name] for name in identity}
-            with artifacts.new_artifact(run.training, settings=shaping, identity=identity):
+            manifest = {"settings": shaping, "identity": identity, "warnings": warnings}
+            with artifacts.new_artifact(run.training, **manifest):
                 pass
         if _fit_if_unfinished(plan):
             artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.
 
-        splits = [split for split in ("dev", "test") if (run.data / split).is_dir()]
+        splits = run.held_out_splits
         if missing := [split for split in splits if not _is_as_trained(run.evaluations / split)]:
             from kmatch.evaluation.evaluate import Evaluator
 
@@ -59,6 +67,8 @@ def _prepare_teaching(plan: Plan) -> None:
     fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
     stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
     if stored.get("fingerprint") != fingerprint:
+        if training.workers > 1:  # Scoring would start JAX before the workers have met.
+            raise UserError("With --workers, first run ingest with the same --teacher flags.")
         from kmatch.training.teaching import write_teaching  # Imports TensorFlow.
 
         with artifacts.new_artifact(run.teaching, fingerprint=fingerprint) as draft:

@@ -11,13 +11,15 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings
 from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.runner import run_stage, use_tensorflow
 
 GROUPS = (EvaluateSettings, FileSettings)
 
 
 def main(arguments: Arguments) -> None:
     settings = select(EvaluateSettings, arguments.values)
+    if settings.candidates_file:
+        use_tensorflow()
     folder = pipeline.evaluate(settings, select(FileSettings, arguments.values))
     if settings.candidates_file is not None:
         print(results.describe_faq(folder))

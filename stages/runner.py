@@ -14,7 +14,8 @@ from tqdm import tqdm
 
 from kmatch.errors import UserError
 from kmatch.settings.options import Options
-from kmatch.settings.stages import ExportSettings, PredictSettings
+from kmatch.settings.stages import EvaluateSettings
+from kmatch.settings.training import TrainingSettings
 from stages import command_line
 from stages.command_line import Arguments
 
@@ -36,8 +37,8 @@ def run_stage(
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
         print(command_line.usage(description or "", groups))
         return
-    if {ExportSettings, PredictSettings} & set(groups):
-        os.environ["KERAS_BACKEND"] = "tensorflow"  # They run its graph, whatever trained the run.
+    if not {TrainingSettings, EvaluateSettings} & set(groups):
+        use_tensorflow()
     # Else TensorFlow takes a GPU's whole memory, even if it only tokenizes for JAX.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
@@ -55,6 +56,11 @@ def run_stage(
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
         sys.exit(130)
+
+
+def use_tensorflow() -> None:
+    """For a stage that reads raw strings, which only TensorFlow's graph can, whatever trained."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
 
 
 def command(stage: str, **flags: object) -> str:

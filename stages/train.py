@@ -6,6 +6,7 @@ With no data flags it uses the data that --run_dir holds, or else the bundled sa
 """
 
 from kmatch import artifacts, training_pipeline
+from kmatch.earlier_runs import settings_of
 from kmatch.evaluation import results
 from kmatch.preparation import Plan, plan_run
 from kmatch.settings import run
@@ -20,7 +21,7 @@ GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
 def plan_from(arguments: Arguments) -> Plan:
     where = run.select(RunSettings, arguments.values)
     typed = {name: v for name, v in arguments.typed.items() if name not in run.names(RunSettings)}
-    settings = run.Settings.of(typed, inherited=arguments.values)
+    settings = settings_of(typed, inherited=arguments.values)
     return plan_run(settings, where.run_dir, where.overwrite, arguments.config)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kmatch.data.indexes import QUERY_WORDS, BM25Index, VectorIndex, words
+from kmatch.data.indexes import BM25Index, VectorIndex
 
 MOST_POSTINGS = 2000
 _CHUNK = 128
@@ -28,10 +28,7 @@ def by_words(questions: Sequence[str], answers: Sequence[str], depth: int) -> It
     matrix.eliminate_zeros()
 
     for start in range(0, len(questions), _CHUNK):
-        ids = [
-            [index.word_ids[w] for w in words(question)[:QUERY_WORDS] if w in index.word_ids]
-            for question in questions[start : start + _CHUNK]
-        ]
+        ids = list(map(index.known_words, questions[start : start + _CHUNK]))
         columns = np.array([word for row in ids for word in row], np.int32)
         rows = np.cumsum([0, *map(len, ids)], dtype=np.int32)
         counts = (np.ones(len(columns), np.float32), columns, rows)

@@ -56,13 +56,13 @@ class BM25Index:
 
     def scores(self, query: str) -> np.ndarray:
         """`float32[texts]`, 0 for a text that shares no word with the query."""
-        return self._bm25.get_scores_from_ids(self._known_words(query))[: self.size]
+        return self._bm25.get_scores_from_ids(self.known_words(query))[: self.size]
 
     def pair_scores(self, queries: Sequence[str], positions: Sequence[int]) -> np.ndarray:
         """`float32[pairs]`: each query's score for the text at its position."""
         starts, texts, weights = self.postings
         by_word = scipy.sparse.csr_array((weights, texts, starts), (len(starts) - 1, self.size))
-        asked = list(map(functools.cache(self._known_words), queries))
+        asked = list(map(functools.cache(self.known_words), queries))
         pairs = np.repeat(np.arange(len(asked)), list(map(len, asked)))
         if not len(pairs):
             return np.zeros(len(asked), np.float32)
@@ -70,7 +70,7 @@ class BM25Index:
         found = by_word.T.tocsr()[np.asarray(positions)[pairs], word_ids]
         return np.bincount(pairs, found, len(asked)).astype(np.float32)
 
-    def _known_words(self, query: str) -> list[int]:
+    def known_words(self, query: str) -> list[int]:
         start = query.encode(errors="ignore")[:QUERY_BYTES].decode(errors="ignore")
         return [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
 

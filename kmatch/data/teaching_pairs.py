@@ -30,8 +30,7 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
     train = Pairs.open(run.data / "train")
     held_out = {
         folded(text_a)
-        for split in ("dev", "test")
-        if (run.data / split).is_dir()
+        for split in run.held_out_splits
         for text_a, _ in Pairs.open(run.data / split)
     }
     groups, new_groups = list(train.groups), itertools.count(train.groups.max() + 1)
@@ -70,11 +69,12 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
     )
 
 
-def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
-    """Reads the texts with the encoding, and by the column names, of the run's own files."""
-    names = artifacts.read_json(run.data / artifacts.SUMMARY)["columns"]
+def read_unlabelled(data: Path, paths: list[Path]) -> Iterator[TextPair]:
+    """Reads the texts by the encoding, header and column names of the files ingested at `data`."""
+    names = artifacts.read_json(data / artifacts.SUMMARY)["columns"]
     names = {role: names[role] for role in ("text_a", "text_b")}
-    reading = FileSettings(encoding=artifacts.read_manifest(run.data)["settings"]["encoding"])
+    stored = artifacts.read_manifest(data)["settings"]
+    reading = FileSettings(encoding=stored["encoding"], header=stored["header"])
     for path in paths:
         table = open_table(path, reading, names.values())
         try:

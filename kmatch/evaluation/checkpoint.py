@@ -3,10 +3,11 @@
 import logging
 from typing import Any, NamedTuple
 
+from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.evaluation.tasks import Task, task_from_dict
 from kmatch.matchers import Matcher
-from kmatch.matchers.saving import load_matcher, read_notes
+from kmatch.matchers.saving import load_matcher
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ class Checkpoint(NamedTuple):
 
 def open_best(run: Run, precision: str) -> Checkpoint:
     run.require_model()
-    notes = read_notes(run.best_checkpoint)
+    notes = artifacts.read_notes(run.best_checkpoint)
     if not run.is_finished:
         log.info("Training has not finished: using its best checkpoint so far.")
     matcher = load_matcher(run.best_checkpoint, precision)

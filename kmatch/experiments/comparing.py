@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -72,11 +72,15 @@ class Comparison:
         return words
 
 
+def choose_baseline(groups: Collection[str], wanted: str | None) -> str:
+    if wanted and wanted not in groups:
+        raise UserError(f"--baseline must be one of {'  '.join(groups)}. Received: {wanted!r}.")
+    return wanted or next(iter(groups))
+
+
 def compare_folders(settings: CompareSettings) -> Comparison:
     groups = _named_groups([Path(folder).expanduser() for folder in settings.run_dir])
-    baseline = settings.baseline or next(iter(groups))
-    if baseline not in groups:
-        raise UserError(f"--baseline must be one of {'  '.join(groups)}. Received: {baseline!r}.")
+    baseline = choose_baseline(groups, settings.baseline)
     first = groups[baseline][0]
     split = settings.split or ("test" if (first.data / "test").is_dir() else "dev")
     measure = Measure.like(first, split, settings.metric, settings.ranking_queries)

@@ -12,8 +12,11 @@ from kmatch import artifacts
 from kmatch.errors import UserError
 from kmatch.preparation import model_identity, plan_run
 from kmatch.settings.data import DataSettings
+from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.losses import TEACHING
 from kmatch.settings.run import Settings, defaults, names
 
+PACE = ("checkpoint_seconds", *names(DeviceSettings))  # They do not change the model.
 MOST_CELLS = 1000
 LONGEST_NAME = 200  # File systems allow 255 bytes.
 
@@ -36,19 +39,26 @@ def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
     """Every distinct cell, checked. A setting that a cell's model has no use for is dropped."""
     if "seed" in grid.typed | grid.varied.keys():
         raise UserError("A sweep takes its seeds from --seeds, as in --seeds=0,1,2.")
-    for name in sorted(grid.varied.keys() & {*names(DataSettings), "checkpoint_seconds"}):
+    for name in sorted(grid.varied.keys() & {*names(DataSettings), *PACE}):
         raise UserError(f"--vary={name} does not change the model. Run a sweep for each value.")
     if (count := math.prod(map(len, grid.varied.values()))) > MOST_CELLS:
         raise UserError(f"This grid has {count:,} cells, over {MOST_CELLS:,}. Vary fewer values.")
 
+    if grid.fixed.get("workers", 1) > 1:
+        raise UserError("A sweep runs on one machine. Remove --workers.")
+
     cells: dict[str, Cell] = {}
     for point in itertools.product(*grid.varied.values()):
         values = {**grid.fixed, **dict(zip(grid.varied, point, strict=True)), "seed": None}
+        if "teacher" in grid.varied and not values["teacher"]:
+            values |= dict.fromkeys(TEACHING)
+        if "loss" in grid.varied and values["loss"] in (None, "pointwise"):
+            values["list_size"] = None
         cell = _cell({name: value for name, value in values.items() if value is not None}, sweep)
         cells.setdefault(cell.name, cell)
 
     used = {name for cell in cells.values() for name in cell.settings.flat()}
-    for name in sorted(grid.typed - used - {*names(DataSettings), "checkpoint_seconds"}):
+    for name in sorted(grid.typed - used - {*names(DataSettings), *PACE}):
         raise UserError(f"--{name} applies to no model of this sweep. Remove it.")
     return list(cells.values())
 
@@ -61,9 +71,9 @@ def _cell(values: dict[str, Any], sweep: Path) -> Cell:
     origin = ("init_from", "teacher", "teacher_layers") if settings.training.starting_run else ()
     start = {name: chosen.get(name) for name in origin or ["backbone"]}
     plain = _completed(model | start, sweep).flat() | {name: defaults()[name] for name in start}
-    changed = {n: chosen[n] for n in sorted(chosen.keys() & values) if chosen[n] != plain[n]}
-
     identity = model_identity(settings)
+    changed = {n: chosen[n] for n in sorted(identity.keys() & values) if chosen[n] != plain[n]}
+
     parts = [f"{name}={_safe(str(value), identity[name])}" for name, value in changed.items()]
     name = ",".join([settings.name, *parts])
     if len(name) > LONGEST_NAME:

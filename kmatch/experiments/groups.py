@@ -14,7 +14,7 @@ def run_of(sweep: Path, cell: str, seed: int) -> Run:
 
 def is_complete(run: Run) -> bool:
     """Whether the run is trained, and evaluated on whichever of dev and test it has."""
-    splits = [split for split in ("dev", "test") if (run.data / split).is_dir()]
+    splits = run.held_out_splits
     return run.is_finished and all((run.evaluations / split).is_dir() for split in splits)
 
 

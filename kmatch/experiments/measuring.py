@@ -53,7 +53,7 @@ class Measure:
         cls, run: Run, split: str, metric: str | None = None, ranking_queries: str | None = None
     ) -> Self:
         """What is not given is as in the training of `run`."""
-        schema = LabelSchema.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
+        schema = LabelSchema.of(run)
         trained, usable = settings_of(run), METRICS[schema.task]
         metric = chosen_metric(metric or trained["metric"], schema.task)
         if metric not in usable:

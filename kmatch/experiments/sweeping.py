@@ -16,7 +16,7 @@ from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.evaluation import results
 from kmatch.experiments.comparing import Comparison, compare
-from kmatch.experiments.grid import Cell
+from kmatch.experiments.grid import PACE, Cell
 from kmatch.experiments.groups import SEED_PREFIX, is_complete, run_of
 from kmatch.experiments.measuring import Measure, data_fingerprint
 from kmatch.experiments.processes import run_commands
@@ -90,7 +90,7 @@ class Sweep:
                     failures[run] = str(error)
                     continue
                 log.info(f"Training {self.name_of(run)}")
-                pace = {"checkpoint_seconds": cell.settings.training.checkpoint_seconds}
+                pace = {name: v for name, v in cell.settings.given.items() if name in PACE}
                 flags = {**cell.flags, **pace, "seed": seed, "run_dir": run.root}
                 yield command("train", flags), run.root / LOG
 

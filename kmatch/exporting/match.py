@@ -120,7 +120,7 @@ class _Match:
 
 
 def words(text: tf.Tensor) -> tf.Tensor:
-    """As `shortlist.words`."""
+    """As `indexes.words`."""
     text = tf.strings.regex_replace(tokenizers.fold(text), indexes.BETWEEN_WORDS, " ")
     return tf.strings.split(tf.strings.regex_replace(text, indexes.CHARACTER_WORD, r" \0 "))
 

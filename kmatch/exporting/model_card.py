@@ -77,7 +77,7 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
         request=json.dumps({"instances": [EXAMPLE]}),
         outputs=_bullets(_outputs(metadata)),
         faq=_faq(name, metadata["match"]) if "match" in metadata else "",
-        data=_bullets(_data(artifacts.read_json(run.data / artifacts.SUMMARY))),
+        data=_bullets(_data(run)),
         metrics=_bullets(metrics),
         settings="\n".join(_flags(artifacts.read_manifest(run.training))),
     )
@@ -113,15 +113,15 @@ def _outputs(metadata: dict[str, Any]) -> list[str]:
     ]
 
 
-def _data(ingested: dict[str, Any]) -> list[str]:
-    lines = []
+def _data(run: Run) -> list[str]:
+    ingested, lines = artifacts.read_json(run.data / artifacts.SUMMARY), []
     for name, split in ingested["splits"].items():
         first, *others = map(Path, split["files"])
         source = f"`{first.name}`" + (f" and {len(others):,} more" if others else "")
         if first.parts[-3:] == SAMPLE.parts[-3:]:
             source = ingested["source"]
         lines.append(f"{name}, from {source}: {summary.describe_split(split)}")
-    return lines + [f"Warning: {warning}" for warning in ingested["warnings"]]
+    return lines + [f"Warning: {warning}" for warning in run.warnings]
 
 
 def _flags(manifest: dict[str, Any]) -> list[str]:

@@ -8,11 +8,9 @@ from typing import Any
 
 import safetensors.numpy
 
-from kmatch import matchers
+from kmatch import artifacts, matchers
 from kmatch.data.pairs import LabelSchema
-from kmatch.errors import UserError
 from kmatch.matchers.matcher import Matcher
-from kmatch.matchers.saving import read_notes
 from kmatch.matchers.sbert import SBERT, default_head
 from kmatch.settings.matchers import SBERTSettings
 
@@ -28,14 +26,12 @@ def continued_matcher(
     **kwargs: Any,
 ) -> Matcher:
     """Keeps the output layer only for the `same_labels`, and of a transformer only `layers`."""
-    config = read_notes(checkpoint)["config"]
+    config = artifacts.read_notes(checkpoint)["config"]
     config |= {"max_length": settings.max_length, "symmetric": settings.symmetric, **kwargs}
     network = config.get("encoder", config)
     for name in network.keys() & {"dropout", "attention_dropout", "train_embeddings"}:
         if (value := getattr(settings, name.removeprefix("attention_"))) is not None:
             network[name] = value
-    if settings.max_length > (most := network.get("max_positions", settings.max_length)):
-        raise UserError(f"--max_length must be at most {most} for this model.")
     if isinstance(settings, SBERTSettings):
         head = settings.head or (config["head"] if same_labels else default_head(schema))
         same_labels, config["head"] = same_labels and head == config["head"], head
@@ -58,8 +54,6 @@ def continued_matcher(
 
 
 def _with_layers(weights: dict[str, Any], layers: Sequence[int], depth: int) -> dict[str, Any]:
-    if not all(-depth <= layer < depth for layer in layers):
-        raise UserError(f"--teacher_layers must be from 0 to {depth - 1}, or -1 for the last.")
     kept = {name: v for name, v in weights.items() if not re.match(r"encoder/block_\d", name)}
     for place, layer in enumerate(layers):
         old, new = f"encoder/block_{layer % depth}/", f"encoder/block_{place}/"

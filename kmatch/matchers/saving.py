@@ -24,7 +24,7 @@ def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes:
 
 
 def update_notes(path: Path, **notes: Any) -> None:
-    _write(path, safetensors.numpy.load_file(path), read_notes(path) | notes)
+    _write(path, safetensors.numpy.load_file(path), artifacts.read_notes(path) | notes)
 
 
 def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
@@ -39,15 +39,6 @@ def load_variables(path: Path, variables: Mapping[str, keras.Variable]) -> None:
             variable.assign(file.get_tensor(name))
 
 
-def read_notes(path: Path) -> dict[str, Any]:
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            notes = json.loads((file.metadata() or {}).get("kmatch", "{}"))
-    except (safetensors.SafetensorError, ValueError) as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it, or train again.") from None
-    return artifacts.check_version(notes, path)
-
-
 def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
     kind = next(name for name, cls in matchers.BY_NAME.items() if type(matcher) is cls)
     config = {name: value for name, value in matcher.get_config().items() if name != "dtype"}
@@ -56,7 +47,7 @@ def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
 
 def load_matcher(path: Path, precision: str) -> Matcher:
     """The saved matcher, ready to score. A plain constructor builds it, never a named import."""
-    notes = read_notes(path)
+    notes = artifacts.read_notes(path)
     if notes["matcher"] not in matchers.BY_NAME:
         raise UserError(f"{path} holds a {notes['matcher']!r} matcher. Upgrade kmatch to load it.")
     dtype = backend.resolve_precision(precision)

@@ -1,7 +1,5 @@
 """DDR-Match's distances between the two sides' features (Yu et al. 2022)."""
 
-import types
-
 from kmatch.regularizers.distance import Distance
 from kmatch.regularizers.jsd import JensenShannon
 from kmatch.regularizers.mmd import MaximumMeanDiscrepancy
@@ -31,8 +29,9 @@ def register(name: str, distance: type[Distance]) -> None:
     if name in _OWN_NAMES:
         raise ValueError(f"`name` must not be one of kmatch's own. Received: name={name!r}")
     BY_NAME[name] = distance
-    REGULARIZERS[name] = types.new_class(
-        f"{distance.__name__}Settings",
-        (DistanceSettings,),
-        exec_body=lambda body: body.update(name=name),
-    )
+
+    class Settings(DistanceSettings):
+        pass
+
+    Settings.name = name
+    REGULARIZERS[name] = Settings

@@ -67,7 +67,8 @@ def learning(histories: Mapping[str, History], metric: str, by_cell: bool = Fals
     }
     reading = (
         f"Higher is better for {metric}, and lower for the losses, which leave out any "
-        "regularizer. If the loss climbs on dev as it falls on train, the model is memorizing."
+        "regularizer. Dev's is always the pointwise loss on the labels. If training lowers that "
+        "same loss, and it climbs on dev as it falls on train, the model is memorizing."
     )
     return section(title, _curves(histories, measures, reading, by_cell))
 

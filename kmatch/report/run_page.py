@@ -11,6 +11,7 @@ from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
 from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section, table, tag
 from kmatch.report.mistakes import mistakes
+from kmatch.settings.run import LOCATIONS
 from kmatch.settings.training import chosen_metric
 
 _ATTENTION = (
@@ -37,7 +38,7 @@ def run_page(run: Run) -> list[Html]:
     dev, histories = run.evaluations / "dev", {"": history.History([run])}
 
     parts = [_overview(settings, schema, summary)]
-    parts += [notice(own(warning, LONGEST_TEXT)) for warning in data["warnings"]]
+    parts += [notice(own(warning, LONGEST_TEXT)) for warning in run.warnings]
     if dev not in folders:
         state = "Evaluation on dev" if run.is_finished else "Training"
         parts.append(
@@ -104,5 +105,5 @@ def _settings(settings: dict[str, Any]) -> Html:
     for name, value in settings.items():
         if value is not None:
             path = Path(str(value))
-            rows.append([f"--{name}", own(path.name if path.is_absolute() else str(value))])
+            rows.append([f"--{name}", own(path.name if name in LOCATIONS else str(value))])
     return tag("details", tag("summary", "The settings of this run"), table(rows))

@@ -1,8 +1,7 @@
 """The page of a sweep: its cells side by side, then the cell that won on dev."""
 
 from kmatch.artifacts import Run
-from kmatch.errors import UserError
-from kmatch.experiments.comparing import Comparison, compare, winner
+from kmatch.experiments.comparing import Comparison, choose_baseline, compare, winner
 from kmatch.experiments.measuring import Measure
 from kmatch.report import charts, history
 from kmatch.report.markup import LONGEST_TEXT, Html, figure, join, notice, own, section, table, tag
@@ -10,11 +9,9 @@ from kmatch.report.run_page import run_page
 
 
 def sweep_page(groups: dict[str, list[Run]], baseline: str | None) -> list[Html]:
-    baseline = baseline or next(iter(groups))
-    if baseline not in groups:
-        raise UserError(f"--baseline must be one of {'  '.join(groups)}. Received: {baseline!r}.")
+    baseline = choose_baseline(groups, baseline)
     first = groups[baseline][0]
-    splits = [split for split in ("dev", "test") if (first.data / split).is_dir()]
+    splits = first.held_out_splits
     comparisons = [compare(groups, baseline, Measure.like(first, split)) for split in splits]
     on_dev = {name: sample.by_seed for name, sample in comparisons[0].samples.items()}
     best, metric = winner(on_dev), comparisons[0].measure.metric

@@ -21,7 +21,6 @@ from kmatch.data.summary import describe_file
 from kmatch.errors import UserError
 from kmatch.evaluation import results
 from kmatch.evaluation.tasks import task_from_dict
-from kmatch.matchers.saving import read_notes
 from kmatch.search.cutoff import choose_cutoff, results_folder
 from kmatch.search.faq import FAQ
 from kmatch.settings.search import FALSE_ANSWER_RATE
@@ -38,7 +37,7 @@ class FAQEvaluator:
 
     def __init__(self, run: Run, faq: FAQ, answers: list[str] | None, rate: float | None) -> None:
         self.run, self.faq, self.folder = run, faq, results_folder(run, faq)
-        self._task = task_from_dict(read_notes(run.best_checkpoint)["task"])
+        self._task = task_from_dict(artifacts.read_notes(run.best_checkpoint)["task"])
         self._equals = _equal_entries(faq, answers)
         stored = artifacts.read_optional_json(self.folder / "dev" / results.METRICS)
         self.rate = rate or stored.get("target_false_answer_rate", FALSE_ANSWER_RATE)

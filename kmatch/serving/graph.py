@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
 from keras import ops
 
 from kmatch.artifacts import FORMAT_VERSION, Run
-from kmatch.data.batching import SCORING_TOKENS, recurring_sizes
+from kmatch.data.batching import SCORING_TOKENS
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
+from kmatch.data.sizes import recurring_sizes
 from kmatch.data.tokenizers import Ids
 from kmatch.data.tokenizing import load_tokenizer
+from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.results import fractions
 from kmatch.evaluation.tasks import Classification
@@ -26,6 +29,8 @@ class ServingGraph:
     """`signatures` are ready for TF Serving, and `module` holds all that they read."""
 
     def __init__(self, source: Run | Pretrained, precision: str = "float32") -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
         if isinstance(source, Run):
             checkpoint, self.tokenizer = open_best(source, precision), load_tokenizer(source.tokens)
         else:

@@ -7,7 +7,7 @@ from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
 LOSSES = ("pointwise", "pairwise", "listwise", "in_batch")
-_TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs")
+TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class LossSettings(Options):
         for name in ("teacher", "init_from", "unlabelled_file"):
             if getattr(self, name) == "":
                 raise UserError(f"--{name} is empty. Pass a path, or leave the flag out.")
-        for name in () if self.teacher else _TEACHING:
+        for name in () if self.teacher else TEACHING:
             if getattr(self, name) != getattr(LossSettings, name):
                 raise UserError(f"--{name} needs a --teacher: the folder of a trained run.")
         if self.teacher_layers is not None:

@@ -6,11 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from kmatch import backend, matchers, regularizers
+from kmatch import matchers, regularizers
 from kmatch.artifacts import Run
 from kmatch.data.pairs import LabelSchema
 from kmatch.earlier_runs import logits_agree
-from kmatch.errors import UserError
 from kmatch.evaluation.tasks import task_for
 from kmatch.matchers.continuing import continued_matcher
 from kmatch.settings.regularizers import (
@@ -20,6 +19,7 @@ from kmatch.settings.regularizers import (
 )
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
+from kmatch.training.devices import uses_xla
 from kmatch.training.losses import MatchingLoss
 from kmatch.training.model import RegularizedMatcher
 
@@ -42,7 +42,7 @@ def assemble(
     if isinstance(settings.regularizer, WassersteinSettings):
         critic_optimizer = keras.optimizers.Adam(settings.regularizer.critic_learning_rate)
     optimizer = _optimizer(settings.training, matcher, total_steps)
-    model.compile(optimizer, critic_optimizer, jit_compile=_uses_xla(settings.training))
+    model.compile(optimizer, critic_optimizer, jit_compile=uses_xla(settings.training))
     model.running_means = False
     return model
 
@@ -61,20 +61,6 @@ def _starting_matcher(
     return continued_matcher(
         earlier.best_checkpoint, settings.matcher, schema, same_labels, layers, **options
     )
-
-
-def _uses_xla(settings: TrainingSettings) -> bool:
-    if backend.ALWAYS_XLA:
-        if settings.xla is False:
-            raise UserError("JAX always compiles with XLA. Remove --noxla.")
-        return True
-    if settings.xla and settings.devices > 1:
-        raise UserError(
-            "TensorFlow cannot compile a step for several --devices. Remove --xla, or set "
-            "KERAS_BACKEND=jax."
-        )
-    is_one_gpu = settings.devices == 1 and backend.device_name() == "GPU"
-    return is_one_gpu if settings.xla is None else settings.xla
 
 
 def _regularization(settings: RegularizerSettings) -> dict[str, Any]:

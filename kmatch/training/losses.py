@@ -86,7 +86,8 @@ def imitation_loss(
     if groups is not None:
         together = _together(groups, weights)
         sizes = ops.sum(together, axis=1, keepdims=True)
-        errors -= ops.divide_no_nan(ops.matmul(together, errors), sizes)
+        # A query's only pair has no difference to learn, so it keeps its whole error.
+        errors -= ops.where(sizes > 1, ops.matmul(together, errors) / ops.maximum(sizes, 1), 0)
     return _mean(ops.mean(ops.square(errors), axis=1), weights)
 
 

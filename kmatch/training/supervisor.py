@@ -78,7 +78,7 @@ class Supervisor(keras.callbacks.Callback):
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._saved_at = time.monotonic()
         if self.run.latest_checkpoint.exists():
-            self.progress = Progress(**saving.read_notes(self.run.latest_checkpoint)["progress"])
+            self.progress = Progress(**artifacts.read_notes(self.run.latest_checkpoint)["progress"])
             saving.load_variables(self.run.latest_checkpoint, self._state())
             log.info(f"Resuming from step {self.progress.step:,}.")
         self.monitor.start(model, self.progress.step)
@@ -137,7 +137,7 @@ class Supervisor(keras.callbacks.Callback):
             scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
             notes = self._judge(scorer.logits(self._dev_tokens))
             saving.update_notes(self.run.best_checkpoint, **notes)
-        best = saving.read_notes(self.run.best_checkpoint)
+        best = artifacts.read_notes(self.run.best_checkpoint)
         return {
             "steps": self.progress.step,
             "stopped_early": self.progress.step < self.total_steps,

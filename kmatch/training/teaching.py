@@ -18,7 +18,7 @@ from kmatch.data.tokens import Tokens
 from kmatch.earlier_runs import unlabelled_files
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.tasks import Regression, Task, task_for, task_from_dict
-from kmatch.matchers.saving import load_matcher, read_notes
+from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def write_teaching(run: Run, settings: Settings, folder: Path) -> None:
     teacher = Run.at(str(settings.training.teacher))
     extra = itertools.chain(
-        read_unlabelled(run, unlabelled_files(settings)),
+        read_unlabelled(run.data, unlabelled_files(settings)),
         _mined(Pairs.open(run.data / "train"), settings.training.mined_pairs),
     )
     write_teaching_pairs(run, extra, folder)
@@ -35,7 +35,7 @@ def write_teaching(run: Run, settings: Settings, folder: Path) -> None:
     logits = _teacher_logits(
         teacher, folder, backend.resolve_precision(settings.training.precision)
     )
-    theirs = task_from_dict(read_notes(teacher.best_checkpoint)["task"])
+    theirs = task_from_dict(artifacts.read_notes(teacher.best_checkpoint)["task"])
     logits = _for_student(logits, theirs, task_for(LabelSchema.of(run), "all"))
     np.save(folder / run.teacher_logits.name, logits)
 

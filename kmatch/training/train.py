@@ -12,11 +12,10 @@ from kmatch import artifacts, backend, workers
 from kmatch.artifacts import Run
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.pairs import LabelSchema
-from kmatch.errors import UserError
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
-from kmatch.settings.training import TrainingSettings
 from kmatch.training.assembly import assemble
+from kmatch.training.devices import memory_remedy, require_devices
 from kmatch.training.examples import training_examples
 from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
 from kmatch.training.monitor import Monitor
@@ -36,10 +35,10 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
 
     precision = backend.resolve_precision(training.precision) if total_steps else "float32"
     workers.require_same(training, precision, "--precision")
-    _require_devices(training)
+    require_devices(training)
     folder = run.tensorboard if training.worker_index == 0 else None
     with (
-        backend.within_memory(_memory_remedy(training)),
+        backend.within_memory(memory_remedy(training)),
         backend.distributed(training.devices),
     ):
         model = assemble(settings, run.tokens, schema, precision, total_steps)
@@ -82,24 +81,6 @@ class _WithoutWaiting(keras.callbacks.CallbackList):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         for callback in self.callbacks:
             callback.on_train_batch_end(batch, logs)
-
-
-def _require_devices(settings: TrainingSettings) -> None:
-    if settings.devices > (found := backend.device_count()):
-        has = f"{found} GPU{'s' * (found > 1)}" if backend.device_name() == "GPU" else "no GPU"
-        raise UserError(
-            f"--devices={settings.devices}, but {keras.backend.backend()} finds {has} here. Lower "
-            "--devices, or install the CUDA libraries (see docs/devices.md)."
-        )
-
-
-def _memory_remedy(settings: TrainingSettings) -> str:
-    if settings.parts >= settings.batch_size:
-        return "Choose a smaller model or a lower --max_length, with --overwrite."
-    return (
-        f"Run this again with --accumulation_steps={2 * settings.accumulation_steps}, which "
-        "trains the same model in less. Or lower --batch_size or --max_length, with --overwrite."
-    )
 
 
 def _report_start(

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from kmatch import backend
+from kmatch import artifacts, backend
 from kmatch.artifacts import Run, read_json
 from kmatch.matchers import DecAtt
-from kmatch.matchers.saving import read_notes
 
 STEPS = 45
 
@@ -151,7 +150,7 @@ def test_two_workers_resume_after_a_kill(
 
     first, second = (start("jax", "stages.train", **flags, **worker) for worker in two_workers())
     while not run.latest_checkpoint.exists() or (
-        read_notes(run.latest_checkpoint)["progress"]["step"] < 12
+        artifacts.read_notes(run.latest_checkpoint)["progress"]["step"] < 12
     ):
         assert first.poll() is None, first.stdout.read()
         time.sleep(0.002)

@@ -102,3 +102,9 @@ def test_a_sweep_can_vary_a_students_layers(stage, trained, pair_files, tmp_path
         "sweep", "--dry_run", **data, teacher=trained("bert"), vary="teacher_layers=0,-1"
     )
     assert all(f",teacher_layers={layers}" in printed for layers in (0, -1))
+
+
+def test_flags_of_pace_name_no_cell_and_those_of_a_loss_hold_only_with_it(stage, tmp_path):
+    flags = {"accumulation_steps": 2, "list_size": 8, "vary": "loss=pointwise,listwise"}
+    printed = stage("sweep", "--dry_run", **flags, sweep_dir=tmp_path)
+    assert "re2/seed-0" in printed and "re2,list_size=8,loss=listwise/seed-0" in printed

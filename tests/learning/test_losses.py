@@ -79,9 +79,11 @@ def test_in_batch_counts_only_real_texts_of_other_topics_as_negatives(seed):
 @pytest.mark.parametrize("kind", ["pointwise", "listwise"])
 def test_a_teacher_covers_every_pair_and_the_labels_only_theirs(kind):
     outputs, targets = random_batch(0)
+    targets["groups"][0], targets["weights"][0] = 99, 1
     errors = (outputs["logits"] - targets["teacher_logits"])[:, 0]
     by_query = [
-        errors[rows] - (kind == "listwise") * errors[rows].mean() for rows in queries(targets)
+        errors[rows] - (kind == "listwise" and len(rows) > 1) * errors[rows].mean()
+        for rows in queries(targets)
     ]
     labelled = targets | {"weights": targets["weights"] * targets["is_labelled"]}
     expected = 0.25 * np.mean(np.concatenate(by_query) ** 2) + 0.75 * loss(kind, outputs, labelled)

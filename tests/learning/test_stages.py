@@ -164,3 +164,41 @@ def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tm
     pairs = list(Pairs.open(tmp_path / "data/dev"))
     model = kmatch.load(tmp_path)
     assert model.score([(a, a) for a, _ in pairs]).min() > model.score(pairs).max()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"unlabelled_file": "bad.csv"}, "expected 2 cells"),
+        ({"teacher_layers": "0,1"}, "must be from 0 to 0"),
+        ({"teacher_layers": "0", "max_length": 65}, "at most 64"),
+        ({"teacher_layers": "0", "hidden_dim": 8}, "does not apply to --matcher=bert"),
+        ({"devices": 64}, "Lower --devices"),
+    ],
+)
+def test_a_mistake_never_costs_the_run_to_overwrite(
+    flags, message, stage, trained, tiny_backbone, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_csv(tmp_path / "bad.csv", [("question", "answer"), ("a", "b"), ("c", "d", "e")])
+    run = Run(shutil.copytree(trained(), tmp_path / "run"))
+    if "teacher_layers" not in flags:
+        flags = flags | {"embeddings": tiny_backbone}
+    with pytest.raises(SystemExit, match=message):
+        stage("train", "--overwrite", teacher=trained("bert"), **flags, run_dir=run.root)
+    assert run.is_finished and run.best_checkpoint.exists()
+
+
+def test_a_leak_from_a_grandparent_is_kept_with_the_run(stage, trained, tmp_path):
+    first = trained("decatt")
+    seen = list(Pairs.open(first / "data/train"))[:4]
+    header = [("question", "answer", "label")]
+    other = write_csv(tmp_path / "other.csv", header + [(f"a {n}", "b", n % 2) for n in range(8)])
+    swapped = [(b, a, n % 2) for n, (a, b) in enumerate(seen)]
+    for start, dev, name in [
+        (first, other, "second"),
+        (tmp_path / "second", write_csv(tmp_path / "dev.csv", header + swapped), "third"),
+    ]:
+        files = {"train_file": other, "dev_file": dev, "run_dir": tmp_path / name}
+        stage("train", init_from=start, max_steps=0, **files)
+    assert "trained on 4 of the 4 distinct pairs in dev" in Run(tmp_path / "third").warnings[-1]

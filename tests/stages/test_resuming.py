@@ -14,8 +14,6 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorflow import make_ndarray
 
-from kmatch.matchers.saving import read_notes
-
 STEPS = 120
 
 
@@ -66,7 +64,7 @@ def test_kills_and_an_interrupt_lose_nothing(stage, flags, unbroken, tmp_path):
             # A job started in the background inherits an ignored Ctrl-C.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         )
-        while not latest.exists() or read_notes(latest)["progress"]["step"] < step:
+        while not latest.exists() or artifacts.read_notes(latest)["progress"]["step"] < step:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         process.send_signal(how)

@@ -10,8 +10,6 @@ import scipy.stats
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from kmatch.matchers.saving import read_notes
-
 MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert")
 REGULARIZERS = ("none", "jsd", "mmd", "wd")
 TASKS = ("ranking", "binary", "classification", "regression")
@@ -155,6 +153,6 @@ def test_the_threshold_suits_float32_scores_after_bfloat16_training(stage, tiny_
         np.mean([(row["score"] >= cut) == (row["label"] == "yes") for row in rows])
         for cut in [np.inf, *(row["score"] for row in rows)]
     )
-    notes = read_notes(tmp_path / "train" / "best.safetensors")
+    notes = artifacts.read_notes(tmp_path / "train" / "best.safetensors")
     assert metrics["accuracy"] == pytest.approx(best_cut)
     assert metrics["log_loss"] == pytest.approx(notes["dev"]["log_loss"], abs=1e-7)
