@@ -177,3 +177,17 @@ def test_workers_that_differ_stop_and_the_second_writes_nothing(
     for printed in finish(*processes, status=1):
         assert f"the same {'flags' if difference == 'seed' else '--run_dir'}" in printed
     assert not (tmp_path / "other").exists()
+
+
+@pytest.mark.parametrize("matcher", ["bert", "ri_match"])
+def test_a_symmetric_student_learns_the_same_from_lists_in_compiled_parts(
+    matcher, stage, tiny_flags, trained, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
+    learning = {"teacher": trained(), "loss": "listwise", "symmetric": True, "learning_rate": 0.01}
+    flags = tiny_flags(matcher) | learning | {"dropout": 0, "max_steps": 3, "precision": "float32"}
+    stage("train", **flags, run_dir=tmp_path / "whole")
+    stage("train", **flags, accumulation_steps=2, xla=True, run_dir=tmp_path / "parts")
+    # A ranking loss leaves the scores' offset to Adam's rounding errors.
+    whole, parts = (np.diff(scores(tmp_path / name)) for name in ("whole", "parts"))
+    np.testing.assert_allclose(parts, whole, atol=2e-3)

@@ -14,6 +14,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorflow import make_ndarray
 
+from kmatch import artifacts
+
 STEPS = 120
 
 

@@ -10,6 +10,8 @@ import scipy.stats
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from kmatch import artifacts
+
 MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert")
 REGULARIZERS = ("none", "jsd", "mmd", "wd")
 TASKS = ("ranking", "binary", "classification", "regression")
