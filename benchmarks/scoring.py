@@ -17,6 +17,11 @@ from kmatch.serving.model import Model
 Pairs = list[tuple[str, str]]
 
 
+def dev_pairs(data_dir: Path) -> Pairs:
+    lines = (data_dir / "WikiQA-dev.txt").read_text("utf-8").splitlines()
+    return [tuple(line.split("\t")[:2]) for line in lines]
+
+
 def bulk(model: Model, pairs: Pairs) -> float:
     # Other pairs in each round: batches of the very same sizes would flatter it.
     pairs = random.sample(pairs, len(pairs) * 9 // 10)
@@ -52,8 +57,7 @@ def main() -> None:
     parser.add_argument("--peer_command", help=PEER_HELP)
     options = parser.parse_args()
 
-    lines = (options.data_dir / "WikiQA-dev.txt").read_text("utf-8").splitlines()
-    pairs = [tuple(line.split("\t")[:2]) for line in lines]
+    pairs = dev_pairs(options.data_dir)
     ours = {}
     for precision in options.precisions:
         model = kmatch.load(options.run_dir, precision)

@@ -1,22 +1,31 @@
 """Timing kmatch and a peer in turns, so that both meet the same machine."""
 
+import functools
 import shlex
 import statistics
 import subprocess
 from collections.abc import Callable
+from typing import Any
 
 PEER_HELP = "A command that does the same work in a peer, and prints its pairs a second last."
+
+
+def peer_speed(command: str) -> float:
+    return float(subprocess.check_output(shlex.split(command)).split()[-1])
+
+
+def in_turns(measurements: dict[Any, Callable[[], float]], rounds: int) -> dict[Any, list[float]]:
+    """Each one's results, lowest first."""
+    results = [{name: measure() for name, measure in measurements.items()} for _ in range(rounds)]
+    return {name: sorted(result[name] for result in results) for name in measurements}
 
 
 def compare(ours: dict[str, Callable[[], float]], peer_command: str | None, rounds: int) -> None:
     """Prints each measurement's median, in pairs a second, and its ratio to the peer's."""
     measurements = dict(ours)
     if peer_command:
-        measurements["peer"] = lambda: float(
-            subprocess.check_output(shlex.split(peer_command)).split()[-1]
-        )
-    results = [{name: measure() for name, measure in measurements.items()} for _ in range(rounds)]
-    speeds = {name: sorted(result[name] for result in results) for name in measurements}
+        measurements["peer"] = functools.partial(peer_speed, peer_command)
+    speeds = in_turns(measurements, rounds)
     for name, values in speeds.items():
         median = statistics.median(values)
         ratio = f"  {median / statistics.median(speeds['peer']):.1f}x" if peer_command else ""

@@ -6,6 +6,7 @@ import functools
 import importlib
 import io
 import json
+import os
 import re
 import string
 
@@ -15,6 +16,9 @@ import safetensors.numpy
 
 from kmatch.data.sources import SAMPLE
 from stages.runner import run_stage
+
+# The tests already run a process a core.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 TINY_MATCHERS = {
     "re2": {"hidden_dim": 16, "blocks": 1, "encoder_layers": 1},

@@ -47,8 +47,12 @@ def test_a_users_own_regularizer_lowers_its_distance(tiny_backbone, monkeypatch,
     assert "dev: map" in stage("evaluate", run_dir="runs/gap")
 
 
-@pytest.mark.parametrize("page", ["learning.md"])
-def test_the_commands_run(page, stage, tiny_backbone):
+@pytest.mark.parametrize(
+    ("page", "task"),
+    [("learning.md", "ranking"), ("recipes.md", "ranking"), ("recipes.md", "classification")],
+)
+def test_the_commands_run(page, task, stage, tiny_backbone, pair_files):
+    shutil.copy(pair_files[task], "pairs.csv")
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         _, name, *words = shlex.split(line)
         tiny = {"max_steps": 1} if name == "train" else {}
@@ -58,4 +62,4 @@ def test_the_commands_run(page, stage, tiny_backbone):
             tiny |= {"embeddings": tiny_backbone, "hidden_dim": 8, "blocks": 1}
         if "flagfile=balanced" in line:
             tiny |= {"teacher_layers": "0"}
-        assert "dev: map" in stage(name, *words, **tiny)
+        assert "  baseline (" in stage(name, *words, **tiny)

@@ -12,7 +12,8 @@ from stages import train
 from stages.command_line import parse
 
 CONFIGS = Path(__file__).parents[2] / "configs"
-MODEL_CONFIGS = sorted(set(CONFIGS.rglob("*.flags")) - set(CONFIGS.glob("sweeps/*")))
+RECIPES = {CONFIGS / f"{name}.flags" for name in ("best", "best_entailment", "balanced", "fast")}
+MODEL_CONFIGS = sorted(set(CONFIGS.rglob("*.flags")) - set(CONFIGS.glob("sweeps/*")) - RECIPES)
 WITHOUT_TENSORFLOW = (
     "import runpy, sys; sys.modules.update(tensorflow=None, keras=None); "
     "runpy.run_module('stages', run_name='__main__')"
