@@ -38,7 +38,7 @@ def plot(ours: dict, peers: dict, path: Path) -> None:
         axes.annotate(name, place, above, textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel="pairs a second, on 2 cores", ylabel="WikiQA test MAP")
     axes.set_xticks(ticks := [100, 200, 500, 1000, 2000, 5000], [f"{tick:,}" for tick in ticks])
-    axes.margins(0.12)
+    axes.margins(0.2, 0.12)
     axes.legend(loc="lower left")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(path, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))

@@ -53,7 +53,7 @@ def test_the_page(stage, pair_files, tiny_backbone, tmp_path, monkeypatch):
     for line in re.findall(r"^kmatch (.*)", page, re.M):
         name, *words = shlex.split(re.sub(r"hf://\S+", str(tiny_backbone), line))
         stage(name, *words, **tiny.get(name, {}))
-    [metrics] = Path("runs/faq/eval/files").glob("judged*/metrics.json")
+    [metrics] = Path("runs/mined/eval/files").glob("judged*/metrics.json")
     assert 0 < json.loads(metrics.read_text())["map"] <= 1
 
 
