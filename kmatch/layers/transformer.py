@@ -1,4 +1,4 @@
-"""One transformer encoder for the BERT, DistilBERT and XLM-R families."""
+"""One transformer encoder for BERT and its relatives."""
 
 import functools
 from collections.abc import Callable

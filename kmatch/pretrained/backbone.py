@@ -21,6 +21,7 @@ _ACTIVATIONS = {
 _FAMILIES = {
     "bert": "bert",
     "distilbert": "distilbert",
+    "electra": "electra",
     "roberta": "roberta",
     "xlm-roberta": "roberta",  # The same network, behind another tokenizer.
 }
@@ -46,7 +47,7 @@ class _Unsupported(Exception):
 @dataclasses.dataclass(frozen=True)
 class Backbone:
     folder: Path
-    family: str  # bert, distilbert or roberta
+    family: str  # bert, distilbert, electra or roberta
     encoder: Json  # The arguments of `TransformerEncoder`.
     max_length: int
     pooling: str
@@ -56,7 +57,7 @@ class Backbone:
 
     @property
     def head_activation(self) -> str:
-        return "relu" if self.family == "distilbert" else "tanh"
+        return {"distilbert": "relu", "electra": "gelu"}.get(self.family, "tanh")
 
 
 def read_backbone(name: str) -> Backbone:
@@ -71,7 +72,7 @@ def read_backbone(name: str) -> Backbone:
     except _Unsupported as problem:
         raise UserError(
             f"--backbone={name} has {problem}, which kmatch does not support. Choose a model of "
-            "the BERT (MiniLM, E5), DistilBERT, RoBERTa or XLM-R families."
+            "the BERT (MiniLM, E5), DistilBERT, ELECTRA, RoBERTa or XLM-R families."
         ) from None
     except KeyError as error:
         raise UserError(f"--backbone={name} has no {error} in its settings.") from None
@@ -95,6 +96,8 @@ def _checkpoint(config: Json) -> tuple[str, Json]:
     for key in ("auto_map", "is_decoder", "pruned_heads", "quantization_config"):
         if config.get(key):
             raise _Unsupported("code of its own" if key == "auto_map" else f"{key} set")
+    if family == "electra" and config["embedding_size"] != config["hidden_size"]:
+        raise _Unsupported("embeddings of another width than its layers")
     activation = config.get("hidden_act", config.get("activation", "gelu"))
     if activation not in _ACTIVATIONS:
         raise _Unsupported(f"the {activation} activation")
@@ -104,7 +107,7 @@ def _checkpoint(config: Json) -> tuple[str, Json]:
 
     # RoBERTa's positions start after its padding id, and it has no second segment.
     skipped = config.get("pad_token_id", 1) + 1 if family == "roberta" else 0
-    segments = config.get("type_vocab_size", 2) if family == "bert" else 0
+    segments = config.get("type_vocab_size", 2) if family in ("bert", "electra") else 0
     return family, {
         "vocabulary_size": config["vocab_size"],
         "max_positions": config["max_position_embeddings"] - skipped,

@@ -10,7 +10,7 @@ from kmatch.pretrained.backbone import Backbone
 
 Weights = dict[str, np.ndarray]
 
-# Our layer: its name in BERT and RoBERTa, in DistilBERT, and in keras-hub.
+# Our layer: its name in BERT, ELECTRA and RoBERTa, in DistilBERT, and in keras-hub.
 _BLOCK_LAYERS = {
     "query": ("attention.self.query", "attention.q_lin", "query"),
     "key": ("attention.self.key", "attention.k_lin", "key"),
@@ -24,6 +24,7 @@ _BLOCK_LAYERS = {
 _HEAD_LAYERS = {
     "bert": {"pooler": "pooler.dense", "logits": "classifier"},
     "distilbert": {"pooler": "pre_classifier", "logits": "classifier"},
+    "electra": {"pooler": "classifier.dense", "logits": "classifier.out_proj"},
     "roberta": {"pooler": "classifier.dense", "logits": "classifier.out_proj"},
 }
 
@@ -83,7 +84,7 @@ def _read_safetensors(backbone: Backbone) -> Weights:
         with safetensors.safe_open(path, "numpy") as file:
             for key in file.keys():  # noqa: SIM118, it is not iterable
                 name = key.replace(".gamma", ".weight").replace(".beta", ".bias")
-                if name.startswith(("bert.", "distilbert.", "roberta.")):
+                if name.partition(".")[0] in _HEAD_LAYERS:  # The name of a family.
                     name = name.partition(".")[2]
                 stored[name] = file.get_tensor(key).astype("float32", copy=False)
     return stored

@@ -148,6 +148,7 @@ def test_other_weight_files_in_the_folder_are_left_alone(checkpoint, load):
     [
         ({"model_type": "mpnet"}, "the mpnet architecture"),
         ({"model_type": "deberta"}, "the deberta architecture"),
+        ({"model_type": "electra", "embedding_size": 4}, "embeddings of another width"),
         ({"class_name": "GemmaBackbone"}, "a GemmaBackbone"),
         ({"position_embedding_type": "relative_key"}, "relative_key position embeddings"),
         ({"auto_map": {"AutoModel": "mine.Model"}}, "code of its own"),

@@ -25,7 +25,7 @@ PAIRS = [
     ("is the café on the straße open late today", "no"),
     ("", "a"),
 ]
-FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta")
+FAMILIES = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
 TOKENIZERS = {"roberta": "bpe", "xlm-roberta": "sentencepiece"}
 ENCODERS = {
     **{

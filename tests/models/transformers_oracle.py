@@ -20,6 +20,7 @@ ROBERTA_SIZES = {"type_vocab_size": 1, "layer_norm_eps": 1e-5, **BERT_SIZES}
 CONFIGS = {
     "bert": BERT_SIZES,
     "distilbert": {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24, **SIZES},
+    "electra": {"embedding_size": 16, **BERT_SIZES},
     "roberta": ROBERTA_SIZES,
     "xlm-roberta": ROBERTA_SIZES,
 }
@@ -38,7 +39,7 @@ def tiny_tokenizer(name):
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *LETTERS, "<mask>"]
         return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LETTERS, *(f"##{c}" for c in LETTERS)]
-    kind = transformers.BertTokenizer if name == "bert" else transformers.DistilBertTokenizer
+    kind = transformers.DistilBertTokenizer if name == "distilbert" else transformers.BertTokenizer
     return kind(vocab={token: index for index, token in enumerate(tokens)})
 
 
