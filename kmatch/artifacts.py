@@ -94,6 +94,11 @@ class Run:
         return [split for split in ("dev", "test") if (self.data / split).is_dir()]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """Those that shaped its model."""
+        return read_manifest(self.training)["settings"]
+
+    @property
     def warnings(self) -> list[str]:
         """What may make its figures misleading."""
         on_training = read_optional_json(self.training / MANIFEST).get("warnings", [])

@@ -1,10 +1,13 @@
 """What a run takes from an earlier one, as its teacher or its start, and whether the two fit."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
@@ -26,8 +29,7 @@ def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = 
     inherited = inherited or {}
     learning = select(LossSettings, {**inherited, **typed})
     if earlier_runs(learning) and learning.starting_run:
-        stored = artifacts.read_manifest(Run.at(learning.starting_run).training)["settings"]
-        inherited = {"matcher": stored["matcher"], **inherited}
+        inherited = {"matcher": Run.at(learning.starting_run).settings["matcher"], **inherited}
     return Settings.of(typed, inherited)
 
 
@@ -53,7 +55,7 @@ def unlabelled_files(settings: Settings) -> list[Path]:
 def inherit_model(settings: Settings) -> Settings:
     """Takes the matcher and its rate from the starting run, which stands in for the backbone."""
     start = str(settings.training.starting_run)
-    stored = artifacts.read_manifest(Run.at(start).training)["settings"]
+    stored = Run.at(start).settings
     kind = MATCHERS[stored["matcher"]]
     is_transformer = issubclass(kind, TransformerSettings)
     if settings.training.teacher_layers and not is_transformer:
@@ -106,14 +108,16 @@ def require_fitting_teacher(teacher: Run, schema: LabelSchema) -> None:
 def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
     """An earlier model that learnt from this run's dev or test pairs flatters its figures."""
 
-    def hashes(folder: Path) -> Iterator[int]:
-        return (hash(frozenset(map(folded, pair))) for pair in Pairs.open(folder))
+    @functools.cache
+    def hashes(folder: Path) -> np.ndarray:
+        pairs = (hash(frozenset(map(folded, pair))) for pair in Pairs.open(folder))
+        return np.unique(np.fromiter(pairs, np.int64))
 
     warnings = []
     for other, split in itertools.product(_with_ancestors(earlier), run.held_out_splits):
-        held_out = set(hashes(run.data / split))
-        learnt = other.teaching if other.teaching.is_dir() else other.data / "train"
-        if seen := len(held_out.intersection(hashes(learnt))):
+        held_out = hashes(run.data / split)
+        learnt = hashes(other.teaching if other.teaching.is_dir() else other.data / "train")
+        if seen := np.isin(held_out, learnt, assume_unique=True).sum():
             warnings.append(
                 f"The run {other.root.name!r} was trained on {seen:,} of the {len(held_out):,} "
                 f"distinct pairs in {split}, so the figures on {split} may be too high."
@@ -124,8 +128,7 @@ def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
 def _with_ancestors(runs: Iterable[Run]) -> list[Run]:
     found = list(dict.fromkeys(Run(run.root.resolve()) for run in runs))
     for run in found:  # Grows meanwhile.
-        stored = artifacts.read_manifest(run.training)["settings"]
-        for folder in filter(None, map(stored.get, _FLAGS)):
+        for folder in filter(None, map(run.settings.get, _FLAGS)):
             if (parent := Run(Run.at(folder).root.resolve())).is_finished and parent not in found:
                 found.append(parent)
     return found

@@ -7,9 +7,9 @@ import logging
 from pathlib import Path
 
 from kmatch import artifacts, workers
+from kmatch.artifacts import Run
 from kmatch.data.pairs import LabelSchema
 from kmatch.earlier_runs import earlier_runs, leak_warnings
-from kmatch.errors import UserError
 from kmatch.preparation import Plan, model_identity, prepare
 
 log = logging.getLogger(__name__)
@@ -23,28 +23,11 @@ def ingest(plan: Plan) -> None:
 
 def train(plan: Plan) -> list[Path]:
     """Does whatever the run still lacks. Returns the folders of its evaluations."""
-    run, settings = plan.run, plan.settings
-    if settings.training.worker_index:  # The first worker holds the lock, and does all writing.
+    run = plan.run
+    if plan.settings.training.worker_index:  # The first holds the lock, and does all writing.
         _fit_if_unfinished(plan)
         return []
-    training = settings.training
-    if training.workers == 1 and (training.devices > 1 or training.xla is False):
-        from kmatch.training.devices import require_devices  # Before any old run is gone.
-
-        require_devices(training)
     with run.locked():
-        prepare(plan, for_training=True)
-        _prepare_teaching(plan)
-        if not run.training.exists():
-            warnings = leak_warnings(run, earlier_runs(settings.training).values())
-            for warning in warnings:
-                log.info(f"Warning: {warning}")
-            identity, values = model_identity(settings), settings.flat()
-            # Not the device flags: a model card lists these, and must not name a machine.
-            shaping = {name: values[name] for name in identity}
-            manifest = {"settings": shaping, "identity": identity, "warnings": warnings}
-            with artifacts.new_artifact(run.training, **manifest):
-                pass
         if _fit_if_unfinished(plan):
             artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.
 
@@ -67,8 +50,6 @@ def _prepare_teaching(plan: Plan) -> None:
     fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
     stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
     if stored.get("fingerprint") != fingerprint:
-        if training.workers > 1:  # Scoring would start JAX before the workers have met.
-            raise UserError("With --workers, first run ingest with the same --teacher flags.")
         from kmatch.training.teaching import write_teaching  # Imports TensorFlow.
 
         with artifacts.new_artifact(run.teaching, fingerprint=fingerprint) as draft:
@@ -77,9 +58,17 @@ def _prepare_teaching(plan: Plan) -> None:
 
 def _fit_if_unfinished(plan: Plan) -> bool:
     run, settings = plan.run, plan.settings
-    with workers.joined(settings.training):
-        if settings.training.workers > 1:
-            _require_one_run(plan)
+    training = settings.training
+    with workers.joined(training):
+        # These refusals come before the step that may remove an old run.
+        flags = model_identity(settings), training.devices, training.accumulation_steps
+        workers.require_same(training, flags, "flags, but for --worker_index")
+        if plan.overwrite:
+            from kmatch.training.devices import require_devices
+
+            require_devices(training)
+        workers.on_first(training, lambda: _prepare_training(plan))
+        workers.require_same(training, _state_of(run), "--run_dir, on storage they share")
         if run.is_finished:
             log.info("This run is already finished, so nothing was trained.")
             return False
@@ -90,13 +79,27 @@ def _fit_if_unfinished(plan: Plan) -> bool:
         return True
 
 
-def _require_one_run(plan: Plan) -> None:
-    run, training = plan.run, plan.settings.training
-    flags = model_identity(plan.settings), training.devices, training.accumulation_steps
-    workers.require_same(training, flags, "flags, but for --worker_index")
+def _prepare_training(plan: Plan) -> None:
+    run, settings = plan.run, plan.settings
+    prepare(plan, for_training=True)
+    _prepare_teaching(plan)
+    if run.training.exists():
+        return
+    warnings = leak_warnings(run, earlier_runs(settings.training).values())
+    for warning in warnings:
+        log.info(f"Warning: {warning}")
+    identity, values = model_identity(settings), settings.flat()
+    # Not the device flags: a model card lists these, and must not name a machine.
+    shaping = {name: values[name] for name in identity}
+    manifest = {"settings": shaping, "identity": identity, "warnings": warnings}
+    with artifacts.new_artifact(run.training, **manifest):
+        pass
+
+
+def _state_of(run: Run) -> list[object]:
     files = run.tokens / artifacts.MANIFEST, run.training / artifacts.MANIFEST, run.history
-    folder = list(map(artifacts.read_optional_json, files)), run.latest_checkpoint.exists()
-    workers.require_same(training, (folder, run.is_finished), "--run_dir, on storage they share")
+    found = run.latest_checkpoint.exists(), run.is_finished
+    return [*map(artifacts.read_optional_json, files), *found]
 
 
 def _is_as_trained(evaluation: Path) -> bool:

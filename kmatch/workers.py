@@ -53,12 +53,12 @@ def require_same(settings: DeviceSettings, value: Any, what: str) -> None:
         raise UserError(f"The workers differ. Give them all the same {what}.")
 
 
-def on_first(settings: DeviceSettings, work: Callable[[], int]) -> int:
-    """Only the first worker does `work`. All get its result, a count, or stop if it fails."""
+def on_first(settings: DeviceSettings, work: Callable[[], int | None]) -> int:
+    """Only the first worker does `work`. All get the count that it gives, or stop if it fails."""
     if settings.workers == 1:
-        return work()
+        return work() or 0
     try:
-        result = work() if settings.worker_index == 0 else 0
+        result = (work() or 0) if settings.worker_index == 0 else 0
     except (UserError, OSError):
         _from_each(_FAILED)
         raise

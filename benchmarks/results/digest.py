@@ -20,7 +20,7 @@ from kmatch.errors import UserError
 from kmatch.evaluation import results, significance
 from kmatch.experiments.comparing import require_comparable
 from kmatch.experiments.groups import SEED_PREFIX, find_groups, is_complete
-from kmatch.experiments.measuring import Measure, Sample, data_fingerprint, settings_of
+from kmatch.experiments.measuring import Measure, Sample, data_fingerprint
 from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
 
@@ -108,7 +108,7 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
 
 
 def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
-    first, settings = runs[0], settings_of(runs[0])
+    first, settings = runs[0], runs[0].settings
     data = artifacts.read_manifest(first.data)["settings"]
     dataset, is_cleaned = data["dataset"], "clean" in (data["dataset_variant"] or "")
     splits = artifacts.read_json(first.data / artifacts.SUMMARY)["splits"]
@@ -139,7 +139,7 @@ def _run(run: Run) -> dict[str, Any]:
     summary = artifacts.read_json(run.training / artifacts.SUMMARY)
     points = {point["step"]: point for point in artifacts.read_json(run.history)["points"]}
     return {
-        "seed": settings_of(run)["seed"],
+        "seed": run.settings["seed"],
         **{name: summary[name] for name in ("best_step", "precision", "pairs_per_second")},
         **{
             split: results.fractions(artifacts.read_json(run.evaluations / split / results.METRICS))
@@ -158,7 +158,7 @@ def _weights(run: Run) -> int:
     """Without a word matcher's embedding table, as DDR-Match counts them."""
     with safetensors.safe_open(run.best_checkpoint, "numpy") as file:
         sizes = {name: math.prod(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-    table = sizes["token_embedding/embeddings"] if "embeddings" in settings_of(run) else 0
+    table = sizes["token_embedding/embeddings"] if "embeddings" in run.settings else 0
     return sum(sizes.values()) - table
 
 

@@ -15,7 +15,7 @@ from kmatch.evaluation import significance
 from kmatch.evaluation.significance import Estimate
 from kmatch.experiments import tables
 from kmatch.experiments.groups import find_groups
-from kmatch.experiments.measuring import Measure, Sample, data_fingerprint, settings_of
+from kmatch.experiments.measuring import Measure, Sample, data_fingerprint
 from kmatch.settings.experiments import CompareSettings
 
 
@@ -108,7 +108,7 @@ def require_comparable(groups: Mapping[str, Sequence[Run]]) -> None:
         identities = [artifacts.read_manifest(run.training)["identity"] for run in runs]
         shared = set.intersection(*map(set, identities))  # A newer run may know more settings.
         differing = {n for n in shared if len({identity[n] for identity in identities}) > 1}
-        if differing - {"seed"} or len({settings_of(run)["seed"] for run in runs}) < len(runs):
+        if differing - {"seed"} or len({run.settings["seed"] for run in runs}) < len(runs):
             raise UserError(
                 f"The runs in {runs[0].root.parent} must differ in their seed, and in nothing "
                 "else. Move the odd one out."

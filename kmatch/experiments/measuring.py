@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,10 +15,6 @@ from kmatch.evaluation.metrics import classification_metrics, regression_metrics
 from kmatch.evaluation.ranking import query_metrics
 from kmatch.evaluation.results import PREDICTIONS, read_rows
 from kmatch.settings.training import METRICS, chosen_metric
-
-
-def settings_of(run: Run) -> dict[str, Any]:
-    return artifacts.read_manifest(run.training)["settings"]
 
 
 def data_fingerprint(run: Run) -> str:
@@ -54,7 +50,7 @@ class Measure:
     ) -> Self:
         """What is not given is as in the training of `run`."""
         schema = LabelSchema.of(run)
-        trained, usable = settings_of(run), METRICS[schema.task]
+        trained, usable = run.settings, METRICS[schema.task]
         metric = chosen_metric(metric or trained["metric"], schema.task)
         if metric not in usable:
             raise UserError(f"These runs have no {metric}. Pass a --metric of {', '.join(usable)}.")
@@ -66,7 +62,7 @@ class Measure:
         return cls(schema, pairs, split, metric, ranking_queries or trained["ranking_queries"])
 
     def sample(self, runs: Sequence[Run]) -> Sample:
-        seeds = [settings_of(run)["seed"] for run in runs]
+        seeds = [run.settings["seed"] for run in runs]
         return Sample(seeds, np.stack([self._items(run) for run in runs]))
 
     def _items(self, run: Run) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
@@ -34,7 +33,7 @@ class DevCheck:
     def __init__(self, run: Run, graph: ServingGraph, export: Model) -> None:
         self.run, self.graph, self.export = run, graph, export
         self.precision = export.metadata["precision"]
-        chosen = artifacts.read_manifest(run.training)["settings"]["metric"]
+        chosen = run.settings["metric"]
         self.metric = chosen_metric(chosen, export.task)
         self._pairs, self._tokens = Pairs.open(run.data / "dev"), Tokens.open(run.tokens / "dev")
         self._outputs = self._outputs_of(export)

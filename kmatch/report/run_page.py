@@ -28,7 +28,7 @@ _ALIGNMENTS = {
 
 
 def run_page(run: Run) -> list[Html]:
-    settings = artifacts.read_manifest(run.training)["settings"]
+    settings = run.settings
     data = artifacts.read_json(run.data / artifacts.SUMMARY)
     summary = artifacts.read_optional_json(run.training / artifacts.SUMMARY)
     schema = LabelSchema.from_dict(data)

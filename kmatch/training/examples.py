@@ -11,6 +11,7 @@ from kmatch.data.orders import InLists, Shuffled
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens, number_texts
 from kmatch.errors import UserError
+from kmatch.evaluation.tasks import task_for
 from kmatch.settings.training import TrainingSettings
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ def training_examples(run: Run, schema: LabelSchema, settings: TrainingSettings)
 
     order = Shuffled(rows, settings.batch_size)
     if settings.loss == "in_batch":
-        targets |= _topics(tokens, _is_match(pairs, schema))
+        is_match = task_for(schema, settings.ranking_queries).is_positive(pairs.labels)
+        targets |= _topics(tokens, np.asarray(is_match))
     if settings.loss != "pointwise" and schema.task == "ranking":
         targets["groups"] = pairs.groups
         size = settings.list_size or (4 if settings.loss == "in_batch" else 16)
@@ -53,12 +55,6 @@ def _has_usable_label(pairs: Pairs, schema: LabelSchema, settings: TrainingSetti
     if schema.task == "ranking" and not settings.train_unanswerable:
         usable &= np.isin(pairs.groups, pairs.groups[pairs.labels > 0])
     return usable
-
-
-def _is_match(pairs: Pairs, schema: LabelSchema) -> np.ndarray:
-    if schema.task == "ranking":
-        return pairs.labels > 0
-    return pairs.labels == schema.labels.index(schema.positive_label)
 
 
 def _topics(tokens: Tokens, is_match: np.ndarray) -> dict[str, np.ndarray]:

@@ -177,6 +177,8 @@ def test_workers_that_differ_stop_and_the_second_writes_nothing(
     for printed in finish(*processes, status=1):
         assert f"the same {'flags' if difference == 'seed' else '--run_dir'}" in printed
     assert not (tmp_path / "other").exists()
+    if difference == "seed":  # Found before the first worker has changed the folder.
+        assert not Run(flags["run_dir"]).training.exists()
 
 
 @pytest.mark.parametrize("matcher", ["bert", "ri_match"])
@@ -191,3 +193,19 @@ def test_a_symmetric_student_learns_the_same_from_lists_in_compiled_parts(
     # A ranking loss leaves the scores' offset to Adam's rounding errors.
     whole, parts = (np.diff(scores(tmp_path / name)) for name in ("whole", "parts"))
     np.testing.assert_allclose(parts, whole, atol=2e-3)
+
+
+@pytest.mark.parametrize("mistake", ["devices", "xla", "backend"])
+def test_a_refused_overwrite_keeps_the_old_run(
+    stage, flags, trained, two_workers, tmp_path, monkeypatch, mistake
+):
+    run = Run(shutil.copytree(trained(), tmp_path / "run"))
+    monkeypatch.setattr(backend, "device_count", lambda: 2)
+    wrong = {
+        "devices": {"devices": 3},
+        "xla": {"devices": 2, "xla": True},
+        "backend": two_workers()[0],
+    }
+    with pytest.raises(SystemExit, match=r"--devices|KERAS_BACKEND"):
+        stage("train", **flags, **wrong[mistake], overwrite=True, run_dir=run.root)
+    assert run.is_finished and run.settings["matcher"] == "re2"
