@@ -6,7 +6,7 @@ With --candidates_file it ranks that whole file for each query, and chooses a cu
 """
 
 from kmatch import pipeline
-from kmatch.evaluation import results
+from kmatch.evaluation.describing import describe_evaluation, describe_faq, describe_mistakes
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings
@@ -22,13 +22,13 @@ def main(arguments: Arguments) -> None:
         use_tensorflow()
     folder = pipeline.evaluate(settings, select(FileSettings, arguments.values))
     if settings.candidates_file is not None:
-        print(results.describe_faq(folder))
+        print(describe_faq(folder))
         if folder.name == "dev":
             print("Dev chose the cut-off, so check it with --split=test or an --input_file.")
         print(f"Metrics and predictions are in {folder}")
         return
-    print(results.describe(folder))
-    print(results.describe_mistakes(folder))
+    print(describe_evaluation(folder))
+    print(describe_mistakes(folder))
     print(f"Metrics, predictions and mistakes are in {folder}")
 
 

@@ -7,7 +7,7 @@ With no data flags it uses the data that --run_dir holds, or else the bundled sa
 
 from kmatch import artifacts, training_pipeline
 from kmatch.earlier_runs import settings_of
-from kmatch.evaluation import results
+from kmatch.evaluation.describing import describe_evaluation
 from kmatch.preparation import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
@@ -36,7 +36,7 @@ def main(arguments: Arguments) -> None:
     print(
         f"The best checkpoint is from step {summary['best_step']:,} of {summary['steps']:,}{early}."
     )
-    print(*map(results.describe, evaluations), sep="\n")
+    print(*map(describe_evaluation, evaluations), sep="\n")
     print(f"Next: {command('export', run_dir=plan.run.root)}")
 
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from kmatch.data.arrays import RaggedWriter
 from kmatch.data.cells import as_text, folded
+from kmatch.data.columns import Columns, find_columns
 from kmatch.data.files import MAX_CELL_LENGTH, cell_too_long
 from kmatch.data.labels import TypedLabels, label_key
 from kmatch.data.sources import Source
-from kmatch.data.table import Columns, Table, find_columns
+from kmatch.data.table import Table
 from kmatch.errors import UserError
 
 IGNORED_LABEL = "ignored label"

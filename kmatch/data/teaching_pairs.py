@@ -12,8 +12,9 @@ from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.cells import as_text, folded
 from kmatch.data.collecting import write_texts
+from kmatch.data.columns import find_columns
 from kmatch.data.pairs import Pairs
-from kmatch.data.table import find_columns, open_table
+from kmatch.data.table import open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 

@@ -10,10 +10,11 @@ from typing import Any
 
 from kmatch.data import writing
 from kmatch.data.cells import as_name, as_text
+from kmatch.data.columns import find_text_column
 from kmatch.data.files import MAX_CELL_LENGTH, Record, cell_too_long, format_of, open_text
 from kmatch.data.formats import Grid, read_grid
 from kmatch.data.sources import find_files
-from kmatch.data.table import EMPTY_ROW, SAMPLE_ROWS, Table, find_text_column, open_table
+from kmatch.data.table import EMPTY_ROW, SAMPLE_ROWS, Table, open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 

@@ -15,6 +15,7 @@ from kmatch.data import summary
 from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.evaluation import results
+from kmatch.evaluation.describing import describe_evaluation
 from kmatch.experiments.comparing import Comparison, compare
 from kmatch.experiments.grid import PACE, Cell
 from kmatch.experiments.groups import SEED_PREFIX, is_complete, run_of
@@ -105,7 +106,7 @@ class Sweep:
                 else:
                     _show_in_tensorboard(run)
                 dev = run.evaluations / "dev"
-                outcome = f"failed: {failure}" if failure else results.describe(dev)
+                outcome = f"failed: {failure}" if failure else describe_evaluation(dev)
                 log.info(f"[{done}/{len(waiting)}] {self.name_of(run)} {outcome}")
         return failures
 

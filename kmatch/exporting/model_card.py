@@ -8,7 +8,7 @@ from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data import hub, summary
 from kmatch.data.sources import SAMPLE
-from kmatch.evaluation import results
+from kmatch.evaluation.describing import describe_evaluation, describe_metrics
 from kmatch.exporting.server_files import EXAMPLE
 from kmatch.serving import versions
 from kmatch.settings.run import LOCATIONS
@@ -66,9 +66,9 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 
 
 def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
-    metrics = [f"dev: {results.describe_metrics(dev_metrics)}"]
+    metrics = [f"dev: {describe_metrics(dev_metrics)}"]
     if run.is_finished and (run.evaluations / "test").is_dir():
-        metrics.append(results.describe(run.evaluations / "test"))
+        metrics.append(describe_evaluation(run.evaluations / "test"))
     return _CARD.format(
         **metadata,
         name=name,

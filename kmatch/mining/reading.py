@@ -9,8 +9,9 @@ from typing import Any
 
 from kmatch.data import column_names as known
 from kmatch.data.cells import as_name, as_text
+from kmatch.data.columns import find_columns
 from kmatch.data.files import MAX_CELL_LENGTH, cell_too_long
-from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, find_columns, open_table
+from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 

@@ -20,6 +20,7 @@ from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
 from kmatch.errors import UserError
 from kmatch.evaluation import results
+from kmatch.evaluation.describing import describe_faq
 from kmatch.evaluation.tasks import task_from_dict
 from kmatch.search.cutoff import choose_cutoff, results_folder
 from kmatch.search.faq import FAQ
@@ -57,7 +58,7 @@ class FAQEvaluator:
         faq = self.faq
         right, total = self._right_entries(name, pairs)
         if name != "dev" and faq.cutoff is None:
-            log.info("%s", results.describe_faq(self.evaluate_split("dev")))
+            log.info("%s", describe_faq(self.evaluate_split("dev")))
         records = self._rank(right)
         wrong_scores = np.array([record["best_wrong_score"] for record in records])
         if name == "dev":

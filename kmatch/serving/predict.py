@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from kmatch.data import writing
 from kmatch.data.cells import as_text
-from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, find_columns, open_table
+from kmatch.data.columns import find_columns
+from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, open_table
 from kmatch.data.text_column import find_one_file
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from kmatch.data.table import Columns, find_columns, open_table
+from kmatch.data.columns import Columns, find_columns
+from kmatch.data.table import open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
