@@ -1,4 +1,4 @@
-"""Fitting a classifier's confidence and its decision threshold to the dev split."""
+"""Fitting a model's confidence and its decision threshold to the dev split."""
 
 import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.

@@ -129,6 +129,7 @@ class Ranking(Task):
 
     top_grade: float = 1.0
     ranking_queries: str = "answerable"
+    threshold: float | None = None  # For judging a pair alone. A ranking loss gives 0 no meaning.
 
     def losses(self, labels: Tensor, logits: Tensor) -> Tensor:
         return ops.binary_crossentropy(labels / self.top_grade, logits[:, 0], from_logits=True)
@@ -148,6 +149,10 @@ class Ranking(Task):
         best_right = np.full(pairs.groups.max() + 1, np.nan)
         np.fmax.at(best_right, pairs.groups[right], scores[right])
         return np.fmax(scores - best_right[pairs.groups], 0)
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
+        threshold = choose_threshold(logits[:, 0], self.is_positive(pairs.labels))
+        return dataclasses.replace(self, threshold=threshold)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _own_threshold(model: "Model") -> float:
     if model.threshold is not None:
         log.info(f"Threshold: {model.threshold:.4g}, which was the most accurate on dev's pairs.")
         return model.threshold
-    threshold, meaning = 0.0, "even odds unless it learnt from a ranking loss"
+    threshold, meaning = 0.0, "even odds"
     if model.task == "regression":
         low, high = model.metadata["low"], model.metadata["high"]
         threshold, meaning = low + _TOP_OF_SCALE * (high - low), f"{_TOP_OF_SCALE:.0%} of its scale"

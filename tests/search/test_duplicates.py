@@ -5,6 +5,7 @@ import pytest
 
 import kmatch
 from kmatch.data import indexes
+from kmatch.evaluation.results import read_rows
 from kmatch.search import files
 from kmatch.search.clusters import cluster
 
@@ -91,10 +92,18 @@ def test_too_many_pairs_are_refused_before_any_work(stage, trained, table, monke
 
 
 def test_the_threshold_is_the_models_own(trained, loaded, tiny_backbone, monkeypatch):
+    assert kmatch.dedupe(loaded(tiny_backbone), []).threshold == 0.9
     ranker = loaded(trained())
-    assert [kmatch.dedupe(m, []).threshold for m in (ranker, loaded(tiny_backbone))] == [0, 0.9]
-    monkeypatch.setattr(ranker, "threshold", 1.25)
-    assert kmatch.dedupe(ranker, []).threshold == 1.25
+    assert kmatch.dedupe(ranker, []).threshold == ranker.threshold
+    monkeypatch.setattr(ranker, "threshold", None)
+    assert kmatch.dedupe(ranker, []).threshold == 0
+
+
+def test_a_rankers_threshold_is_the_most_accurate_on_dev(trained, loaded):
+    rows = list(read_rows(trained() / "eval/dev/predictions.jsonl"))
+    scores, labels = (np.array([row[key] for row in rows], float) for key in ("score", "label"))
+    most_right = max(np.sum((scores >= cut) == labels) for cut in [*scores, np.inf])
+    assert np.sum((scores >= loaded(trained()).threshold) == labels) == most_right
 
 
 def test_texts_that_the_model_cannot_read_match_only_their_copies(loaded, tiny_backbone, sample):
