@@ -154,13 +154,12 @@ def _show_in_tensorboard(run: Run) -> None:
     """HParams shows a curve's last point, so the best checkpoint's metrics get curves of one."""
     if (folder := run.tensorboard / "best").exists():
         return
-    from tensorboard.summary import Writer
+    from kmatch.events import EventFile  # TensorBoard is slow to import.
 
     step = artifacts.read_json(run.training / artifacts.SUMMARY)["best_step"]
     metrics = artifacts.read_json(run.evaluations / "dev" / results.METRICS)
-    with artifacts.whole(folder) as draft, contextlib.closing(Writer(str(draft))) as writer:
-        for name, value in results.fractions(metrics).items():
-            writer.add_scalar(f"dev/{name}", value, step)
+    with artifacts.whole(folder) as draft, contextlib.closing(EventFile(draft)) as events:
+        events.scalars(step, {f"dev/{name}": v for name, v in results.fractions(metrics).items()})
 
 
 @contextlib.contextmanager
