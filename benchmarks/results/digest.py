@@ -97,7 +97,9 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
             own, others = (present.get((c["sweep"], c["name"])) for c in (cell, other))
             if own and others:
                 tests = {
-                    metric: dataclasses.asdict(_sample(own, metric).minus(_sample(others, metric)))
+                    metric: dataclasses.asdict(
+                        cautious(_sample(own, metric), _sample(others, metric))
+                    )
                     for metric in METRICS[cell["dataset"]]
                 }
                 cell["against"][other["name"]] = {"runs": compared, **tests}
@@ -105,6 +107,13 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
                 cell["against"][other["name"]] = known[other["name"]]
     _sample.cache_clear()
     return ordered
+
+
+def cautious(sample: Sample, baseline: Sample) -> significance.Estimate:
+    """The wider of `compare`'s interval and that over items alone. Seeds can agree by luck."""
+    means = (one.values.mean(axis=0, keepdims=True) for one in (sample, baseline))
+    both = sample.minus(baseline), significance.difference(*means, same_seeds=True)
+    return max(both, key=lambda test: test.high - test.low)
 
 
 def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:

@@ -15,6 +15,7 @@ from kmatch.experiments.measuring import Sample
 HELPED, HURT, LEVEL = "helped", "hurt", "made no measurable difference"
 FELL, ROSE, STAYED = "fell", "rose", "did not measurably change"
 ONE_SEED, UNTESTED = "cannot be judged (one seed)", "was not tested"
+_MOST_NAMED = 3  # Of the cells that show nothing. The tables have them all.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +73,8 @@ def in_words(found: Sequence[Finding]) -> str:
             cells = [f"`{one.cell['name']}`" for one in found if getattr(one, field) == word]
             if len(cells) == len(found) > 1:
                 cells = [f"{'all' if word in words[:2] else 'any of the'} {len(found)} cells"]
+            elif len(cells) > _MOST_NAMED and word not in words[:2]:
+                cells = [f"{len(cells)} of the {len(found)} cells"]
             parts += [f"{word} in {', '.join(cells)}"] if cells else []
         sentences.append(f"{subject} {'; it '.join(parts)}.")
     lower = sum(_distance(one.cell) < _distance(one.baseline) for one in found)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.results import findings
+from benchmarks.results import findings, tuning
 from benchmarks.results.digest import BUDGET, METRICS, Cell, seeds_of
 from benchmarks.results.findings import flags_of, values_of
 from kmatch.experiments import tables
@@ -39,9 +39,20 @@ def render(cells: Sequence[Cell]) -> str:
     return template.format(
         summary="\n".join(summary),
         winners=tables.markdown(won),
+        tuning=_tuning([cell for own in sweeps.values() for cell in own]),
         datasets="\n\n".join(sections),
         costs=_costs([cell for cell in cells if cell["sweep"] == TIMING]),
     )
+
+
+def _tuning(cells: Sequence[Cell]) -> str:
+    rows, tried = [["config", "variant", "gain on dev", "mean", "shipped"]], tuning.trials(cells)
+    for trial in tried:
+        gains = (f"{DATASETS[name][0]} {100 * gain:+.2f}" for name, gain in trial.gains.items())
+        is_shipped = tuning.chosen(tried)[trial.config] == trial.settings
+        figures = [", ".join(gains), f"{100 * trial.gain:+.2f}", "yes" if is_shipped else ""]
+        rows.append([f"`{trial.config}`", flags_of(trial.settings), *figures])
+    return tables.markdown(rows)
 
 
 def _dataset(dataset: str, cells: Sequence[Cell]) -> Iterator[str]:

@@ -6,10 +6,12 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from benchmarks.results import __main__ as results
-from benchmarks.results import digest, page
+from benchmarks.results import digest, page, tuning
 from kmatch.evaluation.ranking import ranking_metrics
+from kmatch.experiments.measuring import Sample
 
 
 def edit(path, change):
@@ -55,6 +57,44 @@ def generate(tmp_path):
 
 def test_the_committed_page_is_what_the_committed_digest_gives():
     assert results.PAGE.read_text("utf-8") == page.render(digest.read(results.DIGEST))
+
+
+def test_the_shipped_configs_have_the_settings_that_won_on_dev():
+    chosen = tuning.chosen(tuning.trials(digest.read(results.DIGEST)))
+    assert chosen
+    for config, settings in chosen.items():
+        text = (results.PAGE.parents[1] / f"configs/{config}.flags").read_text("utf-8")
+        flags = dict(re.findall(r"^--(\w+)=(.*)", text, re.MULTILINE))
+        assert {name: float(flags[name]) for name in flags.keys() & tuning.TUNED} == settings
+
+
+def test_a_variant_is_shipped_only_if_it_gains_most_over_seeds_and_datasets():
+    def cells(regularizer, values, datasets=("wikiqa", "trecqa"), **settings):
+        runs = [{"seed": seed, "dev": {"map": value}} for seed, value in enumerate(values)]
+        settings |= {"matcher": "re2", "regularizer": regularizer}
+        return [{"sweep": d, "dataset": d, "settings": settings, "runs": runs} for d in datasets]
+
+    tried = tuning.trials(
+        [
+            *cells("wd", [0.5, 0.6, 0.9]),
+            *cells("wd", [0.7, 0.6], regularizer_weight=0.01),
+            *cells("wd", [0.6, 0.6], regularizer_weight=0.1),
+            *cells("wd", [0.9], regularizer_weight=1.0),
+            *cells("wd", [0.9, 0.9], ["wikiqa"], regularizer_weight=2.0),
+            *cells("wd", [0.9, 0.9], positives_only=True),
+            *cells("mmd", [0.6, 0.6]),
+            *cells("mmd", [0.7, 0.4], mmd_bandwidth=1.0),
+        ]
+    )
+    assert [trial.gain for trial in tried] == pytest.approx([-0.05, 0.1, 0.05, 0.35])
+    assert tuning.chosen(tried) == {"re2_wd": {"regularizer_weight": 0.01}, "re2_mmd": {}}
+
+
+def test_seeds_that_agree_by_luck_do_not_narrow_a_published_interval():
+    noise = np.random.default_rng(0).normal(0, 0.3, (3, 200))
+    values = 0.01 + noise - noise.mean(axis=1, keepdims=True)
+    test = digest.cautious(Sample([0, 1, 2], values), Sample([0, 1, 2], 0 * values))
+    assert test.p == pytest.approx(stats.ttest_1samp(values.mean(axis=0), 0).pvalue)
 
 
 def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell, generate):
