@@ -47,9 +47,10 @@ def render(cells: Sequence[Cell]) -> str:
 
 def _tuning(cells: Sequence[Cell]) -> str:
     rows, tried = [["config", "variant", "gain on dev", "mean", "shipped"]], tuning.trials(cells)
+    chosen = tuning.chosen(tried)
     for trial in tried:
         gains = (f"{DATASETS[name][0]} {100 * gain:+.2f}" for name, gain in trial.gains.items())
-        is_shipped = tuning.chosen(tried)[trial.config] == trial.settings
+        is_shipped = chosen[trial.config] == trial.settings
         figures = [", ".join(gains), f"{100 * trial.gain:+.2f}", "yes" if is_shipped else ""]
         rows.append([f"`{trial.config}`", flags_of(trial.settings), *figures])
     return tables.markdown(rows)

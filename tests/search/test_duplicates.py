@@ -95,6 +95,8 @@ def test_the_threshold_is_the_models_own(trained, loaded, tiny_backbone, monkeyp
     assert kmatch.dedupe(loaded(tiny_backbone), []).threshold == 0.9
     ranker = loaded(trained())
     assert kmatch.dedupe(ranker, []).threshold == ranker.threshold
+    monkeypatch.setattr(ranker, "threshold", 1.25)
+    assert kmatch.dedupe(ranker, []).threshold == 1.25
     monkeypatch.setattr(ranker, "threshold", None)
     assert kmatch.dedupe(ranker, []).threshold == 0
 
