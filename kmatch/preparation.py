@@ -81,7 +81,7 @@ def _completed_by_backbone(settings: Settings) -> Settings:
     if matcher.max_length and matcher.max_length > (most := backbone.encoder["max_positions"]):
         raise UserError(f"--max_length must be at most {most} for --backbone={matcher.backbone}.")
     if isinstance(matcher, SBERTSettings) and settings.training.max_steps == 0:
-        # The other head would be random, and the model would not be "as it is".
+        # The other head would be untrained, and the model would not be "as it is".
         matcher = dataclasses.replace(matcher, head=matcher.head or "cosine")
     training = settings.training
     if isinstance(matcher, BERTSettings) and "learning_rate" not in settings.given:

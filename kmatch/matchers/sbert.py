@@ -17,12 +17,14 @@ from kmatch.pretrained.weights import read_weights
 from kmatch.settings.matchers import SBERTSettings
 
 _POOLS = {"mean": masked_mean, "max": masked_max}
+_GAIN = 5.0  # Chosen on the dev sets of SICK, SNLI and Quora.
 
 
 @keras.saving.register_keras_serializable("kmatch")
 class SBERT(TransformerMatcher):
     """`pooling` is mean, max or cls. The head is a linear map of the `cosine`, or of the `concat`
-    of u, v and |u - v|. Other arguments are those of `TransformerMatcher`."""
+    of u, v and |u - v|. `gain` multiplies the latter, so that its head learns that much faster.
+    Other arguments are those of `TransformerMatcher`."""
 
     joins_pairs = False
 
@@ -32,6 +34,7 @@ class SBERT(TransformerMatcher):
         pooling: str = "mean",
         normalize: bool = False,
         head: str = "cosine",
+        gain: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
@@ -40,8 +43,8 @@ class SBERT(TransformerMatcher):
                 "`pooling` must be mean, max or cls, and `head` cosine or concat. "
                 f"Received: pooling={pooling!r}, head={head!r}"
             )
-        self.arguments |= {"pooling": pooling, "normalize": normalize, "head": head}
-        self.pooling, self.normalize, self.head = pooling, normalize, head
+        self.arguments |= {"pooling": pooling, "normalize": normalize, "head": head, "gain": gain}
+        self.pooling, self.normalize, self.head, self.gain = pooling, normalize, head, gain
         self.logits = keras.layers.Dense(self.num_outputs, dtype="float32", name="head")
 
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
@@ -67,7 +70,7 @@ class SBERT(TransformerMatcher):
             features = ops.sum(unit_length(u) * unit_length(v), axis=1, keepdims=True)
         else:
             # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
-            scale = u.shape[-1] ** 0.5 if self.normalize else 1.0
+            scale = self.gain * (u.shape[-1] ** 0.5 if self.normalize else 1.0)
             features = ops.concatenate([u, v, ops.abs(u - v)], axis=1) * scale
         return self.logits(features)
 
@@ -77,7 +80,7 @@ class SBERT(TransformerMatcher):
     ) -> Self:
         backbone = read_backbone(settings.backbone)
         options = {"pooling": settings.pooling or backbone.pooling, "normalize": backbone.normalize}
-        options["head"] = settings.head or default_head(schema)
+        options |= {"head": settings.head or default_head(schema), "gain": _GAIN}
         weights = read_weights(backbone)
         matcher = cls.pretrained(backbone, weights, settings, tokens, **options, **kwargs)
         matcher.start_head(schema)
@@ -91,8 +94,11 @@ class SBERT(TransformerMatcher):
             # From a random start, a few hundred pairs leave this head at chance. For unit vectors
             # the cosine is about 1.25 minus the mean of the scaled |u - v|.
             [slope], [offset] = _cosine_map(schema)
-            kernel = np.repeat([0, 0, -slope / self.feature_dim], self.feature_dim)
+            kernel = np.repeat([0, 0, -slope / self.gain / self.feature_dim], self.feature_dim)
             self.logits.set_weights([kernel[:, None], np.array([1.25 * slope + offset])])
+        else:
+            # Fine-tuning is too short to undo a random start.
+            self.logits.set_weights(list(map(np.zeros_like, self.logits.get_weights())))
 
 
 def default_head(schema: LabelSchema) -> str:

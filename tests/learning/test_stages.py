@@ -166,6 +166,13 @@ def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tm
     assert model.score([(a, a) for a, _ in pairs]).min() > model.score(pairs).max()
 
 
+def test_sberts_concat_head_starts_level_among_several_classes(stage, tiny_flags, tmp_path):
+    flags = tiny_flags("sbert", task="classification") | {"max_steps": 0, "head": "concat"}
+    stage("train", **flags, run_dir=tmp_path)
+    scores = kmatch.load(tmp_path).score(list(Pairs.open(tmp_path / "data/dev")))
+    assert scores == pytest.approx(np.log(1 / 2), abs=1e-6)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -176,7 +176,7 @@ def test_bert():
     [("cls", False, "cosine"), ("mean", True, "concat"), ("max", False, "concat")],
 )
 def test_sbert(pooling, normalize, head):
-    options = {"pooling": pooling, "normalize": normalize, "head": head}
+    options = {"pooling": pooling, "normalize": normalize, "head": head, "gain": 1.5}
     matcher = randomize(tiny_matcher("sbert", dropout=0.2, num_outputs=3, **options))
     w = weights_of(matcher)
 
@@ -188,7 +188,7 @@ def test_sbert(pooling, normalize, head):
     def sbert(a, b):
         u, v = embed(a), embed(b)
         joined = np.hstack([u, v, abs(u - v)]) * (math.sqrt(len(u)) if normalize else 1)
-        features = joined if head == "concat" else np.array([oracles.cosine(u, v)])
+        features = 1.5 * joined if head == "concat" else np.array([oracles.cosine(u, v)])
         return dense(within(w, "head"), features), u, v
 
     assert_matches(matcher(packed(matcher, A, B)), map(sbert, A, B))
