@@ -93,7 +93,7 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
     for cell in ordered:
         known, cell["against"] = cell["against"], {}
         for other in baselines_of(cell, ordered).values():
-            compared = artifacts.fingerprint(cell["runs"], other["runs"])[:12]
+            compared = _fingerprint(cell, other)
             own, others = (present.get((c["sweep"], c["name"])) for c in (cell, other))
             if own and others:
                 tests = {
@@ -114,6 +114,12 @@ def cautious(sample: Sample, baseline: Sample) -> significance.Estimate:
     means = (one.values.mean(axis=0, keepdims=True) for one in (sample, baseline))
     both = sample.minus(baseline), significance.difference(*means, same_seeds=True)
     return max(both, key=lambda test: test.high - test.low)
+
+
+def _fingerprint(*cells: Cell) -> str:
+    """Of their figures but speed, so that a run that is repeated exactly keeps its tests."""
+    runs = [[run | {"pairs_per_second": None} for run in cell["runs"]] for cell in cells]
+    return artifacts.fingerprint(*runs)[:12]
 
 
 def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:

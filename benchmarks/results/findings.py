@@ -62,23 +62,17 @@ def findings(cells: Sequence[Cell], kind: str) -> list[Finding]:
 
 
 def in_words(found: Sequence[Finding]) -> str:
-    """Such as "The regularizer helped in `re2_wd`. The distance fell in all 3 cells." """
-    sentences = []
-    for subject, field, words in [
-        ("The regularizer", "effect", (HELPED, HURT, LEVEL, ONE_SEED, UNTESTED)),
-        ("The distance", "distance", (FELL, ROSE, STAYED, ONE_SEED, UNTESTED)),
-    ]:
-        parts = []
-        for word in words:
-            cells = [f"`{one.cell['name']}`" for one in found if getattr(one, field) == word]
-            if len(cells) == len(found) > 1:
-                cells = [f"{'all' if word in words[:2] else 'any of the'} {len(found)} cells"]
-            elif len(cells) > _MOST_NAMED and word not in words[:2]:
-                cells = [f"{len(cells)} of the {len(found)} cells"]
-            parts += [f"{word} in {', '.join(cells)}"] if cells else []
-        sentences.append(f"{subject} {'; it '.join(parts)}.")
+    """Such as "The regularizer helped in `re2_wd` (+1.2). The distance fell in all 3 cells." """
     lower = sum(_distance(one.cell) < _distance(one.baseline) for one in found)
-    return f"{' '.join(sentences)} Significant or not, it was lower in {lower} of {len(found)}."
+    moves = _verdicts(found, [one.distance for one in found], (FELL, ROSE, STAYED))
+    return (
+        f"The regularizer {effects(found)}. The distance {moves}. "
+        f"Significant or not, it was lower in {lower} of {len(found)}."
+    )
+
+
+def effects(found: Sequence[Finding]) -> str:
+    return _verdicts(found, [one.effect for one in found], (HELPED, HURT, LEVEL))
 
 
 def table(found: Sequence[Finding]) -> str:
@@ -89,8 +83,8 @@ def table(found: Sequence[Finding]) -> str:
         figures = [f"{100 * test.value:+.2f}", f"{100 * test.low:+.2f} to {100 * test.high:+.2f}"]
         rows.append(
             [
-                f"`{one.cell['name']}`",
-                f"`{one.baseline['name']}`",
+                _label(one.cell, found),
+                _label(one.baseline, found),
                 *("" if "nan" in figure else figure for figure in figures),
                 tables.p_text(test.p),
                 tables.p_text(one.adjusted_p),
@@ -120,6 +114,29 @@ def winners(cells: Sequence[Cell]) -> list[list[str]]:
             figures = [str(entrants), str(seeds), *(f"{100 * mean:.2f}" for mean in means)]
             rows.append([flags_of(best["settings"]), *figures])
     return rows
+
+
+def _verdicts(found: Sequence[Finding], verdicts: Sequence[str], words: Sequence[str]) -> str:
+    """Which cells got each of the `words`, of which the first two tell of a change."""
+    parts = []
+    for word in (*words, ONE_SEED, UNTESTED):
+        own = [one for one, verdict in zip(found, verdicts, strict=True) if verdict == word]
+        cells = [_label(one.cell, found) for one in own]
+        if word in (HELPED, HURT):
+            cells = [f"{_label(one.cell, found)} ({100 * one.test.value:+.1f})" for one in own]
+        elif len(own) == len(found) > 1:
+            cells = [f"{'all' if word in words[:2] else 'any of the'} {len(found)} cells"]
+        elif len(own) > _MOST_NAMED and word not in words[:2]:
+            cells = [f"{len(own)} of the {len(found)} cells"]
+        parts += [f"{word} in {', '.join(cells)}"] if cells else []
+    return "; it ".join(parts)
+
+
+def _label(cell: Cell, found: Sequence[Finding]) -> str:
+    """Its name, without the flags that all of these cells and baselines have."""
+    flags = (set(c["name"].split(",")[1:]) for one in found for c in (one.cell, one.baseline))
+    shared = set.intersection(*flags)
+    return f"`{','.join(part for part in cell['name'].split(',') if part not in shared)}`"
 
 
 def _stored_test(cell: Cell, baseline: Cell) -> significance.Estimate:

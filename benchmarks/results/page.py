@@ -30,9 +30,8 @@ def render(cells: Sequence[Cell]) -> str:
     sweeps = {name: [cell for cell in cells if cell["sweep"] == name] for name in DATASETS}
     summary, won = [], [["data", "flags", "best of", "seeds", "dev", "test"]]
     for dataset, own in sweeps.items():
-        title, found = DATASETS[dataset][0], findings.findings(own, "plain")
-        words = findings.in_words(found) if found else "No regularizer has been compared with none."
-        summary.append(_filled(f"- **{title}.** {words if own else 'Not run.'}", "  "))
+        title = DATASETS[dataset][0]
+        summary.append(_filled(f"- **{title}.** {_in_words(own) if own else 'Not run.'}", "  "))
         won += [[title, *row] for row in findings.winners(own)]
     sections = [block for item in sweeps.items() for block in _dataset(*item)]
     template = (HERE / "template.md").read_text("utf-8")
@@ -43,6 +42,12 @@ def render(cells: Sequence[Cell]) -> str:
         datasets="\n\n".join(sections),
         costs=_costs([cell for cell in cells if cell["sweep"] == TIMING]),
     )
+
+
+def _in_words(cells: Sequence[Cell]) -> str:
+    found, variants = (findings.findings(cells, kind) for kind in ("plain", "usual"))
+    words = findings.in_words(found) if found else "No regularizer has been compared with none."
+    return f"{words} A variant {findings.effects(variants)}." if variants else words
 
 
 def _tuning(cells: Sequence[Cell]) -> str:
@@ -101,9 +106,9 @@ def _ours(cell: Cell) -> list[str]:
         values = 100 * np.array(values_of(cell, "test", metric))
         means.append(f"{values.mean():.2f}")
         spreads += [f"{values.std(ddof=1):.2f}"] if len(values) > 1 else []
-        intervals.append(
-            "{:.1f} to {:.1f}".format(*100 * np.array(cell["intervals"][metric], float))
-        )
+        # Over two seeds, a t interval can pass what any share can be.
+        low, high = 100 * np.array(cell["intervals"][metric], float).clip(0, 1)
+        intervals.append(f"{low:.1f} to {high:.1f}")
     return [*map(" / ".join, (means, spreads, intervals)), ",".join(map(str, seeds_of(cell)))]
 
 

@@ -98,7 +98,7 @@ def test_seeds_that_agree_by_luck_do_not_narrow_a_published_interval():
 
 
 def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell, generate):
-    cell("re2", 1)
+    plain = cell("re2", 1)
     maps = cell("re2_wd", 9, energy=0.1, regularizer="wd")
     cell("re2_mmd,mmd_bandwidth=10.0", 1.01, regularizer="mmd", mmd_bandwidth=10.0)
     cell("re2_jsd", 0.001, energy=0.9, regularizer="jsd", seeds=1)
@@ -109,13 +109,27 @@ def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell,
     assert re.search(r"=10.0` \| DDR-Match IV \| 74.84 / 76.89 \| \d.*\| 0,1,2,3 \|", text)
     assert "--regularizer=mmd` | DDR-Match II | 74.84 / 76.24 | not run |" in text
     assert (
-        "The regularizer helped in `re2_wd`; it made no measurable difference in "
+        f"The regularizer helped in `re2_wd` (+{100 * (np.mean(maps) - np.mean(plain)):.1f}); "
+        "it made no measurable difference in "
         "`re2_mmd,mmd_bandwidth=10.0`; it cannot be judged (one seed) in `re2_jsd`. "
         "The distance fell in `re2_wd`; it did not measurably change in `re2_mmd,"
     ) in text
     assert f"| WikiQA | {wd} | 3 | 4 |" in text
     assert "of the 20,360 training pairs" in text
     assert re.search(r"=128` \| 2.8M \| 0.12 \| 0.0\dM \| \d", text)
+
+
+def test_the_words_cover_variants_and_leave_out_the_flags_that_all_cells_share(cell, generate):
+    cell("re2,epochs=2", 9, epochs=2)
+    usual = cell("re2_wd,epochs=2", 9, regularizer="wd", epochs=2)
+    maps = cell("re2_wd,critic_steps=1,epochs=2", 0, regularizer="wd", critic_steps=1, epochs=2)
+    loss = 100 * (np.mean(maps) - np.mean(usual))
+    assert f"A variant hurt in `re2_wd,critic_steps=1` ({loss:.1f})." in generate()
+
+
+def test_an_interval_stops_at_what_a_share_can_be():
+    [one, *_] = (cell for cell in digest.read(results.DIGEST) if cell["dataset"] == "sick")
+    assert "| 0.0 to 100.0 |" in page.render([one | {"intervals": {"accuracy": [-0.2, 1.3]}}])
 
 
 def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, generate, tmp_path):
@@ -126,6 +140,9 @@ def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, genera
     assert str(tmp_path.parent) not in (tmp_path / "cells.jsonl").read_text()
 
     shutil.rmtree(tmp_path / "runs/wikiqa/re2_wd")
+    assert generate() == before
+    summary = tmp_path / "runs/wikiqa/re2/seed-0/train/summary.json"
+    edit(summary, lambda figures: figures.update(pairs_per_second=1.0))
     assert generate() == before
     cell("re2", 1, seeds=2)
     assert generate() == before
