@@ -1,10 +1,11 @@
-"""Fitting a model's confidence and its decision threshold to the dev split."""
+"""Fitting a model's confidence, its decisions and its scale to the dev split."""
 
 import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 from numpy.typing import ArrayLike
 
 TEMPERATURE_BOUNDS = (0.1, 10.0)
+_FEWEST_PAIRS_FOR_A_LINE = 5
 
 
 def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
@@ -24,6 +25,58 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
     return float(scipy.optimize.minimize_scalar(log_loss, bounds=TEMPERATURE_BOUNDS).x)
 
 
+def fit_offsets(logits: ArrayLike, labels: ArrayLike) -> tuple[float, ...]:
+    """What to add to each class's `logits` [pairs, classes], before a temperature divides them.
+
+    This is bias-corrected temperature scaling (Alexandari et al. 2020). It returns no offsets if a
+    class is missing from `labels` [pairs], or if they gain no more than chance would.
+    """
+    logits, labels = np.asarray(logits, np.float64), np.asarray(labels, np.int64)
+    pairs, classes = logits.shape
+    if len(np.unique(labels)) < classes or not np.isfinite(logits).all():
+        return ()
+    targets = _smoothed_targets(labels, classes)
+
+    def loss_and_gradient(fitted: np.ndarray) -> tuple[float, np.ndarray]:
+        """`fitted` holds 1 / temperature, and then a bias for each class."""
+        log_probabilities = scipy.special.log_softmax(logits * fitted[0] + fitted[1:], axis=1)
+        errors = np.exp(log_probabilities) - targets
+        gradient = np.append(np.sum(errors * logits), errors.sum(axis=0))
+        return -np.sum(targets * log_probabilities), gradient
+
+    start = np.append(1 / fit_temperature(logits, labels), np.zeros(classes))
+    coldest, hottest = TEMPERATURE_BOUNDS
+    bounds = [(1 / hottest, 1 / coldest)] + [(None, None)] * classes
+    best = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds)
+    if not _beats_chance(loss_and_gradient(start)[0] - best.fun, classes - 1, pairs):
+        return ()
+    return tuple((best.x[1:] / best.x[0]).tolist())
+
+
+def fit_line(values: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
+    """The slope and intercept that take `values` [pairs] closest to `targets`, in the same order.
+
+    They are (1.0, 0.0) if `values` are as close already as chance allows, or there are too few.
+    """
+    values, targets = np.asarray(values, np.float64), np.asarray(targets, np.float64)
+    pairs = len(values)
+    if pairs < _FEWEST_PAIRS_FOR_A_LINE or not np.isfinite(values).all():
+        return 1.0, 0.0
+    slope = 1.0
+    if np.ptp(values) and np.ptp(targets):
+        # The floor keeps the order of a model that dev finds no better than guessing.
+        correlation = max(np.corrcoef(values, targets)[0, 1], pairs**-0.5)
+        slope = correlation * targets.std() / values.std()
+    intercept = targets.mean() - slope * values.mean()
+    before, after = (
+        max(np.sum((fitted - targets) ** 2), 1e-12)
+        for fitted in (values, slope * values + intercept)
+    )
+    if not _beats_chance(pairs / 2 * np.log(before / after), 2, pairs):
+        return 1.0, 0.0
+    return float(slope), float(intercept)
+
+
 def choose_threshold(scores: ArrayLike, is_positive: ArrayLike) -> float:
     """The most accurate cut, where `score >= threshold` means positive.
 
@@ -41,6 +94,11 @@ def choose_threshold(scores: ArrayLike, is_positive: ArrayLike) -> float:
     correct = negatives_below + is_positive.sum() - positives_below
     best = cuts[correct == correct.max()]
     return float(best[np.abs(best).argmin()])
+
+
+def _beats_chance(log_likelihood_gain: float, parameters: int, pairs: int) -> bool:
+    """Whether the Bayesian information criterion favours fitting these extra parameters."""
+    return bool(log_likelihood_gain > parameters / 2 * np.log(pairs))
 
 
 def _smoothed_targets(labels: np.ndarray, classes: int) -> np.ndarray:

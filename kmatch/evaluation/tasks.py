@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.evaluation.calibration import choose_threshold, fit_temperature
+from kmatch.evaluation.calibration import choose_threshold, fit_line, fit_offsets, fit_temperature
 from kmatch.evaluation.metrics import classification_metrics, regression_metrics
 from kmatch.evaluation.ranking import ranking_metrics
 from kmatch.layers.layout import Tensor
@@ -63,6 +63,7 @@ class Classification(Task):
     positive_label: str | None = None
     temperature: float = 1.0
     threshold: float | None = None  # With two classes: the lowest score that is positive.
+    offsets: tuple[float, ...] = ()  # Added to the logits, one each, before the temperature.
 
     def __post_init__(self) -> None:
         if len(self.classes) == 2 and self.positive_label is None:
@@ -90,7 +91,7 @@ class Classification(Task):
         return ops.equal(labels, self.positive)
 
     def outputs(self, logits: Tensor) -> dict[str, Tensor]:
-        logits = self._class_logits(logits) / self.temperature
+        logits = self._class_logits(self.with_offsets(logits)) / self.temperature
         predicted = ops.argmax(logits, axis=1)
         scored = predicted[:, None] if self.positive is None else self.positive
         is_scored = ops.equal(ops.arange(len(self.classes)), scored)
@@ -110,13 +111,17 @@ class Classification(Task):
         return np.where(predicted == pairs.labels, 0, confidence)
 
     def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
-        class_logits = ops.convert_to_numpy(self._class_logits(logits))
-        task = dataclasses.replace(self, temperature=fit_temperature(class_logits, pairs.labels))
-        if len(self.classes) > 2:
-            return task
-        scores = task.output_arrays(logits)["score"]
-        threshold = choose_threshold(scores, pairs.labels == self.positive)
-        return dataclasses.replace(task, threshold=threshold)
+        if len(self.classes) == 2:
+            # The most accurate cut becomes a score of 0, so the label is the likelier class.
+            cut = choose_threshold(logits[:, 0], pairs.labels == self.positive)
+            task = dataclasses.replace(self, offsets=(-cut,), threshold=0.0)
+        else:
+            task = dataclasses.replace(self, offsets=fit_offsets(logits, pairs.labels))
+        class_logits = ops.convert_to_numpy(task._class_logits(task.with_offsets(logits)))
+        return dataclasses.replace(task, temperature=fit_temperature(class_logits, pairs.labels))
+
+    def with_offsets(self, logits: Tensor) -> Tensor:
+        return logits + np.array(self.offsets, "float32") if self.offsets else logits
 
     def _class_logits(self, logits: Tensor) -> Tensor:
         """`[pairs, classes]`"""
@@ -161,6 +166,9 @@ class Regression(Task):
 
     low: float = 0.0
     high: float = 1.0
+    # A line fitted on dev, for a head whose logits are on another scale.
+    slope: float = 1.0
+    intercept: float = 0.0
 
     def losses(self, labels: Tensor, logits: Tensor) -> Tensor:
         return ops.square((labels - self.low) / (self.high - self.low) - logits[:, 0])
@@ -169,13 +177,19 @@ class Regression(Task):
         return labels > (self.low + self.high) / 2
 
     def outputs(self, logits: Tensor) -> dict[str, Tensor]:
-        return {"score": self.low + logits[:, 0] * (self.high - self.low)}
+        shares = logits[:, 0] * self.slope + self.intercept
+        return {"score": self.low + shares * (self.high - self.low)}
 
     def metrics(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
         return regression_metrics(pairs.labels, outputs["score"])
 
     def wrongness(self, pairs: Pairs, outputs: dict[str, np.ndarray]) -> np.ndarray:
         return np.abs(outputs["score"] - pairs.labels)
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
+        shares = (pairs.labels - self.low) / (self.high - self.low)
+        slope, intercept = fit_line(logits[:, 0], shares)
+        return dataclasses.replace(self, slope=slope, intercept=intercept)
 
 
 def task_for(schema: LabelSchema, ranking_queries: str) -> Task:

@@ -8,8 +8,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from kmatch.data.packing import Batch
+from kmatch.data.arrays import Ragged
+from kmatch.data.packing import Batch, Texts, pack_pairs
 from kmatch.data.pairs import LabelSchema
+from kmatch.data.tokens import Tokens
 from kmatch.layers import PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
@@ -17,6 +19,9 @@ from kmatch.matchers.transformer_matcher import TransformerMatcher
 from kmatch.pretrained.backbone import read_backbone
 from kmatch.pretrained.weights import read_weights
 from kmatch.settings.matchers import BERTSettings
+
+_SAMPLED_PAIRS, _PAIRS_AT_ONCE = 128, 16
+_SLACK = 0.25  # A head that passes 0 or 1 by less than this is on the labels' scale already.
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +66,38 @@ class BERT(TransformerMatcher):
         if mixing is None:
             log.info("The backbone has no trained head for these labels, so it gets a new one.")
         activation = backbone.head_activation
-        return cls.pretrained(
+        matcher = cls.pretrained(
             backbone, weights, settings, tokens, head_activation=activation, **kwargs
         )
+        if mixing is not None and schema.task == "regression":
+            matcher._rescale_head(tokens / "train")
+        return matcher
+
+    def _rescale_head(self, train: Path) -> None:
+        """Makes a trained head span 0 to 1 on a sample of `train`, as scaled labels do.
+
+        A reranker's logits span about 20. Fine-tuning would spend itself on shrinking them.
+        """
+        kernel, bias = self.logits.get_weights()
+        if not kernel.any():
+            return
+        tokens = Tokens.open(train)
+        rows = np.unique(np.linspace(0, len(tokens) - 1, _SAMPLED_PAIRS).astype(np.int64))
+        logits = []
+        for chunk in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
+            a, b = (_texts(side, chunk) for side in (tokens.token_ids_a, tokens.token_ids_b))
+            batch = keras.tree.map_structure(
+                ops.convert_to_tensor, pack_pairs(np, a, b, self.framing)
+            )
+            logits.extend(ops.convert_to_numpy(self(batch)["logits"]))
+        low, high = np.min(logits), np.max(logits)
+        if high > low and not (low > -_SLACK and high < 1 + _SLACK):
+            self.logits.set_weights([kernel / (high - low), (bias - low) / (high - low)])
+
+
+def _texts(token_ids: Ragged, rows: np.ndarray) -> Texts:
+    padded = token_ids.padded(rows)
+    return Texts(padded, padded, token_ids.lengths(rows).astype("int32"))
 
 
 def _head_mixing(head_labels: tuple[str, ...], schema: LabelSchema) -> np.ndarray | None:

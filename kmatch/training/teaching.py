@@ -17,7 +17,7 @@ from kmatch.data.tokenizing import load_tokenizer, tokenize_split
 from kmatch.data.tokens import Tokens
 from kmatch.earlier_runs import unlabelled_files
 from kmatch.evaluation.scoring import Scorer
-from kmatch.evaluation.tasks import Regression, Task, task_for, task_from_dict
+from kmatch.evaluation.tasks import Classification, Regression, Task, task_for, task_from_dict
 from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
 
@@ -72,5 +72,7 @@ def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
 def _for_student(logits: np.ndarray, theirs: Task, ours: Task) -> np.ndarray:
     if isinstance(ours, Regression):  # The two runs' labels may span different ranges.
         return (theirs.output_arrays(logits)["score"][:, None] - ours.low) / (ours.high - ours.low)
+    if isinstance(theirs, Classification):  # The student learns the decisions that it makes.
+        logits = theirs.with_offsets(logits)
     # A softmax ignores what the classes' logits have in common.
     return logits - logits.mean(axis=1, keepdims=True) if ours.num_outputs > 1 else logits

@@ -1,7 +1,10 @@
 import json
+import types
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from kmatch.data.pairs import LabelSchema
 from kmatch.evaluation.tasks import Classification, Ranking, Regression, task_for, task_from_dict
@@ -91,6 +94,59 @@ def test_scores_and_losses_never_saturate(task):
 def test_a_task_follows_from_the_labels_and_survives_json(schema, task):
     assert task_for(schema, "all") == task
     assert task_from_dict(json.loads(json.dumps(task.to_dict()))) == task
+
+
+def calibrated_outputs(task, labels, logits):
+    """On the pairs that the task was calibrated on, and after it has been stored."""
+    logits = np.asarray(logits, "float32").reshape(len(labels), -1)
+    task = task.calibrated(types.SimpleNamespace(labels=labels), logits)
+    return task_from_dict(json.loads(json.dumps(task.to_dict()))).output_arrays(logits)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_shifted_logits_give_honest_probabilities_that_agree_with_the_label(positive, share):
+    random = np.random.default_rng(0)
+    matches = random.random(2000) < share
+    logits = 3 + random.normal(1.5 * matches)  # Nearly all are above 0, as cosines are.
+    task = Classification(("a", "b"), "ab"[positive])
+    outputs = calibrated_outputs(task, np.where(matches, positive, 1 - positive), logits)
+    matching = outputs["probabilities"][:, positive]
+    assert list(outputs["class_index"] == positive) == list(matching >= 0.5)
+    assert_close(sigmoid(outputs["score"]), matching)
+    platt = LogisticRegression().fit(logits[:, None], matches).predict_proba(logits[:, None])
+    assert log_loss(matches, matching) < log_loss(matches, platt) + 0.01
+
+
+@pytest.mark.parametrize("bias", [0, 4])
+def test_a_bias_towards_one_of_three_classes_is_removed(bias):
+    random = np.random.default_rng(0)
+    honest = random.normal(size=(3000, 3))
+    labels = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
+    outputs = calibrated_outputs(Classification(THREE), labels, 2 * honest + [bias, 0, 0])
+    assert np.abs(outputs["probabilities"] - softmax(honest.T).T).max() < 0.05
+    assert np.mean(outputs["class_index"] == honest.argmax(axis=1)) >= (0.95 if bias else 1)
+
+
+def test_logits_on_another_scale_are_brought_to_the_labels():
+    random = np.random.default_rng(0)
+    labels = random.uniform(1, 5, 300)
+    logits = 5 * random.normal(labels) - 15
+    scores = calibrated_outputs(Regression(1, 5), labels, logits)["score"]
+    assert scores == pytest.approx(np.polyval(np.polyfit(logits, labels, 1), logits), abs=1e-4)
+
+
+def test_a_model_that_is_wrong_on_dev_is_not_turned_round():
+    labels = np.linspace(1, 5, 50)
+    scores = calibrated_outputs(Regression(1, 5), labels, -9 * labels)["score"]
+    assert (np.diff(scores) < 0).all() and 1 < scores.min() < scores.max() < 5
+
+
+def test_tasks_stored_without_offsets_or_a_line_score_as_they_did():
+    stored = {"classes": ["a", "b"], "positive_label": "b", "temperature": 2.0, "threshold": 0.5}
+    outputs = task_from_dict({"task": "classification", **stored}).output_arrays(LOGIT)
+    assert_close(outputs["score"], LOGIT[:, 0] / 2)
+    assert list(outputs["class_index"]) == [1, 0, 0]
 
 
 def test_two_classes_need_a_positive_one_of_their_own():
