@@ -20,7 +20,7 @@ from kmatch.data.sources import Source
 from kmatch.data.table import Table
 from kmatch.errors import UserError
 
-IGNORED_LABEL = "ignored label"
+BLANK_LABEL, IGNORED_LABEL = "blank label", "ignored label"
 SIDES = ("texts_a", "texts_b")
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 1 << 24
@@ -100,7 +100,7 @@ class Collected:
             if not (text_a and text_b):
                 leave_out(line, "blank text")
             elif not label:
-                leave_out(line, "blank label")
+                leave_out(line, BLANK_LABEL)
             elif ignored and label_key(label) in ignored:
                 leave_out(line, IGNORED_LABEL)
             elif needs_group and not group[0]:

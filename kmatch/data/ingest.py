@@ -12,9 +12,10 @@ import numpy as np
 
 from kmatch import artifacts
 from kmatch.data import summary as summaries
-from kmatch.data.collecting import Collected, LeftOutLog, Split, copy_texts
+from kmatch.data.collecting import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
 from kmatch.data.labels import encode_labels, infer_schema
-from kmatch.data.pairs import LEFT_OUT, LabelSchema
+from kmatch.data.measurable import require_measurable
+from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs
 from kmatch.data.sources import Source
 from kmatch.data.splitting import choose_dev, number_by_first_row
 from kmatch.errors import UserError
@@ -37,6 +38,7 @@ def ingest_pairs(source: Source, folder: Path) -> None:
             task=settings.task,
             positive_label=settings.positive_label,
             has_groups=grouped,
+            blank_labels=train.left_out[BLANK_LABEL],
         )
         splits = {"train": _encode(train, schema)}
         if "dev" not in source.files:
@@ -50,6 +52,8 @@ def ingest_pairs(source: Source, folder: Path) -> None:
         schema = dataclasses.replace(schema, label_range=(labels.min(), labels.max()))
         for name, split in splits.items():
             _write(split, schema, draft / name)
+            if name != "train":
+                _require_measurable(split, schema, Pairs.open(draft / name))
         artifacts.write_json(draft / artifacts.SUMMARY, summaries.summarize(source, schema, splits))
 
 
@@ -115,6 +119,18 @@ def _split_off_dev(train: Split, schema: LabelSchema, fraction: float) -> tuple[
         Split(train.rows, labels, ~is_dev),
         Split(train.rows, labels, is_dev, is_split_off=True),
     )
+
+
+def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None:
+    name, remedy = str(split.rows.paths[0]), ""
+    if split.is_split_off:
+        name = f"The dev split of {name}"
+        remedy = (
+            "Add pairs of the kind that is missing, raise --dev_fraction, or pass a --dev_file."
+        )
+    elif blank := split.rows.left_out[BLANK_LABEL]:
+        remedy = f"{blank:,} rows have a blank label: if that means no match, fill it in."
+    require_measurable(schema.task, pairs, name, remedy)
 
 
 def _write(split: Split, schema: LabelSchema, folder: Path) -> None:

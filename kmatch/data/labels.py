@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from kmatch.data import typos
 from kmatch.data.cells import as_number, folded, quoted
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
@@ -15,6 +16,7 @@ from kmatch.errors import UserError
 Key = float | str  # What `1` and `1.0`, or `Yes` and `yes`, have in common.
 
 MAX_LABELS = 1_000
+_MOST_CHECKED_LABELS = 20  # Among more, rare ones are to be expected.
 TRUE: set[Key] = {1.0, "true", "yes", "y"}
 FALSE: set[Key] = {0.0, "false", "no", "n"}
 MATCHES = {"true", "yes", "entailment", "entails", "match", "duplicate", "paraphrase", "relevant"}
@@ -97,10 +99,21 @@ class TypedLabels:
 
 
 def infer_schema(
-    train: TypedLabels, *, task: str | None, positive_label: str | None, has_groups: bool
+    train: TypedLabels,
+    *,
+    task: str | None,
+    positive_label: str | None,
+    has_groups: bool,
+    blank_labels: int = 0,
 ) -> LabelSchema:
     """The task and its classes. The range of labels is left for the caller to measure."""
     keys = _merge_truths(train.distinct())
+    if len(keys) < 2 and blank_labels:
+        raise UserError(
+            f"{train.where(0)}: the only label is {quoted(train.name(keys[0]))}, and "
+            f"{blank_labels:,} rows have a blank one, which means that nobody judged them. If a "
+            "blank means no match, write 0 in those cells and 1 in the others."
+        )
     if len(keys) < 2:
         raise UserError(
             f"{train.where(0)}: every training pair has the label {quoted(train.name(keys[0]))}. "
@@ -109,11 +122,20 @@ def infer_schema(
         )
     if task != "classification":
         _refuse_strays(train, keys, positive_label)
+    if task is None:
+        _refuse_rare_label(train, keys)
     task = task or ("ranking" if has_groups else _infer_task(train, keys))
     are_grades = task == "ranking" and len(keys) > 2 and not train.words and not positive_label
     if task == "regression" or are_grades:
         if positive_label is not None:
             raise UserError("--positive_label does not apply to regression. Leave it out.")
+        if are_grades and (lowest := float(train.numbers.min())) > 0:
+            raise UserError(
+                f"{train.where(int(train.numbers.argmin()))}: the lowest grade is "
+                f"{train.name(lowest)}, but in ranking only 0 is a wrong answer, so every model "
+                "would score perfectly. Give wrong answers the grade 0, name the one right grade "
+                "with --positive_label, or learn the grades with --task=regression."
+            )
         return LabelSchema(task)
     if len(keys) > MAX_LABELS:
         raise _too_many_labels(train.where(0))
@@ -155,6 +177,21 @@ def _refuse_strays(train: TypedLabels, keys: list[Key], positive_label: str | No
         raise train.refuse(words[0], "is not a number, unlike most labels", remedy)
 
 
+def _refuse_rare_label(train: TypedLabels, keys: list[Key]) -> None:
+    """Stops a slip from adding a class, or from turning two classes into grades or scores."""
+    if not 2 < len(keys) <= _MOST_CHECKED_LABELS:
+        return
+    counts = {key: int(train.rows_with(key).sum()) for key in keys}
+    rare = [key for key in keys if counts[key] < typos.RARE_ROWS]
+    common = [key for key in keys if key not in rare]
+    could_be_classes = len(common) == 2 or (len(common) > 2 and train.words)
+    is_slip = sum(counts[key] for key in rare) <= typos.RARE_SHARE * sum(counts.values())
+    if rare and could_be_classes and is_slip:
+        others = _listed(map(train.name, common))
+        remedy = ". If it is meant, pass --task"
+        raise train.refuse(rare[0], f"looks like a typo: nearly all rows have {others}", remedy)
+
+
 def _infer_task(train: TypedLabels, keys: list[Key]) -> str:
     if len(keys) == 2 or train.words:
         return "classification"
@@ -194,6 +231,8 @@ def encode_labels(labels: TypedLabels, schema: LabelSchema) -> np.ndarray:
             raise labels.refuse(labels.words[0], f"is not a number, which {schema.task} needs")
         if schema.task == "ranking" and (lowest := float(labels.numbers.min())) < 0:
             raise labels.refuse(lowest, "is negative, but grades start at 0 for a wrong answer")
+        if (outlier := typos.far_outlier(labels.numbers)) is not None:
+            raise labels.refuse(outlier, "is far from all the other labels, and looks like a typo")
         return labels.numbers
     classes = _index_classes(schema.labels)
     stored = np.empty(len(labels.numbers))

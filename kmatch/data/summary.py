@@ -12,10 +12,10 @@ from kmatch.data.pairs import LEFT_OUT, LabelSchema
 from kmatch.data.sources import Source
 from kmatch.data.splitting import pair_hashes
 from kmatch.data.table import ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER
+from kmatch.data.typos import RARE_ROWS
 
 TRUSTED_DEV_PAIRS = 200
 TRUSTED_DEV_QUERIES = 50
-RARE_CLASS_PAIRS = 3
 NOTABLE_OVERLAP = 0.01
 _HARMLESS_REASONS = {ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER, IGNORED_LABEL}
 
@@ -88,8 +88,6 @@ def warn_about_rows(name: str, split: dict[str, Any]) -> Iterator[str]:
         yield f"{name}: ignored the cells beyond the last column in {_count(long_rows, 'row')}."
     if split.get("extra_query_texts"):
         yield f"{name}: some groups hold more than one query text. Check --group_column."
-    if split.get("answerable_queries") == 0:
-        yield f"{name}: no query has a right answer, so rankings cannot be scored."
 
 
 def _warn(summary: dict[str, Any]) -> Iterator[str]:
@@ -103,12 +101,10 @@ def _warn(summary: dict[str, Any]) -> Iterator[str]:
                 f"so {name} scores may be too high."
             )
     train, dev = splits["train"], splits["dev"]
-    rare = [label for label, n in train.get("label_counts", {}).items() if n < RARE_CLASS_PAIRS]
+    rare = [label for label, n in train.get("label_counts", {}).items() if n < RARE_ROWS]
     if rare:
         shown = ", ".join(map(quoted, rare[:5]))
-        yield f"fewer than {RARE_CLASS_PAIRS} training pairs have the label {shown}. A typo?"
-    if summary["task"] == "ranking" and not summary["labels"] and summary["label_range"][0] > 0:
-        yield "no grade is 0, so every candidate counts as right. Give wrong ones the grade 0."
+        yield f"fewer than {RARE_ROWS} training pairs have the label {shown}."
     if dev["split_off_train"] and summary["overlaps"]["dev"]["texts_a"]:
         yield "there are too few separate queries to hold some out, so dev shares them with train."
     if dev.get("answerable_queries", TRUSTED_DEV_QUERIES) < TRUSTED_DEV_QUERIES:

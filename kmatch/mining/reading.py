@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.data import column_names as known
-from kmatch.data.cells import as_name, as_text
+from kmatch.data.cells import as_text
+from kmatch.data.clues import Cells, are_sentences
 from kmatch.data.columns import find_columns
 from kmatch.data.files import MAX_CELL_LENGTH, cell_too_long
-from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, open_table
+from kmatch.data.label_column import looks_like_label, refuse_triplets
+from kmatch.data.table import EMPTY_ROW, Table, open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
 Match = tuple[str, str]  # A question and a right answer.
 
-_MOST_GRADES = 5
+_TELLING_LENGTH = 48  # Enough of a cell to tell a label from a sentence.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -33,7 +35,7 @@ class MatchReader:
         found: set[Match] = set()
         for path in paths:
             table, text_columns = self._open(path)
-            labels: dict[int, set[str]] = {at: set() for at in _may_be_labels(table, text_columns)}
+            columns: list[list[str]] = [[] for _ in table.names]
             for line, cells in self._rows(table):
                 question, answer = (_text(cells[at], table, line) for at in text_columns)
                 if not (question and answer):
@@ -42,9 +44,11 @@ class MatchReader:
                     self.left_out["repeated pair"] += 1
                 else:
                     found.add((question, answer))
-                for at, values in labels.items():
-                    values.add(as_text(cells[at]))
-            _require_no_labels(table, labels)
+                if question and answer:
+                    for at, column in enumerate(columns):
+                        text = as_text(cells[at])
+                        column.append(text if at in text_columns else text[:_TELLING_LENGTH])
+            _require_only_matches(table, text_columns, columns)
         if not found:
             raise UserError(
                 f"{paths[0]} has no row with two texts. Check the file and the column flags."
@@ -85,18 +89,23 @@ def _text(cell: Any, table: Table, line: int) -> str:
     return text
 
 
-def _may_be_labels(table: Table, text_columns: tuple[int, int]) -> Iterator[int]:
-    for at, name in enumerate(table.names):
-        is_suspect = as_name(name) in known.LABELS + known.OTHER_LABELS or name.startswith(UNNAMED)
-        if is_suspect and at not in text_columns:
-            yield at
-
-
-def _require_no_labels(table: Table, columns: dict[int, set[str]]) -> None:
-    """Or the pairs that are labelled wrong would be learnt as right."""
-    for at, values in columns.items():
-        name, count = table.names[at], len(values - {""})
-        if count > 1 and (count <= _MOST_GRADES or as_name(name) in known.LABELS):
+def _require_only_matches(
+    table: Table, text_columns: tuple[int, int], columns: list[list[str]]
+) -> None:
+    """Stops at a label or a third text. Wrong answers would be learnt as right, or be lost."""
+    refuse_triplets(table.path, dict(zip(table.names, columns, strict=True)))
+    texts: list[Cells] = [columns[at] for at in text_columns]
+    spare = [at for at, cells in enumerate(columns) if at not in text_columns and any(cells)]
+    is_only_spare = sum(not known.is_id(table.names[at]) for at in spare) == 1
+    for at in spare:
+        name = table.names[at]
+        if not table.has_header and are_sentences(columns[at]):
+            raise UserError(
+                f"{table.path}: column {at + 1} holds a third text, as triplets do, but mine reads "
+                "two. If it has wrong answers, give each a row with the label 0 and train on "
+                "that. If not, add a header or remove the column."
+            )
+        if looks_like_label(name, columns[at], texts, is_only_spare):
             raise UserError(
                 f"{table.path}: {name!r} looks like a label, but mine takes every row as a match. "
                 "Train on the file as it is, pass it as --held_out_file, or keep only its "

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from kmatch.data import writing
 from kmatch.data.cells import as_text
-from kmatch.data.columns import find_columns
+from kmatch.data.columns import UnclearSidesError, find_columns
 from kmatch.data.table import EMPTY_ROW, UNNAMED, Table, open_table
 from kmatch.data.text_column import find_one_file
 from kmatch.settings.data import FileSettings
@@ -59,12 +59,19 @@ class FilePredictor:
         self._reading, self._known_names = reading, list(training_columns.values())
         self._report = Report(output)
         self._table = self._open()
-        columns = find_columns(self._table, reading, labelled=False, preferred=training_columns)
+        self._unclear_sides: UnclearSidesError | None = None
+        try:
+            columns = find_columns(self._table, reading, labelled=False, preferred=training_columns)
+        except UnclearSidesError as error:  # Only the model can say whether the order matters.
+            columns, self._unclear_sides = error.columns, error
         self._text_columns = (columns.text_a, columns.text_b)
         named = columns.named(self._table).items()
-        log.info("Columns: %s", ", ".join(f"{role} = {name}" for role, name in named))
+        if not self._unclear_sides:
+            log.info("Columns: %s", ", ".join(f"{role} = {name}" for role, name in named))
 
     def write(self, model: "Model") -> Report:
+        if self._unclear_sides and not model.symmetric:
+            raise self._unclear_sides
         added = {**model.prediction_types, ERROR: str}
         names = writing.distinct_names(self._table.names, added)
         self._report.error_column = names[-1]

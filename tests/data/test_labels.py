@@ -55,11 +55,47 @@ def test_what_labels_mean(typed, flags, task, names, positive, stored, read):
         ("low|high", {"task": "regression"}, "line 2: the label 'low' is not a number"),
         ("0|2|-1", RANKING, "line 4: the label '-1' is negative"),
         ("yes|no|partly", RANKING, "--positive_label"),
+        ("x|||x||", {}, "the only label is 'x', and 4 rows have a blank"),
+        ("5|2|1|4|1|2", RANKING, "line 4: the lowest grade is 1"),
+        ("0|1|" * 4 + "11", RANKING, "line 10: the label '11' is far from"),
+        ("0|1|" * 20 + "2", {}, "line 42: the label '2' looks like a typo"),
+        ("0|1|" * 20 + "0.1", {}, "line 42: the label '0.1' looks like a typo"),
+        ("yes|no|" * 20 + "yse", {}, "line 42: the label 'yse' looks like a typo"),
+        ("|".join(f"{n / 8}" for n in range(41)) + "|35", {}, "line 43: the label '35' is far"),
     ],
 )
 def test_unusable_labels_stop_ingest(typed, flags, message, read):
     with pytest.raises(UserError, match=message):
         read(table(typed.split("|")), **flags)
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        ([0, 0, 1, 0, 1, 2] * 20 + [3], "ranking"),
+        ([0, 1] * 20 + [2], "ranking"),
+        ([0] * 190 + [1] * 5 + [10] * 5, "ranking"),
+        (["yes", "no"] * 20 + ["partly"], "classification"),
+    ],
+)
+def test_a_rare_label_can_be_meant(labels, task, read):
+    assert len(set(read(table(labels), task=task).pairs().labels)) == len(set(labels))
+
+
+@pytest.mark.parametrize("split", ["dev_file", "test_file"])
+@pytest.mark.parametrize(
+    ("task", "labels", "message"),
+    [
+        ("classification", "111111", "the same label"),
+        ("regression", "000000", "the same label"),
+        ("ranking", "111111", "both a right and a wrong"),
+        ("ranking", "111000", "both a right and a wrong"),
+    ],
+)
+def test_a_split_that_any_model_passes_is_refused(split, task, labels, message, write, ingest):
+    files = {"train_file": write(table("010100")), "dev_file": write(table("100"), "dev.csv")}
+    with pytest.raises(UserError, match=rf"flat\.csv cannot tell a good model.*{message}"):
+        ingest(**files | {split: write(table(labels), "flat.csv")}, task=task)
 
 
 @pytest.mark.parametrize("prefix", ["", "class "])

@@ -54,8 +54,8 @@ def test_a_small_file_gives_both_classes_to_both_splits(size, write, ingest):
 
 
 def test_train_keeps_every_class(write, ingest):
-    rows = [[f"left {n}", "right", f"class {min(n, 40)}"] for n in range(100)]
-    assert len(set(ingest(train_file=write([HEADER, *rows])).pairs().labels)) == 41
+    rows = [[f"left {n}", "right", f"class {min(n, 40 + n % 2)}"] for n in range(100)]
+    assert len(set(ingest(train_file=write([HEADER, *rows])).pairs().labels)) == 42
 
 
 def test_a_file_with_few_queries_is_split_by_pair_and_says_so(write, ingest):

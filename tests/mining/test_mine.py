@@ -85,6 +85,42 @@ def test_a_labelled_file_is_refused_unless_all_of_it_matches(mine, made_up, writ
 
 
 @pytest.mark.parametrize(
+    ("name", "cell", "message"),
+    [
+        ("score", lambda n: n % 6, "looks like a label"),
+        ("score", lambda n: n / 29, "looks like a label"),
+        ("human_rating", lambda n: n, "looks like a label"),
+        ("score", lambda n: 0, "looks like a label"),
+        ("label", lambda n: "x" if n % 2 else "", "looks like a label"),
+        ("ok", lambda n: n % 2, "looks like a label"),
+        ("negative", lambda n: f"wrong answer {n}", "holds triplets"),
+        ("hard_negatives", lambda n: [f"wrong answer {n}"], "holds triplets"),
+    ],
+)
+def test_wrong_answers_are_never_taken_as_matches_or_dropped(
+    mine, made_up, write, name, cell, message
+):
+    rows = [(*pair, cell(n)) for n, pair in enumerate(made_up(30))]
+    path = write("mixed", rows, ("anchor", "positive", name))
+    with pytest.raises(SystemExit, match=message):
+        mine([], input_file=path, text_a_column="anchor", text_b_column="positive")
+
+
+def test_triplets_with_no_header_are_refused(mine, made_up, tmp_path):
+    (tmp_path / "in.tsv").write_text("".join(f"{a}\t{b}\tnot {b}\n" for a, b in made_up(30)))
+    with pytest.raises(SystemExit, match="column 3 holds a third text"):
+        mine([], input_file=tmp_path / "in.tsv", text_a_column=1, text_b_column=2)
+
+
+def test_other_details_of_an_entry_are_ignored(mine, made_up, write):
+    pairs, columns = made_up(30), ("question", "answer", "views", "published", "topic", "notes")
+    rows = [
+        (*pair, 7 * n, n > 3, "ab"[n % 2], f"Checked on day {n}.") for n, pair in enumerate(pairs)
+    ]
+    assert mine([], input_file=write("details", rows, columns))[0] == mine(pairs)[0]
+
+
+@pytest.mark.parametrize(
     ("pairs", "flags", "message"),
     [
         ([("a", "b")], {}, "too few"),

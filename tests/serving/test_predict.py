@@ -25,6 +25,8 @@ read_workbook = functools.partial(pd.read_excel, engine="openpyxl")
 class Lengths:
     """A model whose scores show which texts it was given."""
 
+    symmetric = False
+
     @property
     def prediction_types(self):
         return {"score": float}
@@ -120,6 +122,15 @@ def test_a_row_that_cannot_be_scored_keeps_its_place(predict):
     ]
     for fact in ("2 of 5 rows", "line 3: asked is blank", "1 (repeated header)"):
         assert fact in str(report)
+
+
+def test_texts_under_unknown_names_need_a_flag_if_their_order_matters(predict, monkeypatch):
+    content = "links,rechts\nIt is a cat.,It is a dog.\nWe sat down.,We stood up.\n"
+    with pytest.raises(UserError, match="whether 'links' or 'rechts' is the query"):
+        predict(content)
+    assert predict(content, text_a_column="rechts").scored == 2
+    monkeypatch.setattr(Lengths, "symmetric", True)
+    assert predict(content).scored == 2
 
 
 def test_odd_json_values(predict, tmp_path):
