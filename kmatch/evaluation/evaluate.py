@@ -11,6 +11,7 @@ import numpy as np
 from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.ingest import ingest_file
+from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import Pairs
 from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
@@ -18,7 +19,14 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import baseline_metrics
 from kmatch.evaluation.checkpoint import open_best
-from kmatch.evaluation.results import METRICS, MISTAKES, PREDICTIONS, folder_name, require_split
+from kmatch.evaluation.results import (
+    METRICS,
+    MISTAKES,
+    PREDICTIONS,
+    folder_name,
+    require_split,
+    variant_suffix,
+)
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.tasks import Classification, Ranking
 
@@ -38,8 +46,13 @@ class Evaluator:
         if ranking_queries:
             if not isinstance(self.task, Ranking):
                 raise UserError(f"--ranking_queries does not apply to {self.task.name}.")
-            self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
+            if ranking_queries == self.task.ranking_queries:
+                ranking_queries = None
+            else:
+                self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
         self.scorer = Scorer(matcher)
+        precision = matcher.dtype_policy.name  # What `auto` stands for here.
+        self._suffix = variant_suffix(precision, ranking_queries)
         self._manifest = {
             "step": notes["step"],
             "precision": precision,
@@ -48,7 +61,9 @@ class Evaluator:
 
     def evaluate_split(self, split: str) -> Path:
         pairs = Pairs.open(require_split(self.run, split))
-        folder = self.run.evaluations / split
+        remedy = "Pass an --input_file with both pairs that match and pairs that do not."
+        require_measurable(self.task.name, pairs, f"The {split} split of {self.run.root}", remedy)
+        folder = self.run.evaluations / (split + self._suffix)
         with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:
             files = artifacts.read_json(self.run.data / artifacts.SUMMARY)["splits"][split]["files"]
             self._write(pairs, files, self.run.tokens / split, draft)
@@ -57,11 +72,12 @@ class Evaluator:
     def evaluate_file(self, source: Source) -> Path:
         from kmatch.data.tokenizing import load_tokenizer, tokenize_split  # Imports TensorFlow.
 
-        folder = self.run.evaluations / "files" / folder_name(source)
+        folder = self.run.evaluations / "files" / (folder_name(source) + self._suffix)
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
             summary = ingest_file(source, self.run.data, draft / "data")
             log.info("%s", describe_file(source.description, summary))
             pairs = Pairs.open(draft / "data")
+            require_measurable(self.task.name, pairs, source.description)
             tokenize_split(load_tokenizer(self.run.tokens), pairs, draft / "tokens")
             self._write(pairs, summary["files"], draft / "tokens", draft)
             artifacts.write_json(draft / artifacts.SUMMARY, summary)

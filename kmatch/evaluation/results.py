@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.pairs import SPLITS
 from kmatch.data.sources import Source
@@ -16,6 +17,7 @@ METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 MISTAKES = "mistakes.jsonl"
 BASELINE = "baseline"
+USUAL_PRECISION = "float32"
 
 
 def require_split(run: Run, split: str) -> Path:
@@ -31,6 +33,17 @@ def require_split(run: Run, split: str) -> Path:
 def folder_name(source: Source) -> str:
     name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
     return f"{name}-{source.fingerprint[:8]}"
+
+
+def variant_suffix(precision: str, ranking_queries: str | None) -> str:
+    """Ends the folder name of an evaluation that differs from training's, so both are kept."""
+    suffix = "" if precision == USUAL_PRECISION else f"-{precision}"
+    return suffix + (f"-{ranking_queries}_queries" if ranking_queries else "")
+
+
+def precision_of(evaluation: Path) -> str:
+    """What the scores in this folder were computed in."""
+    return artifacts.read_manifest(evaluation)["precision"]
 
 
 def read_rows(path: Path) -> Iterator[Row]:

@@ -8,12 +8,13 @@ import numpy as np
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
+from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.evaluation import significance
 from kmatch.evaluation.metrics import classification_metrics, regression_metrics
 from kmatch.evaluation.ranking import query_metrics
-from kmatch.evaluation.results import PREDICTIONS, read_rows
+from kmatch.evaluation.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.settings.training import METRICS, chosen_metric
 
 
@@ -59,6 +60,7 @@ class Measure:
         if not (run.data / split).is_dir():
             raise UserError(f"{run.root} has no {split} split. Pass --split=dev.")
         pairs = Pairs.open(run.data / split)
+        require_measurable(schema.task, pairs, f"The {split} split of {run.root}")
         return cls(schema, pairs, split, metric, ranking_queries or trained["ranking_queries"])
 
     def sample(self, runs: Sequence[Run]) -> Sample:
@@ -89,6 +91,11 @@ class Measure:
     def _predictions(self, run: Run) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The scores and, for classification, the predicted classes and the probabilities."""
         path = run.evaluations / self.split / PREDICTIONS
+        if (precision := precision_of(path.parent)) != USUAL_PRECISION:
+            raise UserError(
+                f"{path.parent} was scored with --precision={precision}, and runs are compared in "
+                f"{USUAL_PRECISION}. Run: kmatch evaluate --run_dir={run.root} --split={self.split}"
+            )
         scores, predicted, probabilities = [], [], []
         try:
             for row in read_rows(path):

@@ -45,7 +45,8 @@ _METRICS = {
 def quality(folders: Sequence[Path], schema: LabelSchema) -> Html:
     """`folders` holds an evaluation for each split."""
     metrics = {folder.name: artifacts.read_json(folder / results.METRICS) for folder in folders}
-    parts = [_metrics_table(metrics, schema.task)]
+    precisions = {folder.name: results.precision_of(folder) for folder in folders}
+    parts = [_metrics_table(metrics, precisions, schema.task)]
     if schema.task == "classification":
         parts.append(_confusions(metrics))
     if schema.task == "regression":
@@ -55,7 +56,7 @@ def quality(folders: Sequence[Path], schema: LabelSchema) -> Html:
     return section("Results", *parts)
 
 
-def _metrics_table(by_split: dict[str, Metrics], task: str) -> Html:
+def _metrics_table(by_split: dict[str, Metrics], precisions: dict[str, str], task: str) -> Html:
     found = {split: results.fractions(metrics) for split, metrics in by_split.items()}
     names = list(dict.fromkeys(itertools.chain(*found.values())))
     rows = [["split", *names, "measured on"]]
@@ -64,6 +65,8 @@ def _metrics_table(by_split: dict[str, Metrics], task: str) -> Html:
         if "queries" in metrics:
             counted += f"; {metrics['queries']:,} of {metrics['total_queries']:,} queries"
             counted += f" ({metrics['ranking_queries']})"
+        if precisions[split] != results.USUAL_PRECISION:
+            counted += f"; scored in {precisions[split]}"
         values = (f"{metrics[name]:.4f}" if name in found[split] else "undefined" for name in names)
         rows.append([split, *values, counted])
     warning = "The checkpoint was chosen on dev, so dev's figures are on the high side."

@@ -5,7 +5,8 @@ from typing import Any
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
-from kmatch.data.pairs import SPLITS, LabelSchema
+from kmatch.data.measurable import why_unmeasurable
+from kmatch.data.pairs import SPLITS, LabelSchema, Pairs
 from kmatch.data.summary import describe_split
 from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
@@ -47,8 +48,7 @@ def run_page(run: Run) -> list[Html]:
                 "was interrupted, the same train command goes on from where it stopped."
             )
         )
-    if folders:
-        parts.append(quality.quality(folders, schema))
+    parts += _results(run, folders, schema)
     parts += [
         history.learning(histories, chosen_metric(settings["metric"], schema.task)),
         history.distances(histories),
@@ -57,6 +57,17 @@ def run_page(run: Run) -> list[Html]:
     if dev in folders:
         parts += [mistakes(dev, schema), _alignments(run, settings["matcher"])]
     return [*parts, section("Data and settings", _data(data), _settings(settings))]
+
+
+def _results(run: Run, folders: list[Path], schema: LabelSchema) -> list[Html]:
+    """The figures of those evaluations that can tell models apart, and a notice for any other."""
+    notices, shown = [], []
+    for folder in folders:
+        if reason := why_unmeasurable(schema.task, Pairs.open(run.data / folder.name)):
+            notices.append(notice(f"There are no figures for {folder.name}: {reason}."))
+        else:
+            shown.append(folder)
+    return [*notices, quality.quality(shown, schema)] if shown else notices
 
 
 def _overview(settings: dict[str, Any], schema: LabelSchema, summary: dict[str, Any]) -> Html:

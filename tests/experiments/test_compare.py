@@ -1,6 +1,7 @@
 """The compare stage, on runs whose predictions are made up, against SciPy and trec_eval."""
 
 import collections
+import json
 import re
 
 import numpy as np
@@ -106,6 +107,14 @@ def test_damaged_predictions_are_refused(stage, made_up_run, tmp_path, end):
     path = tmp_path / "run/eval/dev/predictions.jsonl"
     path.write_bytes(path.read_bytes()[:end])
     with pytest.raises(SystemExit, match="is damaged"):
+        stage("compare", run_dir=tmp_path)
+
+
+def test_scores_in_another_precision_are_not_compared(stage, made_up_run, tmp_path):
+    made_up_run(tmp_path / "run")
+    path = tmp_path / "run/eval/dev/manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "mixed_bfloat16"}))
+    with pytest.raises(SystemExit, match=r"--precision=mixed_bfloat16.*kmatch evaluate"):
         stage("compare", run_dir=tmp_path)
 
 

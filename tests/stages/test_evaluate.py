@@ -54,6 +54,20 @@ def test_lone_candidates_are_refused_rather_than_scored_perfectly(stage, run, tm
         stage("evaluate", run_dir=run, input_file=tmp_path / "a.csv")
 
 
+def test_a_file_of_right_answers_is_refused_rather_than_scored_perfectly(stage, run, tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + "How so?,This way.,1,1\nHow so?,As it is.,1,1\n")
+    with pytest.raises(SystemExit, match="cannot tell a good model from a bad one"):
+        stage("evaluate", run_dir=run, input_file=tmp_path / "a.csv")
+    assert not list(run.glob("eval/files/*"))
+
+
+def test_another_precision_or_count_of_queries_gets_a_folder_of_its_own(stage, run):
+    before = {path: path.read_bytes() for path in (run / "eval/dev").iterdir()}
+    stage("evaluate", run_dir=run, precision="mixed_bfloat16", ranking_queries="all")
+    assert {path: path.read_bytes() for path in (run / "eval/dev").iterdir()} == before
+    assert len(predictions(run / "eval/dev-mixed_bfloat16-all_queries")) > 0
+
+
 def test_training_reports_its_own_figures_after_another_evaluation(stage, tiny_flags, run):
     assert "all of them" in stage("evaluate", run_dir=run, ranking_queries="all")
     assert "those with a right answer" in stage("train", **tiny_flags(), run_dir=run)
