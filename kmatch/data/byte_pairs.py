@@ -1,5 +1,6 @@
 """RoBERTa's byte-level BPE, on SentencePiece's op: TF Serving links it, and it merges in C++."""
 
+import hashlib
 import itertools
 import math
 
@@ -55,8 +56,7 @@ class BytePairEncoder(tf.Module):
 
     def __init__(self, model: bytes) -> None:
         super().__init__()
-        # In one SavedModel, SentencePiece models of the same name become one.
-        self._merger = tf_text.SentencepieceTokenizer(model, out_type=tf.string, name="byte_pairs")
+        self._merger = sentencepiece(model)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         # The last space before a word leaves its run. RoBERTa's own pattern does this by looking
@@ -71,6 +71,13 @@ class BytePairEncoder(tf.Module):
         token_ids = tf.gather(self._merger.string_to_id(pieces.values), rows.values)
         sizes = tf.gather(tf.strings.length(pieces.values, unit="UTF8_CHAR"), rows.values)
         return by_text(rows.with_values(token_ids), words), sizes
+
+
+def sentencepiece(model: bytes) -> tf_text.SentencepieceTokenizer:
+    """Returns a tokenizer that gives the pieces of `model` as strings."""
+    # `tf.saved_model.load` merges models of the same name, so the name comes from the content.
+    name = f"sentencepiece_{hashlib.sha256(model).hexdigest()[:16]}"
+    return tf_text.SentencepieceTokenizer(model, out_type=tf.string, name=name)
 
 
 def split_after(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:

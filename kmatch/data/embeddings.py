@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 import tensorflow as tf
 
-from kmatch.data import tokenizers
+from kmatch.data import normalization, tokenizers
 from kmatch.data.pretrained_vocabulary import read_vocabulary
 from kmatch.data.vector_files import VectorFile
 from kmatch.data.vocabulary import Vocabulary
@@ -20,6 +20,7 @@ UNKNOWN_ROWS = 8192
 RANDOM_DIM = 300
 _MOST_COUNTED_WORDS = 2_000_000
 _WORDS_PER_CHUNK = 65_536
+_WORD_BYTES = 4096
 
 Embeddings = tuple[Vocabulary, np.ndarray]  # The table is float32 [vocabulary.size, dim].
 
@@ -73,8 +74,8 @@ def _rows_by_folded_word(words: list[bytes]) -> dict[bytes, int]:
     """The first row of each word that the tokenizer can produce: so "the" wins over "The"."""
     rows: dict[bytes, int] = {}
     for start in range(0, len(words), _WORDS_PER_CHUNK):
-        texts = tokenizers.readable_start(words[start : start + _WORDS_PER_CHUNK], max_length=1)
-        folded = tokenizers.fold(texts).numpy()
+        texts = normalization.utf8_start(words[start : start + _WORDS_PER_CHUNK], _WORD_BYTES)
+        folded = normalization.fold(texts).numpy()
         first_words = tf.strings.reduce_join(tokenizers.split_words(texts)[:, :1], axis=1).numpy()
         for row in np.flatnonzero((folded == first_words) & (folded != b"")).tolist():
             rows.setdefault(folded[row], start + row)

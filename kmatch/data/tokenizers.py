@@ -3,7 +3,8 @@
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-from kmatch.data.byte_pairs import SPACE, BytePairEncoder, by_text, split_after
+from kmatch.data.byte_pairs import SPACE, BytePairEncoder, by_text, sentencepiece, split_after
+from kmatch.data.normalization import fold, lowercase, strip, utf8_start
 from kmatch.data.vocabulary import Vocabulary
 
 # Texts are cut to this many bytes a token before any other work. Real text needs under 20.
@@ -27,8 +28,9 @@ Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
 class Tokenizer(tf.Module):
     """Maps `string[n]` to `token_ids` and `word_ids`, both ragged `int32[n, tokens]`.
 
-    There are no special tokens, and at most `max_length` tokens a text. A token's word id is a
-    hash of the normalised word that it is part of, whether or not the vocabulary knows that word.
+    Outer white space is ignored. There are no special tokens, and at most `max_length` tokens a
+    text. A token's word id is a hash of the normalised word that it is part of, whether or not
+    the vocabulary knows that word.
     """
 
     def __init__(self, vocabulary: Vocabulary, max_length: int) -> None:
@@ -44,10 +46,9 @@ class Tokenizer(tf.Module):
     @tf.function(input_signature=[_TEXTS], autograph=False)
     def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
         """The ids, and whether each text was truncated."""
-        token_ids, word_ids = self._encode(readable_start(texts, self.max_length))
-        truncated = (token_ids.row_lengths() > self.max_length) | (
-            tf.strings.length(texts) > _byte_limit(self.max_length)
-        )
+        texts, limit = strip(texts), _byte_limit(self.max_length)
+        token_ids, word_ids = self._encode(utf8_start(texts, limit))
+        truncated = (token_ids.row_lengths() > self.max_length) | (tf.strings.length(texts) > limit)
         kept = tf.ragged.range(
             token_ids.row_starts(),
             tf.minimum(token_ids.row_limits(), token_ids.row_starts() + self.max_length),
@@ -65,18 +66,12 @@ class Tokenizer(tf.Module):
 
 
 def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
-    """As much of each text as `max_length` tokens can need, without bytes that are not UTF-8."""
-    start = tf.strings.substr(texts, 0, _byte_limit(max_length))
-    return tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", errors="ignore")
+    """Strips each text, and returns as much valid UTF-8 of it as `max_length` tokens can need."""
+    return utf8_start(strip(texts), _byte_limit(max_length))
 
 
 def _byte_limit(max_length: int) -> int:
     return _BYTES_PER_TOKEN * max(max_length, 64)
-
-
-def fold(texts: tf.Tensor) -> tf.Tensor:
-    """Removes differences of letter case and of width, as the words tokenizer does."""
-    return tf_text.case_fold_utf8(texts)
 
 
 def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
@@ -92,19 +87,21 @@ def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
 
 
 class _Words(tf.Module):
+    """Looks words up by hash, so that an export does not spell out words of the training texts."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._first_unknown = vocabulary.unknown_id
         self._unknown_rows = vocabulary.size - vocabulary.unknown_id
-        words = tf.constant(vocabulary.tokens, tf.string)
+        keys = _lookup_keys(tf.constant(vocabulary.tokens, tf.string))
         self._table = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(words, tf.range(len(vocabulary.tokens))), -1
+            tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(vocabulary.tokens))), -1
         )
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         words = split_words(texts)
         word_ids = _hash(words.values)
-        known = self._table.lookup(words.values)
+        known = self._table.lookup(_lookup_keys(words.values))
         hashed = self._first_unknown + word_ids % self._unknown_rows
         return words.with_values(tf.where(known >= 0, known, hashed)), word_ids
 
@@ -141,7 +138,7 @@ class _WordPiece(tf.Module):
         if self._vocabulary.strip_accents:
             texts = tf.strings.regex_replace(tf_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
         if self._vocabulary.lowercase:
-            texts = _lowercase(texts)
+            texts = lowercase(texts)
         alone = _BERT_PUNCTUATION + (_BERT_CHINESE if self._vocabulary.split_chinese else "")
         texts = tf.strings.regex_replace(texts, _UNUSUAL_SPACE, " ")
         return tf.strings.split(tf.strings.regex_replace(texts, f"[{alone}]", r" \0 "))
@@ -151,13 +148,11 @@ class _SentencePiece(tf.Module):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._lowercase = vocabulary.lowercase
-        self._pieces = tf_text.SentencepieceTokenizer(
-            vocabulary.sentencepiece_model, out_type=tf.string
-        )
+        self._pieces = sentencepiece(vocabulary.sentencepiece_model)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         if self._lowercase:
-            texts = _lowercase(texts)
+            texts = lowercase(texts)
         # A word at a time, like Hugging Face, which keeps the sums of scores small and so exact.
         words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
         # Pieces come as strings, in which an unknown one keeps its text.
@@ -214,7 +209,7 @@ class _BytePairs(tf.Module):
     def _normalise(self, texts: tf.Tensor) -> tf.Tensor:
         if self._vocabulary.prefix_space:
             texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
-        return _lowercase(texts) if self._vocabulary.lowercase else texts
+        return lowercase(texts) if self._vocabulary.lowercase else texts
 
 
 _KINDS: dict[str, type[tf.Module]] = {
@@ -225,10 +220,9 @@ _KINDS: dict[str, type[tf.Module]] = {
 }
 
 
-def _lowercase(texts: tf.Tensor) -> tf.Tensor:
-    """A character at a time, like Hugging Face: ICU alone heeds the locale, and a final sigma."""
-    texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"))
-    return tf.strings.lower(texts, encoding="utf-8")
+def _lookup_keys(words: tf.Tensor) -> tf.Tensor:
+    """Returns 63-bit hashes: unlike word ids, no two in a vocabulary may be equal."""
+    return tf.strings.to_hash_bucket_fast(words, tf.int64.max)
 
 
 def _hash(words: tf.Tensor) -> tf.Tensor:

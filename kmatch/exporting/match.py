@@ -6,12 +6,12 @@ import numpy as np
 import tensorflow as tf
 
 from kmatch.data import indexes, tokenizers
+from kmatch.data.normalization import fold, strip, utf8_start
 from kmatch.errors import UserError
 from kmatch.search.faq import FAQ
 from kmatch.serving.graph import Outputs, ServingGraph, signature
 
 MOST_CANDIDATES = indexes.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
-_BLANK = r"[\s\v\x1c-\x1f\x85\p{Z}]*"  # What Python strips.
 
 
 def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
@@ -62,7 +62,8 @@ class _Match:
             self.saved["encoder"] = [self.encoder.module.tokenizer, self.encoder.module.weights]
 
     def __call__(self, query: tf.Tensor) -> Outputs:
-        faq, inputs = self.faq, {"query": query}
+        start = utf8_start(strip(query), indexes.QUERY_BYTES)  # As much as BM25 reads.
+        faq, inputs = self.faq, {"query": query, "start": start}
         if self.model.embeds:
             inputs["for_scoring"] = self.model.signatures["embed"](text=query)["embedding"]
         if self.encoder is self.model:
@@ -74,7 +75,7 @@ class _Match:
         scores, ids = tf.map_fn(
             self._rank, inputs, parallel_iterations=1, fn_output_signature=specs
         )
-        answered = ~tf.strings.regex_full_match(_start(query), _BLANK)
+        answered = tf.strings.length(start) > 0
         if faq.cutoff is not None:
             answered &= scores[:, 0] >= faq.cutoff
         texts = tf.gather(self.saved["texts"], tf.gather(self.saved["text_of_row"], ids))
@@ -108,11 +109,11 @@ class _Match:
         if self.encoder:
             scores = tf.linalg.matvec(self.saved["for_shortlist"], inputs["for_shortlist"])
         else:
-            scores = self._bm25(inputs["query"])
+            scores = self._bm25(inputs["start"])
         return tf.math.top_k(scores, self.faq.shortlist.size).indices
 
     def _bm25(self, query: tf.Tensor) -> tf.Tensor:
-        ids = self.saved["word_ids"].lookup(words(_start(query))[: indexes.QUERY_WORDS])
+        ids = self.saved["word_ids"].lookup(words(query)[: indexes.QUERY_WORDS])
         starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
         postings = tf.ragged.range(starts, ends).values
         weights, holders = (tf.gather(self.saved[n], postings) for n in ("weights", "holders"))
@@ -120,14 +121,9 @@ class _Match:
 
 
 def words(text: tf.Tensor) -> tf.Tensor:
-    """As `indexes.words`."""
-    text = tf.strings.regex_replace(tokenizers.fold(text), indexes.BETWEEN_WORDS, " ")
+    """Splits one text as `indexes.words` does."""
+    text = tf.strings.regex_replace(fold(text[None])[0], indexes.BETWEEN_WORDS, " ")
     return tf.strings.split(tf.strings.regex_replace(text, indexes.CHARACTER_WORD, r" \0 "))
-
-
-def _start(texts: tf.Tensor) -> tf.Tensor:
-    start = tf.strings.substr(texts, 0, indexes.QUERY_BYTES)
-    return tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", errors="ignore")
 
 
 def _encoded(texts: list[str]) -> list[bytes]:

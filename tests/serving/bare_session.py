@@ -30,19 +30,10 @@ def answer(session, signature, inputs):
 def serve(folder, requests):
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         model = tf.compat.v1.saved_model.load(session, ["serve"], folder)
-        answers = {
+        return {
             name: answer(session, model.signature_def[signature], inputs)
             for name, (signature, inputs) in requests.items()
         }
-    functions = model.graph_def.library.function
-    nodes = [*model.graph_def.node, *(node for each in functions for node in each.node_def)]
-    ops = {node.op for node in nodes}
-    return {
-        "answers": answers,
-        "core_ops": sorted(ops & set(dir(tf.raw_ops))),
-        "other_ops": sorted(ops - set(dir(tf.raw_ops))),
-        "needs_xla": any(node.attr["_XlaMustCompile"].b for node in nodes),
-    }
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sentencepiece
 import tensorflow as tf
@@ -56,11 +56,34 @@ def sentencepiece_run(stage, tiny_flags, tiny_backbone, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def words_run(stage, tiny_flags, tmp_path_factory):
+    """A run with the words tokenizer. Its columns and labels hold markup, and each text a code."""
+    folder = tmp_path_factory.mktemp("words")
+    flags = tiny_flags("decatt", task="binary") | {"embeddings": "random"}
+    pairs = pd.read_csv(flags["train_file"])
+    columns = {"text_a_column": "a`<i>x</i>`", "text_b_column": "b<script>1</script>"}
+    labels = {"yes": "<img src=x onerror=y()>", "no": "[no](x)\n# Heading\n```"}
+    codes = [f" secret{row}code" for row in pairs.index]
+    table = dict(zip(columns.values(), (pairs.question, pairs.answer + codes), strict=True))
+    flags |= columns | {"train_file": folder / "<b>pairs`.csv", "positive_label": labels["yes"]}
+    pd.DataFrame(table | {"label": pairs.label.map(labels)}).to_csv(flags["train_file"], index=False)
+    stage("train", **flags, run_dir=folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def words_export(words_run):
+    return kmatch.export(words_run, words_run.parent / "faq")
+
+
+@pytest.fixture(scope="session")
 def serve(tmp_path_factory):
     """What another process makes of each `name: (version, requests)`, and of its warm-up file.
 
     A request is a signature and its inputs. KMATCH_SERVING_PYTHON names the Python to run in.
     """
+    if not (python := os.environ.get("KMATCH_SERVING_PYTHON")):
+        pytest.skip("KMATCH_SERVING_PYTHON is not set")
 
     def wire(value):
         if isinstance(value, np.ndarray):  # An embedding.
@@ -81,7 +104,6 @@ def serve(tmp_path_factory):
     def run(jobs):
         folder = tmp_path_factory.mktemp("session")
         (folder / "jobs.json").write_text(json.dumps({n: job(*each) for n, each in jobs.items()}))
-        python = os.environ.get("KMATCH_SERVING_PYTHON", sys.executable)
         script = Path(__file__).with_name("bare_session.py")
         command = [python, "-I", script, folder / "jobs.json", folder / "results.json"]
         subprocess.run(command, check=True)

@@ -15,7 +15,7 @@ from kmatch.data.sources import SAMPLE
 from kmatch.errors import UserError
 from kmatch.exporting import match
 from kmatch.serving import versions
-from tests.text_ops import LINKED_TEXT_OPS
+from tests.text_ops import unserved_ops
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]
 PAIRS = pd.read_csv(SAMPLE)[:200]
@@ -56,7 +56,7 @@ def cases(trained, exported, stage, folder):
 
 
 @pytest.fixture(scope="module")
-def served(cases, serve):
+def served(serve, cases):
     batches = {"all": QUERIES, "one": QUERIES[:1], "none": [], "bytes": [b"\xff", b"x" * 3_000_000]}
     requests = {name: ("match", {"query": queries}) for name, queries in batches.items()}
     return serve({name: (version, requests) for name, (version, _, _) in cases.items()})
@@ -64,7 +64,7 @@ def served(cases, serve):
 
 @pytest.mark.parametrize("name", CASES)
 def test_gives_what_rank_wrote(served, cases, name):
-    answer, (_, ranked, cutoff) = served[name]["answers"]["all"], cases[name]
+    answer, (_, ranked, cutoff) = served[name]["all"], cases[name]
     assert answer["answered"] == (ranked.groupby("id").score.max() >= cutoff).tolist()
     assert set(answer["answered"]) == {True, False}
     for at, rows in ranked[ranked.answered].groupby("id"):
@@ -78,11 +78,14 @@ def test_gives_what_rank_wrote(served, cases, name):
 def test_suits_a_stock_server_that_batches(served, name):
     result, sizes = served[name], {"all": len(QUERIES), "one": 1, "none": 0, "bytes": 2}
     for request, size in sizes.items():
-        assert [len(output) for output in result["answers"][request].values()] == [size] * 5
-    assert result["answers"]["one"]["ids"] == result["answers"]["all"]["ids"][:1]
-    assert any("answered" in each for key, each in result["answers"].items() if "warm-up" in key)
-    assert set(result["other_ops"]) <= LINKED_TEXT_OPS
-    assert not [op for op in result["core_ops"] if "PyFunc" in op]
+        assert [len(output) for output in result[request].values()] == [size] * 5
+    assert result["one"]["ids"] == result["all"]["ids"][:1]
+    assert any("answered" in each for key, each in result.items() if "warm-up" in key)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_uses_only_ops_that_the_server_can_run(cases, name):
+    assert unserved_ops(cases[name][0]) == set()
 
 
 def test_holds_no_other_column_and_no_local_path(cases, folder):

@@ -5,7 +5,9 @@ import pytest
 
 import kmatch
 from kmatch.serving import versions
-from tests.text_ops import LINKED_TEXT_OPS
+from tests.text_ops import unserved_ops
+
+pytestmark = pytest.mark.usefixtures("serve")  # It skips where there is no such Python.
 
 MODELS = {
     "re2": "ranking",
@@ -14,7 +16,7 @@ MODELS = {
     "sbert": "regression",
     "bert": "ranking",
 }
-FLOAT32 = [*MODELS, "sentencepiece"]
+FLOAT32 = [*MODELS, "sentencepiece", "words"]
 AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x" * 3_000_000]
 
 
@@ -39,21 +41,26 @@ def requests_for(version, pairs):
 
 
 @pytest.fixture(scope="module")
-def runs(trained, sentencepiece_run):
+def runs(trained, sentencepiece_run, words_run):
     runs = {matcher: trained(matcher, task=task) for matcher, task in MODELS.items()}
-    return runs | {"sentencepiece": sentencepiece_run, "bfloat16": runs["re2"]}
+    return runs | {"sentencepiece": sentencepiece_run, "words": words_run, "bfloat16": runs["re2"]}
 
 
 @pytest.fixture(scope="module")
-def served(runs, exported, evaluated, serve, tmp_path_factory):
-    """What one other process made of every export."""
+def exports(runs, exported, words_export, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    exports = {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
+    return {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
+        "words": words_export,
         "sentencepiece": kmatch.export(runs["sentencepiece"], folder / "sentencepiece"),
         "bfloat16": kmatch.export(
             runs["bfloat16"], folder / "bfloat16", precision="mixed_bfloat16", force=True
         ),
     }
+
+
+@pytest.fixture(scope="module")
+def served(serve, runs, exports, evaluated):
+    """What one other process made of every export."""
     return serve(
         {
             name: (version, requests_for(version, evaluated(runs[name])[0]))
@@ -65,7 +72,7 @@ def served(runs, exported, evaluated, serve, tmp_path_factory):
 @pytest.mark.parametrize("name", FLOAT32)
 def test_gives_what_evaluate_wrote(served, runs, evaluated, name):
     _, records = evaluated(runs[name])
-    answer, scores = served[name]["answers"]["dev"], [record["score"] for record in records]
+    answer, scores = served[name]["dev"], [record["score"] for record in records]
     assert np.ptp(scores) > 1e-3
     np.testing.assert_allclose(answer["score"], scores, rtol=0, atol=1e-4)
     if "probabilities" in records[0]:
@@ -75,13 +82,13 @@ def test_gives_what_evaluate_wrote(served, runs, evaluated, name):
 
 
 def test_bfloat16_is_near_float32(served):
-    reduced, full = (served[name]["answers"]["dev"]["score"] for name in ("bfloat16", "re2"))
+    reduced, full = (served[name]["dev"]["score"] for name in ("bfloat16", "re2"))
     assert 0 < np.abs(np.subtract(reduced, full)).max() < 0.05 * np.abs(full).max()
 
 
 @pytest.mark.parametrize("name", FLOAT32)
 def test_a_pair_scores_the_same_whatever_shares_its_batch(served, name):
-    scores = {key: answer.get("score") for key, answer in served[name]["answers"].items()}
+    scores = {key: answer.get("score") for key, answer in served[name].items()}
     assert scores["none"] == []
     assert np.isfinite([*scores["blank"], *scores["awkward"]]).all()
     np.testing.assert_allclose(scores["alone"], scores["dev"][:1], atol=1e-4)
@@ -91,20 +98,17 @@ def test_a_pair_scores_the_same_whatever_shares_its_batch(served, name):
 
 @pytest.mark.parametrize("name", FLOAT32)
 def test_sides_of_different_sizes_are_refused(served, name):
-    assert "same number of texts" in served[name]["answers"]["uneven"]["error"]
+    assert "same number of texts" in served[name]["uneven"]["error"]
 
 
 @pytest.mark.parametrize("name", [*FLOAT32, "bfloat16"])
-def test_uses_only_ops_that_the_server_links(served, name):
-    result = served[name]
-    assert set() < set(result["other_ops"]) <= LINKED_TEXT_OPS
-    assert not [op for op in result["core_ops"] if "PyFunc" in op or "Cudnn" in op]
-    assert not result["needs_xla"]
+def test_uses_only_ops_that_the_server_can_run(exports, name):
+    assert unserved_ops(exports[name]) == set()
 
 
 @pytest.mark.parametrize("name", FLOAT32)
 def test_warm_up_requests_run_every_signature(served, name):
-    answers = [answer for key, answer in served[name]["answers"].items() if "warm-up" in key]
+    answers = [answer for key, answer in served[name].items() if "warm-up" in key]
     outputs = {output for answer in answers for output in answer} - {"label", "probabilities"}
     assert outputs == ({"score", "embedding"} if name == "sbert" else {"score"})
 
@@ -112,7 +116,7 @@ def test_warm_up_requests_run_every_signature(served, name):
 def test_embeds_as_the_run_does(served, runs, evaluated):
     pairs, _ = evaluated(runs["sbert"])
     expected = kmatch.load(runs["sbert"]).embed([text_a for text_a, _ in pairs])
-    embeddings = np.array(served["sbert"]["answers"]["embed"]["embedding"])
+    embeddings = np.array(served["sbert"]["embed"]["embedding"])
     assert embeddings.shape == (len(pairs) + len(AWKWARD), 16)
     assert np.isfinite(embeddings).all()
     np.testing.assert_allclose(embeddings[: len(pairs)], expected, rtol=0, atol=1e-4)

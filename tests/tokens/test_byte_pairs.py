@@ -44,7 +44,8 @@ def load(folder, max_length=4096):
 
 def assert_agrees(folder, texts):
     oracle = tokenizers.Tokenizer.from_file(folder / "tokenizer.json").compile()
-    theirs = [list(each.ids) for each in oracle.encode_batch(texts, add_special_tokens=False)]
+    stripped = [text.strip() for text in texts]
+    theirs = [list(each.ids) for each in oracle.encode_batch(stripped, add_special_tokens=False)]
     assert load(folder)(tf.constant(texts))[0].to_list() == theirs
 
 

@@ -49,7 +49,7 @@ def both(request, tokenizer_folder):
 def differing(both, texts):
     tokenizer, oracle = both
     ours = tokenizer(tf.constant(texts))[0].numpy()
-    theirs = oracle.encode_batch(texts, add_special_tokens=False)
+    theirs = oracle.encode_batch([text.strip() for text in texts], add_special_tokens=False)
     return [t for t, a, b in zip(texts, ours, theirs, strict=True) if list(a) != list(b.ids)]
 
 

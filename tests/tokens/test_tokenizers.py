@@ -8,12 +8,13 @@ import time
 
 import pytest
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
+import tensorflow_text as tf_text
 
+from kmatch.data.byte_pairs import merging_model
 from kmatch.data.pretrained_vocabulary import read_vocabulary
 from kmatch.data.tokenizers import Tokenizer, split_words
 from kmatch.data.vocabulary import Vocabulary
-from tests.text_ops import LINKED_TEXT_OPS
+from tests.text_ops import unserved_ops
 
 MAX_LENGTH = 16
 WORDS = Vocabulary(kind="words", size=1003, tokens=("the", "cat", "sat"), unknown_id=3)
@@ -40,8 +41,13 @@ def ids(tokenizer, *texts):
 
 def test_empty_batches_and_texts(tokenizer):
     assert ids(tokenizer) == ([], [])
-    blank = "" if tokenizer.vocabulary.kind == "bpe" else " \t\n"  # BPE has tokens for spaces.
-    assert ids(tokenizer, "", blank) == ([[], []], [[], []])
+    assert ids(tokenizer, "", " \t\n") == ([[], []], [[], []])
+
+
+def test_outer_white_space_counts_for_nothing(tokenizer):
+    for space in ("\n", "\r\n", "\xa0\u3000\x1c\x85", " " * 10_000):
+        assert ids(tokenizer, f"{space}the cat{space}") == ids(tokenizer, "the cat")
+        assert not tokenizer.tokenize(tf.constant([f"{space}the cat{space}"]))[2]
 
 
 def test_invalid_utf8_is_left_out(tokenizer):
@@ -60,7 +66,7 @@ def test_any_bytes_give_the_same_valid_ids_alone_as_in_a_batch(tokenizer):
 
 
 def test_truncation_keeps_the_start_and_is_reported(tokenizer):
-    exact = " the" * MAX_LENGTH
+    exact = " ".join(["the"] * MAX_LENGTH)
     token_ids, _, truncated = tokenizer.tokenize(tf.constant([exact, exact + " cat", "the"]))
     assert token_ids.to_list()[0] == token_ids.to_list()[1]
     assert truncated.numpy().tolist() == [False, True, False]
@@ -139,6 +145,34 @@ def test_a_saved_model_runs_in_a_bare_session_on_served_ops(kinds, tmp_path):
     served = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     assert served == {kind: list(ids(tokenizer, *texts)) for kind, tokenizer in kinds.items()}
 
-    saved = saved_model_pb2.SavedModel.FromString((tmp_path / "saved_model.pb").read_bytes())
-    ops = {op.name for op in saved.meta_graphs[0].meta_info_def.stripped_op_list.op}
-    assert {op for op in ops if not hasattr(tf.raw_ops, op)} <= LINKED_TEXT_OPS
+    assert unserved_ops(tmp_path) == set()
+
+
+@pytest.mark.parametrize(
+    ("op", "name"),
+    [
+        (tf_text.case_fold_utf8, "CaseFoldUTF8"),
+        (tf_text.normalize_utf8, "NormalizeUTF8 NFKC"),
+        (lambda texts: tf_text.normalize_utf8(texts, "NFKD"), "NormalizeUTF8 NFKD"),
+    ],
+)
+def test_ops_that_need_unicode_data_are_found_inside_functions(op, name, tmp_path):
+    module, inner = tf.Module(), tf.function(op, autograph=False)
+    specs = [tf.TensorSpec([None], tf.string)]
+    module.run = tf.function(lambda texts: inner(texts), input_signature=specs, autograph=False)
+    tf.saved_model.save(module, tmp_path)
+    assert unserved_ops(tmp_path) == {name}
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "bpe"])
+def test_two_vocabularies_of_one_kind_stay_apart_in_a_saved_model(kind, tmp_path):
+    module = tf.Module()
+    module.tokenizers = []
+    for letters in ("abc", "cba"):
+        model = merging_model(["<unk>", "▁", *letters], [], unknown_id=0)
+        vocabulary = Vocabulary(kind=kind, size=5, unknown_id=0, sentencepiece_model=model)
+        module.tokenizers.append(Tokenizer(vocabulary, MAX_LENGTH))
+    tf.saved_model.save(module, tmp_path)
+    loaded = tf.saved_model.load(str(tmp_path))
+    found = [each.tokenize(tf.constant(["abc"]))[0].to_list() for each in loaded.tokenizers]
+    assert found == [[[2, 3, 4]], [[4, 3, 2]]]
