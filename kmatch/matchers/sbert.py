@@ -9,10 +9,11 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema
+from kmatch.errors import UserError
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_max, masked_mean, unit_length
 from kmatch.matchers.transformer_matcher import TransformerMatcher
-from kmatch.pretrained.backbone import read_backbone
+from kmatch.pretrained.backbone import Backbone, read_backbone
 from kmatch.pretrained.weights import read_weights
 from kmatch.settings.matchers import SBERTSettings
 
@@ -79,8 +80,12 @@ class SBERT(TransformerMatcher):
         cls, settings: SBERTSettings, tokens: Path, schema: LabelSchema, **kwargs: Any
     ) -> Self:
         backbone = read_backbone(settings.backbone)
-        options = {"pooling": settings.pooling or backbone.pooling, "normalize": backbone.normalize}
+        options: dict[str, Any] = {
+            "pooling": settings.pooling or backbone.pooling,
+            "normalize": backbone.normalize,
+        }
         options |= {"head": settings.head or default_head(schema), "gain": _GAIN}
+        _require_reproducible(backbone, options["head"], settings.backbone)
         weights = read_weights(backbone)
         matcher = cls.pretrained(backbone, weights, settings, tokens, **options, **kwargs)
         matcher.start_head(schema)
@@ -103,6 +108,20 @@ class SBERT(TransformerMatcher):
 
 def default_head(schema: LabelSchema) -> str:
     return "concat" if schema.task == "classification" else "cosine"
+
+
+def _require_reproducible(backbone: Backbone, head: str, name: str) -> None:
+    """Refuses settings under which sentence-transformers would embed or compare otherwise."""
+    if backbone.truncate_dim and backbone.truncate_dim < backbone.encoder["hidden_dim"]:
+        problem = f"truncate_dim={backbone.truncate_dim}, and kmatch keeps whole embeddings"
+    elif head == "cosine" and not backbone.ranks_by_cosine:
+        problem = f"similarity_fn_name={backbone.similarity}, and kmatch compares by the cosine"
+    else:
+        return
+    raise UserError(
+        f"--backbone={name} has {problem}. Choose another model or, to use it so anyway, remove "
+        "that setting from config_sentence_transformers.json in a copy of its folder."
+    )
 
 
 def _cosine_map(schema: LabelSchema) -> tuple[np.ndarray, np.ndarray]:

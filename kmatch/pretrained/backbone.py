@@ -30,6 +30,8 @@ _PRESET_FAMILIES = {
     "DistilBertBackbone": "distilbert",
     "XLMRobertaBackbone": "roberta",
 }
+# What sentence-transformers may apply to a head's one output. Its score stays the logit here.
+_HEAD_ACTIVATIONS = ("Identity", "Sigmoid")
 _POOLINGS = {
     "cls": "cls",
     "cls_token": "cls",
@@ -54,10 +56,18 @@ class Backbone:
     normalize: bool
     head_labels: tuple[str, ...]  # What its trained head predicts. Empty if it has none.
     preset_class: str | None  # For a keras-hub preset: its backbone's class.
+    similarity: str  # How sentence-transformers compares its embeddings.
+    truncate_dim: int | None  # How many of an embedding's numbers sentence-transformers keeps.
 
     @property
     def head_activation(self) -> str:
         return {"distilbert": "relu", "electra": "gelu"}.get(self.family, "tanh")
+
+    @property
+    def ranks_by_cosine(self) -> bool:
+        """For unit vectors, the dot product and the Euclidean distance give the cosine's order."""
+        alike = ("dot", "dot_product", "euclidean") if self.normalize else ()
+        return self.similarity in ("cosine", *alike)
 
 
 def read_backbone(name: str) -> Backbone:
@@ -65,7 +75,9 @@ def read_backbone(name: str) -> Backbone:
     if not (folder / "config.json").is_file():
         raise UserError(f"--backbone={name} has no config.json. Pass a saved model's own folder.")
     config = artifacts.read_json(folder / "config.json")
+    sentence_config = artifacts.read_optional_json(folder / "config_sentence_transformers.json")
     try:
+        _require_plain_outputs(config, sentence_config)
         is_preset = "class_name" in config
         family, encoder = _preset(config) if is_preset else _checkpoint(config)
         pooling, normalize = _preset_task(folder) if is_preset else _sentence_modules(folder)
@@ -82,8 +94,32 @@ def read_backbone(name: str) -> Backbone:
         or encoder["max_positions"]
     )
     max_length = int(min(max_length, encoder["max_positions"]))
-    labels, preset_class = _head_labels(config), config.get("class_name")
-    return Backbone(folder, family, encoder, max_length, pooling, normalize, labels, preset_class)
+    return Backbone(
+        folder,
+        family,
+        encoder,
+        max_length,
+        pooling,
+        normalize,
+        head_labels=_head_labels(config),
+        preset_class=config.get("class_name"),
+        similarity=sentence_config.get("similarity_fn_name") or "cosine",
+        truncate_dim=sentence_config.get("truncate_dim"),
+    )
+
+
+def _require_plain_outputs(config: Json, sentence_config: Json) -> None:
+    """Refuses a prompt or a head's activation that sentence-transformers would apply."""
+    if sentence_config.get("default_prompt_name"):
+        raise _Unsupported("a default prompt")
+    activation = (  # It has been stored in three places, of which the newest comes first.
+        sentence_config.get("activation_fn")
+        or config.get("sentence_transformers", {}).get("activation_fn")
+        or config.get("sbert_ce_default_activation_function")
+        or "Identity"
+    ).rpartition(".")[2]
+    if len(_head_labels(config)) == 1 and activation not in _HEAD_ACTIVATIONS:
+        raise _Unsupported(f"the {activation} activation on its head's output")
 
 
 def _checkpoint(config: Json) -> tuple[str, Json]:
@@ -148,10 +184,6 @@ def _preset_task(folder: Path) -> tuple[str, bool]:
 
 def _sentence_modules(folder: Path) -> tuple[str, bool]:
     """The pooling of a sentence-transformers model, and whether it normalises."""
-    if artifacts.read_optional_json(folder / "config_sentence_transformers.json").get(
-        "default_prompt_name"
-    ):
-        raise _Unsupported("a default prompt")
     pooling, normalize = "mean", False
     modules: Any = artifacts.read_optional_json(folder / "modules.json")
     for module in modules:

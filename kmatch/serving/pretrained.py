@@ -18,9 +18,13 @@ from kmatch.settings.matchers import SBERTSettings
 
 def open_pretrained(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
     try:
-        backbone = read_backbone(name)
+        return _open(name, precision)
     except UserError as error:  # It blames a flag of training.
         raise UserError(re.sub("^--backbone(=|: )", "", str(error))) from None
+
+
+def _open(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
+    backbone = read_backbone(name)
     if backbone.head_labels:
         raise UserError(
             f"{name} reads pairs, not single texts. Make a run of it first: train with "

@@ -1,5 +1,6 @@
 """What is kept of a checkpoint, and what is refused."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -183,3 +184,36 @@ def test_a_missing_or_unusable_file_is_named(checkpoint, load, file, content, me
     path.write_text(content) if content else path.unlink()
     with pytest.raises(UserError, match=f"^--backbone.*{message}"):
         load("sbert", path.parent)
+
+
+@pytest.mark.parametrize(
+    ("settings", "modules", "refusal"),
+    [
+        ({"similarity_fn_name": "dot"}, [], "similarity_fn_name=dot"),
+        ({"similarity_fn_name": "manhattan"}, ["Normalize"], "similarity_fn_name=manhattan"),
+        ({"truncate_dim": 4}, [], "truncate_dim=4"),
+        ({"similarity_fn_name": "dot"}, ["Normalize"], None),
+        ({"similarity_fn_name": None, "truncate_dim": 8}, [], None),
+    ],
+)
+def test_sbert_refuses_another_way_to_compare(checkpoint, load, settings, modules, refusal):
+    folder = checkpoint(pooling={"pooling_mode": "mean"}, modules=modules)
+    write_json(folder / "config_sentence_transformers.json", settings)
+    with pytest.raises(UserError, match=refusal) if refusal else contextlib.nullcontext():
+        load("sbert", folder, schema=LabelSchema("ranking"))
+    assert load("bert", folder).built  # It compares no embeddings.
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Sigmoid", "ReLU"])
+@pytest.mark.parametrize("place", ["old", "config", "own file"])
+def test_a_heads_activation_is_refused_unless_it_keeps_the_order(checkpoint, activation, place):
+    setting = {"activation_fn": f"torch.nn.modules.activation.{activation}"}
+    configs = {
+        "old": {"sbert_ce_default_activation_function": setting["activation_fn"]},
+        "config": {"sentence_transformers": setting},
+    }
+    folder = checkpoint(["LABEL_0"], **configs.get(place, {}))
+    write_json(folder / "config_sentence_transformers.json", {} if place in configs else setting)
+    refused = pytest.raises(UserError, match="the ReLU activation")
+    with refused if activation == "ReLU" else contextlib.nullcontext():
+        read_backbone(str(folder))
