@@ -1,5 +1,7 @@
 """A model in use. Wherever it came from, it scores through its serving signatures."""
 
+import functools
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ class Model:
 
     `pairs` are `(text_a, text_b)` tuples, or else dicts or a DataFrame in which the texts are named
     `text_a` and `text_b`, or as they were in training.
+
+    A pickled model holds its path and no weights. The copy loads from that path on its first use.
     """
 
     def __init__(self, source: ModelSource, metadata: dict[str, Any], graph: Any) -> None:
@@ -35,11 +39,35 @@ class Model:
         self.classes: tuple[str, ...] = tuple(metadata.get("classes", ()))
         self.threshold: float | None = metadata.get("threshold")
         self.symmetric: bool = metadata.get("symmetric", False)
-        self.signatures: Mapping[str, Any] = graph.signatures
+        self._loaded_graph = graph
         self.embeds = "embed" in self.signatures
-        # It owns the tokenizer and the weights, which the signatures only refer to.
-        self.module = getattr(graph, "module", graph)
         self._last_candidates: tuple[list[str] | None, tf.Tensor] = (None, None)
+
+    @property
+    def signatures(self) -> Mapping[str, Any]:
+        return self._graph().signatures
+
+    @property
+    def module(self) -> Any:
+        """Owns the tokenizer and the weights, which the signatures only refer to."""
+        graph = self._graph()
+        return getattr(graph, "module", graph)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An error in unpickling would hang a process pool, so loading waits for the first use.
+        return vars(self) | {"_loaded_graph": None, "_last_candidates": (None, None)}
+
+    def _graph(self) -> Any:
+        _require_unforked()
+        if self._loaded_graph is None:
+            if isinstance(self.source, Path):
+                loaded = load_version(self.source)
+            else:
+                loaded = load_graph(self.source, self.metadata["precision"])
+            if loaded.metadata != self.metadata:
+                raise UserError(f"{self.path} has changed since it was pickled. Load it again.")
+            self._loaded_graph = loaded._graph()
+        return self._loaded_graph
 
     @property
     def path(self) -> Path:
@@ -100,8 +128,9 @@ class Model:
 
     def compare(self, embeddings_a: Any, embeddings_b: Any) -> np.ndarray:
         """The scores of the pairs whose texts `embed` gave these rows."""
+        compare = self.signatures["compare"]
         a, b = (tf.convert_to_tensor(each, tf.float32) for each in (embeddings_a, embeddings_b))
-        return self.signatures["compare"](embedding_a=a, embedding_b=b)["score"].numpy()
+        return compare(embedding_a=a, embedding_b=b)["score"].numpy()
 
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """`float32[texts, dim]`, from an SBERT model."""
@@ -130,11 +159,27 @@ class Model:
         return readable
 
     def _call(self, signature: str, **inputs: list[str]) -> dict[str, np.ndarray]:
-        parts = []
+        function, parts = self.signatures[signature], []
         for rows in steps(max(*map(len, inputs.values()), 1), _TEXTS_A_CALL, "Encoding"):
             tensors = {name: _as_tensor(texts[rows]) for name, texts in inputs.items()}
-            parts.append(self.signatures[signature](**tensors))
+            parts.append(function(**tensors))
         return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+
+
+@functools.cache
+def _first_process() -> int:
+    """Returns the id of the process that first ran a model. A forked child inherits the cache."""
+    return os.getpid()
+
+
+def _require_unforked() -> None:
+    """A fork copies none of TensorFlow's threads, so the child would wait for them forever."""
+    if _first_process() != os.getpid():
+        raise UserError(
+            "TensorFlow cannot run in a process that was forked after a model was loaded. Start "
+            'workers with multiprocessing.get_context("spawn"), or score all the pairs in one '
+            "call, which uses every core."
+        )
 
 
 def _as_tensor(texts: list[str]) -> tf.Tensor:
@@ -145,11 +190,13 @@ def _as_tensor(texts: list[str]) -> tf.Tensor:
 def load_graph(source: Run | Pretrained, precision: str = "float32") -> Model:
     from kmatch.serving.graph import ServingGraph  # The matchers, which an export does not need.
 
+    _require_unforked()
     graph = ServingGraph(source, precision)
     return Model(source, graph.metadata, graph)
 
 
 def load_version(version: Path) -> Model:
+    _require_unforked()
     metadata = versions.read_metadata(version)
     try:
         return Model(version, metadata, tf.saved_model.load(str(version)))

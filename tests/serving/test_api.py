@@ -1,3 +1,6 @@
+import multiprocessing
+import pickle
+import shutil
 import subprocess
 import sys
 
@@ -61,6 +64,29 @@ def test_pairs_come_in_many_forms(ranker, pairs):
 def test_any_number_of_pairs(ranker, repeats):
     expected = np.tile(ranker.score(PAIRS), repeats)
     np.testing.assert_allclose(ranker.score(PAIRS * repeats), expected, atol=1e-5, strict=True)
+
+
+def test_a_model_pickles_by_its_path(ranker, trained):
+    for model in (ranker, kmatch.load(trained())):
+        pickled = pickle.dumps(model)
+        assert len(pickled) < 5000
+        np.testing.assert_array_equal(pickle.loads(pickled).score(PAIRS), model.score(PAIRS))
+
+
+def test_a_pickled_model_never_turns_into_another(ranker, exported, tmp_path):
+    version = shutil.copytree(ranker.path, tmp_path / "1")
+    pickled = pickle.dumps(kmatch.load(version))
+    shutil.copytree(exported("sbert", "regression"), version, dirs_exist_ok=True)
+    with pytest.raises(UserError, match="has changed"):
+        pickle.loads(pickled).score(PAIRS)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_gets_an_error_and_does_not_hang(ranker):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for function, argument in ((ranker.score, PAIRS), (kmatch.load, ranker.path)):
+            with pytest.raises(UserError, match="spawn"):
+                pool.apply_async(function, [argument]).get(timeout=30)
 
 
 def test_rank_orders_by_score(ranker):
