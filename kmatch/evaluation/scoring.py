@@ -7,11 +7,14 @@ from keras import ops
 
 from kmatch import backend
 from kmatch.data.batching import scoring_batches
+from kmatch.data.packing import Texts
 from kmatch.data.tokens import Tokens
+from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import SBERT, Matcher
 
 FEATURES = ("features_a", "features_b")
 _PAIRS_A_CHUNK = 20_000
+_PAIRS_A_SUMMARY = 1024
 _MEMORY_REMEDY = "Free some of it, or score on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
 
 
@@ -30,8 +33,15 @@ class Scorer:
             matcher.weights,
         )
 
-    def logits(self, tokens: Tokens) -> np.ndarray:
-        """`[pairs, num_outputs]`, in the split's order."""
+    def logits(self, tokens: Tokens, unreadable: UnreadableRule | None = None) -> np.ndarray:
+        """Returns `[pairs, num_outputs]`, in the split's order.
+
+        With `unreadable` they are those that the model serves, and without it the network's own.
+        """
+        logits = self._network_logits(tokens)
+        return _apply_rule(unreadable, logits, tokens) if unreadable else logits
+
+    def _network_logits(self, tokens: Tokens) -> np.ndarray:
         rows = np.arange(len(tokens))
         if not isinstance(self.matcher, SBERT):
             return self._collect(tokens, rows, ["logits"])[0]
@@ -59,3 +69,15 @@ class Scorer:
                 arrays = [ops.convert_to_numpy(outputs[name]) for name in names]
                 collected[:, places] = [array[: len(places)] for array in arrays]
         return collected
+
+
+def _apply_rule(rule: UnreadableRule, logits: np.ndarray, tokens: Tokens) -> np.ndarray:
+    sides = ((tokens.token_ids_a, tokens.word_ids_a), (tokens.token_ids_b, tokens.word_ids_b))
+    logits = np.array(logits)
+    for start in range(0, len(tokens), _PAIRS_A_SUMMARY):
+        rows = np.arange(start, min(start + _PAIRS_A_SUMMARY, len(tokens)))
+        texts = (
+            Texts(ids.padded(rows), words.padded(rows), ids.lengths(rows)) for ids, words in sides
+        )
+        logits[rows] = rule.apply(np, logits[rows], *(rule.summarize(np, side) for side in texts))
+    return logits

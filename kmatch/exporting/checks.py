@@ -18,9 +18,10 @@ from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model, load_version
 from kmatch.settings.training import chosen_metric
 
-# How far a reloaded score may be from the checkpoint's, as a share of the largest (or of 1).
+# How far a reloaded score may be from the checkpoint's, as a share of its size (or of 1).
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
 BFLOAT16_METRIC_TOLERANCE = 0.003
+_LARGEST_LOGIT = 1000  # Sound models stay under 100.
 _MATCH_QUERIES = 16
 _REMEDY = "Pass another --export_dir, or --force to put it live anyway."
 
@@ -41,10 +42,15 @@ class DevCheck:
 
     def require_checkpoint_scores(self) -> None:
         """The checkpoint scores as in `evaluate`: from the stored tokens, packed by NumPy."""
-        logits = Scorer(self.graph.matcher).logits(self._tokens)
+        logits = Scorer(self.graph.matcher).logits(self._tokens, self.graph.unreadable)
+        if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
+            raise UserError(
+                f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
+                "dev. Train it again with a lower --learning_rate."
+            )
         expected = self.graph.task.output_arrays(logits)["score"]
         gap = np.abs(self._outputs["score"] - expected).max()
-        if not gap <= SCORE_TOLERANCES[self.precision] * max(1, np.abs(expected).max()):
+        if not self._are_close(self._outputs["score"], expected).all():
             raise UserError(
                 f"Not exported: on dev, the SavedModel's scores are up to {gap:.2g} from the "
                 f"checkpoint's. If no file in {self.run.root} was changed, this is a bug in kmatch."
@@ -60,10 +66,9 @@ class DevCheck:
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
         expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
         served = self.export.signatures["match"](query=tf.constant(queries))["scores"].numpy()
-        limit = SCORE_TOLERANCES[self.precision] * max(1, np.abs(expected).max())
-        agreeing = (np.abs(served - expected).max(axis=1) <= limit).sum()
+        agreeing = self._are_close(served, expected).all(axis=1).sum()
         # Rounding can decide which of two texts gets the last place on a shortlist.
-        if agreeing < len(queries) * 7 // 8:
+        if len(queries) - agreeing > len(queries) // 8:
             raise UserError(
                 f"Not exported: the match signature ranks as the checkpoint does for only "
                 f"{agreeing} of {len(queries)} dev queries. This is a bug in kmatch."
@@ -75,7 +80,8 @@ class DevCheck:
     def require_float32_quality(self) -> None:
         if self.precision == "float32":
             return
-        logits = Scorer(load_matcher(self.run.best_checkpoint, "float32")).logits(self._tokens)
+        scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
+        logits = scorer.logits(self._tokens, self.graph.unreadable)
         full = self._value(self._measure(self.graph.task.output_arrays(logits)))
         reduced = self._value()
         comparison = f"bfloat16 takes dev {self.metric} from {full:.4f} to {reduced:.4f}"
@@ -106,6 +112,12 @@ class DevCheck:
                 f"{_REMEDY}"
             )
         log.info(f"Its {comparison}.")
+
+    def _are_close(self, scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """A score near 0 is a sum of terms of the usual size, and is rounded as they are."""
+        usual_size = max(1, np.percentile(np.abs(expected), 75, method="lower"))
+        limits = SCORE_TOLERANCES[self.precision] * np.maximum(np.abs(expected), usual_size)
+        return np.abs(scores - expected) <= limits
 
     def _outputs_of(self, model: Model) -> dict[str, np.ndarray]:
         return model.outputs(map(self._pairs.texts, range(len(self._pairs))))

@@ -32,6 +32,18 @@ def export(
 
     `encoder` is the model that shortlists the `candidates`, if `settings` name one.
     """
+    # Recent GPUs round float32 products to TF32, by more than the checks allow.
+    with tf.device("/CPU:0"):
+        return _export(run, folder, settings, candidates, encoder)
+
+
+def _export(
+    run: Run,
+    folder: Path,
+    settings: ExportSettings,
+    candidates: CandidatesFile | None,
+    encoder: Model | None,
+) -> Path:
     graph, faq = ServingGraph(run, settings.precision), None
     if candidates:
         faq = FAQ(Model(run, graph.metadata, graph), encoder, candidates.texts, settings)

@@ -9,7 +9,8 @@ from kmatch.artifacts import Run
 from kmatch.data import hub, summary
 from kmatch.data.sources import SAMPLE
 from kmatch.evaluation.describing import describe_evaluation, describe_metrics
-from kmatch.exporting.server_files import EXAMPLE
+from kmatch.exporting.markdown import escaped, is_safe_as_code, quoted
+from kmatch.exporting.server_files import EXAMPLE, IMAGE
 from kmatch.serving import versions
 from kmatch.settings.run import LOCATIONS
 
@@ -23,7 +24,7 @@ A kmatch `{matcher}` model for {task}, from step {step:,} of its training, in {p
 From the folder that holds the versions:
 
 ```sh
-docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" tensorflow/serving \\
+docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
   --model_config_file=/models/{name}/{model_config} \\
   --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
 ```
@@ -33,6 +34,8 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 ```
 
 {outputs}
+- A REST request fails after 30 s. For large ones, start the server with a higher
+  `--rest_api_timeout_in_ms`.
 {faq}
 ## Data
 
@@ -46,9 +49,7 @@ Dev also chose the checkpoint, so its figures are on the high side.
 
 ## Settings
 
-```
 {settings}
-```
 """
 
 _FAQ = """
@@ -72,6 +73,7 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
     return _CARD.format(
         **metadata,
         name=name,
+        image=IMAGE,
         model_config=versions.MODEL_CONFIG,
         batching_config=versions.BATCHING_CONFIG,
         request=json.dumps({"instances": [EXAMPLE]}),
@@ -79,7 +81,7 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
         faq=_faq(name, metadata["match"]) if "match" in metadata else "",
         data=_bullets(_data(run)),
         metrics=_bullets(metrics),
-        settings="\n".join(_flags(artifacts.read_manifest(run.training))),
+        settings=_settings(_flags(artifacts.read_manifest(run.training))),
     )
 
 
@@ -93,23 +95,24 @@ def _faq(name: str, match: dict[str, Any]) -> str:
 
 
 def _outputs(metadata: dict[str, Any]) -> list[str]:
-    columns = metadata["columns"]
-    inputs = f"`text_a` was `{columns['text_a']}` in training, and `text_b` `{columns['text_b']}`."
+    column_a, column_b = (quoted(metadata["columns"][side]) for side in ("text_a", "text_b"))
+    inputs = f"`text_a` was {column_a} in training, and `text_b` {column_b}."
     if metadata["task"] == "ranking":
         return [inputs, "`score` is a logit: among one query's candidates, higher is better."]
     if metadata["task"] == "regression":
         scale = f"{metadata['low']:g} to {metadata['high']:g}"
         return [inputs, f"`score` is on the labels' scale, {scale}, and can pass either end."]
     positive, threshold = metadata["positive_label"], metadata["threshold"]
-    scored = "the predicted class" if positive is None else f"`{positive}`"
+    scored = "the predicted class" if positive is None else quoted(positive)
     rule = "the likeliest class"
     if threshold is not None:
         rule = f"{scored} where `score` is at least {threshold:.4g}, a threshold chosen on dev"
+    classes = ", ".join(map(escaped, metadata["classes"]))
     return [
         inputs,
         f"`score` is the log-odds of {scored}.",
         f"`label` is {rule}.",
-        f"`probabilities` are calibrated on dev, in this order: {', '.join(metadata['classes'])}.",
+        f"`probabilities` are calibrated on dev, in this order: {classes}.",
     ]
 
 
@@ -117,11 +120,11 @@ def _data(run: Run) -> list[str]:
     ingested, lines = artifacts.read_json(run.data / artifacts.SUMMARY), []
     for name, split in ingested["splits"].items():
         first, *others = map(Path, split["files"])
-        source = f"`{first.name}`" + (f" and {len(others):,} more" if others else "")
+        source = quoted(first.name) + (f" and {len(others):,} more" if others else "")
         if first.parts[-3:] == SAMPLE.parts[-3:]:
-            source = ingested["source"]
-        lines.append(f"{name}, from {source}: {summary.describe_split(split)}")
-    return lines + [f"Warning: {warning}" for warning in run.warnings]
+            source = escaped(ingested["source"])
+        lines.append(f"{name}, from {source}: {escaped(summary.describe_split(split))}")
+    return lines + [f"Warning: {escaped(warning)}" for warning in run.warnings]
 
 
 def _flags(manifest: dict[str, Any]) -> list[str]:
@@ -130,6 +133,13 @@ def _flags(manifest: dict[str, Any]) -> list[str]:
         if settings[name] and manifest["identity"][name] != hub.hub_name(settings[name]):
             settings[name] = Path(settings[name]).name
     return [f"--{name}={value}" for name, value in settings.items() if value is not None]
+
+
+def _settings(flags: list[str]) -> str:
+    """Returns a block of flags, and below it any whose value could break out of the block."""
+    block = "\n".join(["```", *filter(is_safe_as_code, flags), "```"])
+    others = [escaped(flag) for flag in flags if not is_safe_as_code(flag)]
+    return f"{block}\n\n{_bullets(others)}".rstrip()
 
 
 def _bullets(lines: list[str]) -> str:

@@ -10,6 +10,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from kmatch import artifacts
 from kmatch.serving import versions
 
+IMAGE = "tensorflow/serving:2.20.0"  # The version whose TensorFlow the tests run exports in.
 # Made up, so that no training text travels with an export.
 EXAMPLE = {
     "text_a": "How do I reset my password?",

@@ -17,7 +17,9 @@ from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.results import fractions
 from kmatch.evaluation.tasks import Classification
+from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import SBERT
+from kmatch.serving.embedded_summaries import summaries_in, with_summaries
 from kmatch.serving.pretrained import open_pretrained
 from kmatch.serving.versions import Pretrained, training_columns
 
@@ -38,6 +40,7 @@ class ServingGraph:
         self.matcher, self.task, notes = checkpoint
         head = self.matcher.head if isinstance(self.matcher, SBERT) else None
         vocabulary = self.tokenizer.vocabulary
+        self.unreadable = UnreadableRule.of(vocabulary, self.task)
         self.metadata = {
             "format_version": FORMAT_VERSION,
             **self.task.to_dict(),
@@ -64,26 +67,41 @@ class ServingGraph:
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits(a: Texts, b: Texts) -> tf.Tensor:
-            return self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))["logits"]
+            outputs = self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))
+            summaries = (self.unreadable.summarize(ops, side) for side in (a, b))
+            return self.unreadable.apply(ops, outputs["logits"], *summaries)
 
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
             texts = [tf.identity(text_a), tf.identity(text_b)]
         if isinstance(self.matcher, SBERT):
-            return self._compare(*tf.split(self._embed(tf.concat(texts, 0))["embedding"], 2))
+            vectors, summaries = self._encode(tf.concat(texts, 0))
+            return self._score_encoded(tf.split(vectors, 2), tf.split(summaries, 2))
         sides = list(map(self.tokenizer, texts))
         return self._outputs(_by_length(logits, sides, self.matcher.num_outputs))
 
     def _embed(self, text: tf.Tensor) -> Outputs:
-        def embeddings(texts: Texts) -> tf.Tensor:
-            return self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing, _SIZING))[0]
-
-        distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
-        vectors = _by_length(embeddings, [self.tokenizer(distinct)], self.matcher.feature_dim)
-        return {"embedding": tf.gather(vectors, places)}
+        return {"embedding": with_summaries(*self._encode(text))}
 
     def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
-        return self._outputs(self.matcher.compare(embedding_a, embedding_b))
+        vectors = [embedding_a, embedding_b]
+        return self._score_encoded(vectors, list(map(summaries_in, vectors)))
+
+    def _encode(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns SBERT's vectors, `[texts, dim]`, and the unreadable rule's summaries."""
+
+        def encode(texts: Texts) -> tf.Tensor:
+            [vectors] = self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing, _SIZING))
+            summaries = self.unreadable.summarize(ops, texts)
+            return tf.concat([vectors, tf.cast(summaries, tf.float32)], axis=1)
+
+        dim = self.matcher.feature_dim
+        distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
+        encoded = tf.gather(_by_length(encode, [self.tokenizer(distinct)], dim + 3), places)
+        return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
+
+    def _score_encoded(self, vectors: list[tf.Tensor], summaries: list[tf.Tensor]) -> Outputs:
+        return self._outputs(self.unreadable.apply(ops, self.matcher.compare(*vectors), *summaries))
 
     def _outputs(self, logits: tf.Tensor) -> Outputs:
         outputs = self.task.outputs(logits)

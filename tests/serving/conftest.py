@@ -66,7 +66,9 @@ def words_run(stage, tiny_flags, tmp_path_factory):
     codes = [f" secret{row}code" for row in pairs.index]
     table = dict(zip(columns.values(), (pairs.question, pairs.answer + codes), strict=True))
     flags |= columns | {"train_file": folder / "<b>pairs`.csv", "positive_label": labels["yes"]}
-    pd.DataFrame(table | {"label": pairs.label.map(labels)}).to_csv(flags["train_file"], index=False)
+    pd.DataFrame(table | {"label": pairs.label.map(labels)}).to_csv(
+        flags["train_file"], index=False
+    )
     stage("train", **flags, run_dir=folder / "run")
     return folder / "run"
 

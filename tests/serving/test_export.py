@@ -1,5 +1,8 @@
 import concurrent.futures
+import html
 import json
+import os
+import re
 import resource
 import shutil
 import subprocess
@@ -12,6 +15,7 @@ import pytest
 import safetensors.numpy
 import tensorflow as tf
 from google.protobuf import text_format
+from markdown_it import MarkdownIt
 from tensorflow_serving.config import model_server_config_pb2
 
 import kmatch
@@ -22,6 +26,7 @@ from kmatch.exporting import checks
 from kmatch.serving import versions
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model
+from tests.text_ops import unserved_ops
 
 
 @pytest.fixture
@@ -89,6 +94,44 @@ def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, tm
             assert bytes(local) not in path.read_bytes(), path
 
 
+def test_words_of_the_training_texts_are_not_spelled_out(words_run, words_export):
+    assert b"secret" in (words_run / "tokens/vocabulary.json").read_bytes()
+    for path in filter(Path.is_file, words_export.rglob("*")):
+        assert b"secret" not in path.read_bytes(), path
+    assert unserved_ops(words_export) == set()
+
+
+def test_the_model_card_shows_users_markup_as_text(words_export):
+    card = (words_export / versions.MODEL_CARD).read_text()
+    page = MarkdownIt().render(card)
+    tags = {"h1", "h2", "p", "ul", "li", "pre", "code"}
+    assert set(re.findall(r"<(\w+)", page)) == tags
+    assert page.count("<h1>") == 1
+    for text in ("<img src=x onerror=y()>", "a`<i>x</i>`", "[no](x) # Heading", "<b>pairs`.csv"):
+        assert text in html.unescape(page)
+    assert "tensorflow/serving:2.20.0" in card
+
+
+def test_export_runs_on_the_first_cpu_whatever_device_the_caller_uses(trained, tmp_path):
+    """A second logical CPU stands in for a GPU, and TensorFlow logs where each op runs."""
+    script = f"""
+import tensorflow as tf, kmatch
+[cpu] = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+tf.debugging.set_log_device_placement(True)
+with tf.device("/CPU:1"):
+    kmatch.export({str(trained())!r}, {str(tmp_path)!r})
+"""
+    command, environment = (
+        [sys.executable, "-c", script],
+        os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0"},
+    )
+    log = subprocess.run(
+        command, env=environment, check=True, capture_output=True, text=True
+    ).stderr
+    assert set(re.findall(r"MatMul.*device:(\w+:\d)", log)) == {"CPU:0"}
+
+
 def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, trained, folder):
     (folder / "1").rename(folder / "9")
     (folder / versions.BATCHING_CONFIG).write_text("# Tuned.")
@@ -133,6 +176,24 @@ def test_not_even_force_exports_scores_that_differ_from_the_checkpoints(trained,
 def test_the_self_check_sees_small_and_undefined_differences(check_of, distort):
     with pytest.raises(UserError, match="from the checkpoint's"):
         check_of(distort).require_checkpoint_scores()
+
+
+def test_one_large_score_does_not_widen_the_tolerance_of_the_others(
+    check_of, trained, evaluated, monkeypatch
+):
+    scores = np.linspace(-1, 1, len(evaluated(trained())[1]))
+    scores[0] = 900
+    monkeypatch.setattr(checks.Scorer, "logits", lambda *_: scores[:, None])
+    check_of(lambda _: scores * 1.01, precision="mixed_bfloat16").require_checkpoint_scores()
+    with pytest.raises(UserError, match="from the checkpoint's"):
+        check_of(lambda _: scores + 5, precision="mixed_bfloat16").require_checkpoint_scores()
+
+
+def test_a_diverged_model_is_refused_though_its_export_agrees(check_of, monkeypatch):
+    check = check_of(lambda scores: np.full_like(scores, 1e17))
+    monkeypatch.setattr(checks.Scorer, "logits", lambda _, rows, __: np.full((len(rows), 1), 1e17))
+    with pytest.raises(UserError, match="training diverged"):
+        check.require_checkpoint_scores()
 
 
 def test_a_worse_model_is_refused_beyond_the_tolerance(check_of, exported, worst):

@@ -10,11 +10,13 @@ import tensorflow as tf
 from hypothesis import strategies
 
 import kmatch
+from kmatch.artifacts import Run
 from kmatch.data import indexes
 from kmatch.data.sources import SAMPLE
 from kmatch.errors import UserError
-from kmatch.exporting import match
+from kmatch.exporting import checks, match
 from kmatch.serving import versions
+from kmatch.serving.graph import ServingGraph
 from tests.text_ops import unserved_ops
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]
@@ -110,6 +112,15 @@ def test_a_version_with_no_cutoff_does_not_replace_one_with(cases, trained, fold
     live = shutil.copytree(cases["all"][0].parent, tmp_path / "live")
     with pytest.raises(UserError, match="way to give no answer"):
         kmatch.export(trained(), live, candidates_file=folder / "faq.csv")
+
+
+def test_the_check_of_match_can_fail_on_a_single_query(cases, trained, folder, monkeypatch):
+    model, run = kmatch.load(cases["all"][0]), Run(trained())
+    check = checks.DevCheck(run, ServingGraph(run), model)
+    monkeypatch.setattr(checks, "_MATCH_QUERIES", 1)
+    check.require_ranks_as(kmatch.faq(model, folder / "faq.csv", top_k=4))
+    with pytest.raises(UserError, match="only 0 of 1 dev queries"):
+        check.require_ranks_as(kmatch.faq(model, PAIRS.answer.unique()[:4], top_k=4, cutoff=0.0))
 
 
 def test_too_many_candidates_are_refused(trained, folder, tmp_path, monkeypatch):

@@ -137,3 +137,5 @@ def test_an_export_scores_as_evaluate_did(stage, tiny_flags, tiny_backbone, tmp_
     scores = model.score([(record["text_a"], record["text_b"]) for record in records])
     assert np.ptp(scores) > 1e-3
     np.testing.assert_allclose(scores, [record["score"] for record in records], atol=1e-4)
+    padded = [(f" {record['text_a']}\n", f"{record['text_b']}\xa0") for record in records]
+    np.testing.assert_array_equal(model.score(padded), scores)
