@@ -59,14 +59,19 @@ class UnreadableRule:
         return xp.where(is_blind[:, None], self._lowered(xp, logits), logits)
 
     def _lowered(self, xp: ModuleType, logits: Array) -> Array:
-        if isinstance(self.task, Regression):
-            return xp.minimum(logits, 0.0)  # The lowest label, or a cosine of 0.
-        if not isinstance(self.task, Classification) or self.task.num_outputs == 1:
+        """Returns logits that mean "no match" once the task has calibrated them."""
+        task = self.task
+        if isinstance(task, Regression):
+            return xp.minimum(logits, -task.intercept / task.slope)  # It gives the lowest label.
+        if not isinstance(task, Classification):
             return xp.minimum(logits, _NO_MATCH_LOGIT)
+        offsets = xp.array(task.offsets or (0.0,), dtype="float32")
+        if task.num_outputs == 1:
+            return xp.minimum(logits, _NO_MATCH_LOGIT - offsets)
         # With no positive label, no class means a match, and nothing changes.
-        is_positive = xp.array([name == self.task.positive_label for name in self.task.classes])
-        lowest = xp.min(logits, axis=1, keepdims=True)
-        return xp.where(is_positive, lowest + _NO_MATCH_LOGIT, logits)
+        is_positive = xp.array([name == task.positive_label for name in task.classes])
+        lowest = xp.min(logits + offsets, axis=1, keepdims=True)
+        return xp.where(is_positive, lowest + _NO_MATCH_LOGIT - offsets, logits)
 
 
 def _hash(xp: ModuleType, ids: Array, is_counted: Array) -> Array:

@@ -12,7 +12,7 @@ import tensorflow as tf
 import kmatch
 from kmatch.artifacts import Run
 from kmatch.data.packing import Texts
-from kmatch.evaluation.tasks import Classification
+from kmatch.evaluation.tasks import Classification, Regression
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.serving.embedded_summaries import summaries_in, with_summaries
 from kmatch.serving.graph import ServingGraph
@@ -59,7 +59,7 @@ def test_only_unreadable_pairs_lose_the_networks_score(trained, model_of, matche
         assert "entailment" not in model.outputs(BLIND)["label"]
         assert (blind < 0).all()
     else:
-        assert (blind <= {"ranking": -20, "regression": 0.5}[task]).all()
+        assert (blind <= {"ranking": -20, "regression": 0.5001}[task]).all()
     assert (blind < network[: len(BLIND)]).all()
 
 
@@ -82,10 +82,23 @@ def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
     assert found["ids"][:2, 0].numpy().tolist() == [1, 2]
 
 
-def test_classes_of_which_none_means_a_match_keep_their_logits():
-    rule, ones = UnreadableRule(1, Classification(("a", "b", "c"))), np.ones((1, 1), np.int32)
+def scored_as_unreadable(task, logits):
+    rule, ones = UnreadableRule(1, task), np.ones((1, 1), np.int32)
     a, b = (rule.summarize(np, Texts(ones, word * ones, ones[0])) for word in (5, 6))
-    assert rule.apply(np, np.array([[1.0, 2.0, 3.0]]), a, b).tolist() == [[1, 2, 3]]
+    return task.output_arrays(rule.apply(np, np.array([logits], np.float32), a, b))["score"][0]
+
+
+def test_no_calibration_turns_an_unreadable_pair_into_a_match():
+    line = Regression(1, 5, slope=0.1, intercept=0.7)
+    assert scored_as_unreadable(line, [1]) == pytest.approx(1)
+    assert scored_as_unreadable(Classification(("a", "b"), "b", offsets=(30,)), [1]) == -20
+    three = Classification(("a", "b", "c"), "b", offsets=(0, 30, 0))
+    assert scored_as_unreadable(three, [1, 2, 3]) < -20
+
+
+def test_classes_of_which_none_means_a_match_keep_their_logits():
+    task = Classification(("a", "b", "c"))
+    assert scored_as_unreadable(task, [0, 0, 3]) == pytest.approx(3 - np.log(2))
 
 
 @pytest.mark.parametrize("dim", [20, 96, 384])
