@@ -3,7 +3,7 @@
 import functools
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ MOST_EXACT_VECTORS = 20_000
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _BETWEEN_WORDS, _CHARACTER_WORD = regex.compile(BETWEEN_WORDS), regex.compile(CHARACTER_WORD)
+_K1, _B = 1.5, 0.75  # BM25's saturation of repeated words, and its correction for length.
+_QUERIES_A_PRODUCT = 64
 _LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 16, 40, 64  # HNSW's M, efConstruction and efSearch.
 
 
@@ -36,54 +38,95 @@ def words(text: str) -> list[str]:
 
 
 class BM25Index:
-    """Lucene's BM25 (k1 1.5, b 0.75) with no stemming and no stop words, so for any language."""
+    """Lucene's BM25 with no stemming and no stop words, so that it suits any language.
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        import bm25s  # Slow to import, and most commands never need it.
+    A search is exact by default, and a query's time then grows with the number of texts. With
+    `most_postings`, a word counts only for that many texts, those in which it weighs most. That
+    bounds a query's time, so searching for as many queries as there are texts takes linear time.
+    """
 
+    def __init__(self, texts: Sequence[str], most_postings: int | None = None) -> None:
         self.size = len(texts)
-        self.word_ids = ids = {"": 0}  # Never empty, which bm25s cannot take.
+        self.word_ids = ids = {"": 0}  # No text has word 0, so an export gives it to unknown words.
         documents = [[ids.setdefault(word, len(ids)) for word in words(text)] for text in texts]
-        self._bm25 = bm25s.BM25()
-        with np.errstate(invalid="ignore"):  # The mean length is 0 if no text has a word.
-            self._bm25.index((documents or [[]], ids), show_progress=False)
+        self._weights = _bm25_weights(_count_matrix(documents, len(ids)))  # [words, texts]
+        if most_postings:
+            _keep_largest(self._weights, most_postings)
 
     @property
     def postings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`starts, positions, weights`: word w has those from `starts[w]` to `starts[w + 1]`."""
-        matrix = self._bm25.scores
-        return matrix["indptr"], matrix["indices"], matrix["data"]
-
-    def scores(self, query: str) -> np.ndarray:
-        """`float32[texts]`, 0 for a text that shares no word with the query."""
-        return self._bm25.get_scores_from_ids(self.known_words(query))[: self.size]
+        return self._weights.indptr, self._weights.indices, self._weights.data
 
     def pair_scores(self, queries: Sequence[str], positions: Sequence[int]) -> np.ndarray:
         """`float32[pairs]`: each query's score for the text at its position."""
-        starts, texts, weights = self.postings
-        by_word = scipy.sparse.csr_array((weights, texts, starts), (len(starts) - 1, self.size))
-        asked = list(map(functools.cache(self.known_words), queries))
+        asked = list(map(functools.cache(self._known_words), queries))
         pairs = np.repeat(np.arange(len(asked)), list(map(len, asked)))
         if not len(pairs):
             return np.zeros(len(asked), np.float32)
         word_ids = np.fromiter(itertools.chain.from_iterable(asked), np.int64)
-        found = by_word.T.tocsr()[np.asarray(positions)[pairs], word_ids]
+        found = self._weights.T.tocsr()[np.asarray(positions)[pairs], word_ids]
         return np.bincount(pairs, found, len(asked)).astype(np.float32)
-
-    def known_words(self, query: str) -> list[int]:
-        start = query.encode(errors="ignore")[:QUERY_BYTES].decode(errors="ignore")
-        return [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
 
     def search(self, queries: Sequence[str], k: int) -> Found:
         """Texts with equal scores keep their order, those that score 0 included."""
-        shape = (len(queries), min(k, self.size))
-        found = Found(np.empty(shape, np.int64), np.empty(shape, np.float32))
-        for at, query in enumerate(queries if shape[1] else ()):
-            scores = self.scores(query)
-            good = np.flatnonzero(scores >= np.partition(scores, -shape[1])[-shape[1]])
-            found.positions[at] = good[np.argsort(-scores[good], kind="stable")[:k]]
-            found.scores[at] = scores[found.positions[at]]
+        k = min(k, self.size)
+        found = Found(np.empty((len(queries), k), np.int64), np.zeros((len(queries), k), "f"))
+        for at, (positions, scores) in enumerate(self.matches(queries, k) if k else ()):
+            found.scores[at, : len(scores)] = scores
+            if len(positions) < k:
+                positions = np.append(positions, np.setdiff1d(np.arange(k), positions))[:k]
+            found.positions[at] = positions
         return found
+
+    def matches(self, queries: Sequence[str], k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields the positions and scores of each query's best `k` texts that share a word."""
+        for start in range(0, len(queries), _QUERIES_A_PRODUCT):
+            asked = list(map(self._known_words, queries[start : start + _QUERIES_A_PRODUCT]))
+            product = _count_matrix(asked, len(self.word_ids)) @ self._weights  # [queries, texts]
+            for first, end in itertools.pairwise(product.indptr.tolist()):
+                positions, scores = product.indices[first:end], product.data[first:end]
+                if len(scores) > k:
+                    good = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+                    positions, scores = positions[good], scores[good]
+                best = np.lexsort((positions, -scores))[:k]
+                yield positions[best], scores[best]
+
+    def _known_words(self, query: str) -> list[int]:
+        start = query.encode(errors="ignore")[:QUERY_BYTES].decode(errors="ignore")
+        return [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
+
+
+def _count_matrix(texts: list[list[int]], vocabulary_size: int) -> "scipy.sparse.csr_array":
+    """`[texts, words]`, with a 1 stored for each word of a text, in the text's order.
+
+    A product with it thus adds up a query's weights in the same order as an export does.
+    """
+    columns = np.fromiter(itertools.chain.from_iterable(texts), np.int32)
+    starts = np.cumsum([0, *map(len, texts)], dtype=np.int32)
+    ones = np.ones(len(columns), np.float32)
+    return scipy.sparse.csr_array((ones, columns, starts), (len(texts), vocabulary_size))
+
+
+def _bm25_weights(counts: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
+    """Turns `[texts, words]` counts into `[words, texts]` weights."""
+    lengths = np.diff(counts.indptr)
+    weights = counts.T.tocsr()
+    weights.sum_duplicates()
+    if weights.nnz:
+        holders = np.diff(weights.indptr)  # [words]: how many texts have each
+        idf = np.log1p((len(lengths) - holders + 0.5) / (holders + 0.5))
+        saturation = _K1 * (1 - _B + _B * lengths / lengths.mean())
+        weights.data *= idf.repeat(holders) / (weights.data + saturation[weights.indices])
+    return weights
+
+
+def _keep_largest(matrix: "scipy.sparse.csr_array", count: int) -> None:
+    """Removes all but the `count` largest values of each row."""
+    for row in np.flatnonzero(np.diff(matrix.indptr) > count):
+        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values[np.argsort(-values, kind="stable")[count:]] = 0
+    matrix.eliminate_zeros()
 
 
 class VectorIndex:

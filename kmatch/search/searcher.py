@@ -67,13 +67,22 @@ class Encoded(NamedTuple):
 
 
 class Searcher:
-    """Searches `texts`, which are distinct."""
+    """Searches `texts`, which are distinct. For `most_postings`, see `BM25Index`."""
 
-    def __init__(self, model: "Model", shortlist: Shortlist, texts: list[str]) -> None:
-        log.info(f"Shortlist among {len(texts):,} distinct texts: {shortlist}.")
+    def __init__(
+        self,
+        model: "Model",
+        shortlist: Shortlist,
+        texts: list[str],
+        most_postings: int | None = None,
+    ) -> None:
+        if shortlist.method == "all":
+            log.info(f"Scoring all {len(texts):,} distinct texts, with no shortlist.")
+        else:
+            log.info(f"Shortlisting {shortlist} of {len(texts):,} distinct texts.")
         self.model, self.shortlist = model, shortlist
         self.candidates = self.encode(texts)
-        self.by_words = BM25Index(texts) if shortlist.method == BM25 else None
+        self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None
         self.by_vectors = VectorIndex(self.candidates.for_shortlist) if shortlist.encoder else None
 
     def encode(self, texts: list[str]) -> Encoded:

@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 
+import bm25s
 import numpy as np
 import pytest
 
@@ -37,6 +38,22 @@ def test_bm25_is_the_textbook_formula(seed):
     rows, columns = random.integers(10, size=40), random.integers(30, size=40)
     scores = index.pair_scores([queries[row] for row in rows], columns)
     np.testing.assert_allclose(scores, expected[rows, columns], atol=1e-5)
+
+
+def test_bm25_scores_are_those_of_bm25s():
+    texts = ["a b b c", "a", "c d e f a a a", "g", "b d"]
+    oracle = bm25s.BM25()
+    oracle.index([text.split() for text in texts], show_progress=False)
+    for query in ["a", "b b d", "g a c"]:
+        [positions], [scores] = BM25Index(texts).search([query], len(texts))
+        np.testing.assert_allclose(scores, oracle.get_scores(query.split())[positions], rtol=1e-6)
+
+
+def test_limited_postings_bound_the_texts_that_a_query_touches():
+    texts = [f"the title{number}" for number in range(500)]
+    for own, (positions, _) in enumerate(BM25Index(texts, most_postings=3).matches(texts, 500)):
+        assert positions[0] == own
+        assert len(positions) <= 4
 
 
 def test_equal_scores_keep_their_order():
