@@ -1,17 +1,22 @@
-"""Finding the duplicates among texts. All work is on the distinct texts, in sorted order, so the
-order of the rows cannot matter."""
+"""Finding the duplicates among texts.
 
+All work is on the distinct texts, in sorted order, so the order of the rows cannot matter.
+"""
+
+import collections
 import dataclasses
-import itertools
 import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import regex
 
+from kmatch.data.cells import folded
 from kmatch.progress import steps
 from kmatch.search.clusters import cluster
 from kmatch.search.searcher import Searcher, Shortlist, require_readable
+from kmatch.search.unseen import UnseenText, tokenize
 from kmatch.settings.search import BM25, DuplicateSettings
 
 if TYPE_CHECKING:
@@ -20,6 +25,10 @@ if TYPE_CHECKING:
 _TOP_OF_SCALE = 0.9
 _QUERIES_A_STEP = 4096
 _COSINE_STEP = 0.001
+_MOST_EXACT_TEXTS = 20_000  # An exact BM25 search among all the texts takes quadratic time.
+_MOST_POSTINGS = 1000  # Among more texts than that, a word counts for at most this many.
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_SENTENCE_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}(?!\d)")
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +36,7 @@ log = logging.getLogger(__name__)
 class Duplicate(NamedTuple):
     row_a: int  # From 0, and less than `row_b`.
     row_b: int
-    score: float | None  # None for identical texts, which the model is not asked about.
+    score: float | None  # None for copies, which the model is not asked about.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -36,22 +45,25 @@ class Duplicates:
 
     clusters: np.ndarray  # [rows]: a number that duplicates share
     threshold: float
-    _rows: list[list[int]]  # Those of each distinct text.
-    _links: np.ndarray  # [links, 2]: distinct texts that the model matched, best first
+    _rows: list[list[int]]  # The rows of each set of copies. The first stands for the set.
+    _links: np.ndarray  # [links, 2]: sets of copies that the model matched, best first
     _scores: np.ndarray  # [links]
 
     def pairs(self) -> Iterator[Duplicate]:
-        """Each unordered pair of rows once: identical texts, then the others, best first."""
-        for rows in self._rows:
-            yield from (Duplicate(a, b, None) for a, b in itertools.combinations(rows, 2))
+        """Yields the pairs that link the duplicates: copies, then the others, best first.
+
+        One row stands for each set of copies. The set's other rows are paired with it alone, so
+        n copies give n - 1 pairs.
+        """
+        for first, *copies in self._rows:
+            yield from (Duplicate(min(first, row), max(first, row), None) for row in copies)
         for (a, b), score in zip(self._links, self._scores, strict=True):
-            for pair in itertools.product(self._rows[a], self._rows[b]):
-                yield Duplicate(min(pair), max(pair), float(score))
+            pair = self._rows[a][0], self._rows[b][0]
+            yield Duplicate(min(pair), max(pair), float(score))
 
     @property
     def pair_count(self) -> int:
-        copies = np.array(list(map(len, self._rows)), np.int64)
-        return int((copies * (copies - 1) // 2).sum() + copies[self._links].prod(axis=1).sum())
+        return sum(len(rows) - 1 for rows in self._rows) + len(self._links)
 
     def __repr__(self) -> str:
         sizes = np.bincount(self.clusters)
@@ -67,28 +79,59 @@ def find_duplicates(
 ) -> Duplicates:
     model.require_match_score()
     threshold = _own_threshold(model) if settings.threshold is None else settings.threshold
-    rows_of: dict[str, list[int]] = {text: [] for text in sorted(set(filter(None, texts)))}
-    blank: list[int] = []
-    for row, text in enumerate(texts):
-        rows_of.get(text, blank).append(row)
+    rows_of = _rows_of_copies(model, texts)
     distinct = list(rows_of)
     require_readable(distinct, model, encoder)
-    readable = np.flatnonzero(model.can_read(distinct))
+    unseen = UnseenText(model, distinct)
+    readable = np.flatnonzero(model.can_read(distinct) & (unseen.lengths > 0))
     if unreadable := len(distinct) - len(readable):
         log.warning(
-            f"Warning: {unreadable:,} texts are mostly unknown to the model, so only their exact "
+            f"Warning: {unreadable:,} texts are mostly unknown to the model, so only their "
             "copies are found."
         )
     shortlist = Shortlist.choose(model, encoder, settings, len(readable))
-    searcher = Searcher(model, shortlist, [distinct[at] for at in readable])
+    most_postings = _MOST_POSTINGS if len(readable) > _MOST_EXACT_TEXTS else None
+    searcher = Searcher(model, shortlist, [distinct[at] for at in readable], most_postings)
     links, scores = _matching(searcher, _shortlisted(searcher, threshold), threshold)
     links = readable[links]
+    agree = unseen.agrees(links, threshold)
+    if not agree.all():
+        log.info(f"Left out {(~agree).sum():,} pairs that differ in text the model cannot see.")
+    links, scores = links[agree], scores[agree]
 
-    numbers, clusters = cluster(len(distinct), links), np.empty(len(texts), np.int64)
+    numbers, clusters = cluster(len(distinct), links), np.full(len(texts), -1, np.int64)
     for number, rows in zip(numbers, rows_of.values(), strict=True):
         clusters[rows] = number
+    blank = np.flatnonzero(clusters < 0)  # Blank texts are never duplicates.
     clusters[blank] = numbers.max(initial=-1) + 1 + np.arange(len(blank))
     return Duplicates(clusters, threshold, list(rows_of.values()), links, scores)
+
+
+def _rows_of_copies(model: "Model", texts: list[str]) -> dict[str, list[int]]:
+    """Groups the rows that are not blank into sets of copies, each under its lowest-sorting text.
+
+    Copies read alike, and also have the same tokens, so that the model cannot tell them apart.
+    """
+    identical: dict[str, list[int]] = collections.defaultdict(list)
+    for row, text in enumerate(texts):
+        identical[text].append(row)
+    wordings = {text: _wording(text) for text in sorted(filter(None, identical))}
+    counts = collections.Counter(wordings.values())
+    alike = [text for text, wording in wordings.items() if counts[wording] > 1]
+    firsts: dict[tuple[str, bytes], str] = {}
+    original = {
+        text: firsts.setdefault((wordings[text], tokens.ids.tobytes()), text)
+        for text, tokens in zip(alike, tokenize(model, alike), strict=True)
+    }
+    rows_of: dict[str, list[int]] = collections.defaultdict(list)
+    for text in wordings:
+        rows_of[original.get(text, text)] += identical[text]
+    return rows_of
+
+
+def _wording(text: str) -> str:
+    """Removes differences of case, width, spacing and sentence punctuation."""
+    return folded(_SENTENCE_PUNCTUATION.sub(" ", _INVISIBLE.sub("", text))) or text
 
 
 def _own_threshold(model: "Model") -> float:
