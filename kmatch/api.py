@@ -15,10 +15,10 @@ from kmatch.earlier_runs import settings_of
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS
 from kmatch.preparation import plan_run
+from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import Duplicates, find_duplicates
 from kmatch.search.faq import FAQ
-from kmatch.search.files import CandidatesFile
 from kmatch.serving import versions
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
@@ -104,12 +104,11 @@ def faq(model: "Model | Location", candidates: Any, **settings: Any) -> FAQ:
     options = AnsweringSettings(**_flags({**settings, "candidates_file": path}, AnsweringSettings))
     options.require_candidates_for(TableSettings, "candidate_column")
     model = _as_model(model)
-    if path is None:
-        texts = _stripped(candidates, "candidates")
-    else:
-        texts = CandidatesFile(options, options.reading, model.metadata["columns"]).texts
+    columns = model.metadata["columns"]
+    file = None if path is None else CandidatesFile(options, options.reading, columns)
+    texts = file.texts if file else _stripped(candidates, "candidates")
     ready = FAQ(model, pipeline.load_encoder(options, model.metadata["precision"]), texts, options)
-    ready.cutoff = find_cutoff(ready, options)
+    ready.cutoff = find_cutoff(ready, options, file)
     return ready
 
 

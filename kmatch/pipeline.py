@@ -11,10 +11,11 @@ from kmatch.artifacts import Run
 from kmatch.data.sources import find_file_source
 from kmatch.data.table import ROLES
 from kmatch.errors import UserError
+from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import find_duplicates
 from kmatch.search.faq import FAQ
-from kmatch.search.files import CandidatesFile, FileDeduper, FileRanker
+from kmatch.search.files import FileDeduper, FileRanker
 from kmatch.serving import versions
 from kmatch.serving.predict import FilePredictor, Report
 from kmatch.settings.data import FileSettings
@@ -73,7 +74,7 @@ def _faq_evaluator(run: Run, settings: EvaluateSettings, reading: FileSettings) 
 
     from kmatch.search.evaluation import FAQEvaluator
 
-    return FAQEvaluator(run, faq, candidates.answers, settings.false_answer_rate)
+    return FAQEvaluator(run, faq, candidates, settings)
 
 
 def _has_unused_flags(reading: FileSettings, settings: EvaluateSettings) -> bool:
@@ -116,7 +117,7 @@ def rank(settings: RankSettings) -> str:
     ranker = FileRanker(settings, versions.training_columns(found))
     encoder = load_encoder(settings, settings.precision)
     faq = FAQ(load(found, settings), encoder, ranker.candidates.texts, settings)
-    faq.cutoff = find_cutoff(faq, settings)
+    faq.cutoff = find_cutoff(faq, settings, ranker.candidates)
     return ranker.write(faq)
 
 

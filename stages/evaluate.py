@@ -3,6 +3,7 @@
 python -m stages.evaluate --run_dir=runs/faq --split=test
 
 With --candidates_file it ranks that whole file for each query, and chooses a cut-off on dev.
+Another --split or an --input_file checks that cut-off, and does not change it.
 """
 
 from kmatch import pipeline

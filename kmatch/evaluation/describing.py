@@ -36,8 +36,9 @@ def describe_evaluation(folder: Path) -> str:
 
 def describe_faq(folder: Path) -> str:
     metrics = artifacts.read_json(folder / METRICS)
-    names = ["p@1", f"recall@{metrics['top_k']}", "bm25_p@1", "answered", "answered_rightly"]
-    shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names)
+    at_k = [f"{name}@{metrics['top_k']}" for name in ("recall", "hit_rate")]
+    names = ["p@1", *at_k, "bm25_p@1", "answered", "answered_rightly"]
+    shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names if metrics[name] is not None)
     lines = [
         "{name}: {shares}  ({queries:,} of {total_queries:,} queries: those with a right entry "
         "among the {candidates:,})",
@@ -45,6 +46,11 @@ def describe_faq(folder: Path) -> str:
         "answers. With their right entries withheld, {false_answer_rate:.1%} of these queries get "
         "one (95% interval: {false_answer_rate_low:.1%} to {false_answer_rate_high:.1%}).",
     ]
+    if not metrics["cutoff_is_stored"]:
+        lines.append(
+            "That cut-off is for this check alone. For rank and export to use it, evaluate again "
+            "with no --split or --input_file."
+        )
     if metrics["queries_in_train"]:
         lines.append("Warning: train has {queries_in_train:,} of these queries too.")
     return "\n".join(lines).format(name=folder.name, shares=shares, **metrics)

@@ -1,6 +1,5 @@
 """Measuring how a run answers from a whole FAQ, and how often it answers when it should not."""
 
-import collections
 import json
 import logging
 import tempfile
@@ -12,7 +11,6 @@ import scipy  # Loads a submodule on its first use, which keeps this import chea
 
 from kmatch import artifacts
 from kmatch.artifacts import Run
-from kmatch.data.cells import folded
 from kmatch.data.indexes import BM25Index
 from kmatch.data.ingest import ingest_file
 from kmatch.data.pairs import Pairs
@@ -20,30 +18,36 @@ from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
 from kmatch.errors import UserError
 from kmatch.evaluation import results
-from kmatch.evaluation.describing import describe_faq
-from kmatch.evaluation.tasks import task_from_dict
-from kmatch.search.cutoff import choose_cutoff, results_folder
+from kmatch.search.candidates import CandidatesFile
+from kmatch.search.cutoff import choose_cutoff, dependencies, results_folder, stored_cutoff
 from kmatch.search.faq import FAQ
+from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import FALSE_ANSWER_RATE
+from kmatch.settings.stages import EvaluateSettings
 
 log = logging.getLogger(__name__)
 
 
 class FAQEvaluator:
-    """Each method writes metrics and predictions, and returns their folder.
+    """Each public method writes metrics and predictions, and returns their folder.
 
-    The cut-off always comes from dev, for `rate` or else for the rate that was last asked for.
-    `answers` has one for each candidate: entries that share an answer are right together.
+    Evaluating dev chooses the cut-off that rank and export use. Any other evaluation is a check,
+    which changes nothing. It uses that cut-off if it holds, and otherwise one of its own from dev.
     """
 
-    def __init__(self, run: Run, faq: FAQ, answers: list[str] | None, rate: float | None) -> None:
+    def __init__(
+        self, run: Run, faq: FAQ, candidates: CandidatesFile, settings: EvaluateSettings
+    ) -> None:
         self.run, self.faq, self.folder = run, faq, results_folder(run, faq)
-        self._task = task_from_dict(artifacts.read_notes(run.best_checkpoint)["task"])
-        self._equals = _equal_entries(faq, answers)
-        stored = artifacts.read_optional_json(self.folder / "dev" / results.METRICS)
-        self.rate = rate or stored.get("target_false_answer_rate", FALSE_ANSWER_RATE)
-        if stored.get("target_false_answer_rate") == self.rate:
-            faq.cutoff = stored["cutoff"]
+        dev = artifacts.read_optional_json(self.folder / "dev" / results.METRICS)
+        last_rate = dev.get("target_false_answer_rate", FALSE_ANSWER_RATE)
+        self.rate = settings.false_answer_rate or last_rate
+        self._stored, self._answers = None, candidates.answer_column
+        if settings.input_file is not None or settings.split not in (None, "dev"):
+            stored = stored_cutoff(run, faq, candidates)
+            if stored and stored.shared_answers and not self._answers:
+                self._answers = candidates.answers_named(stored.shared_answers["column"])
+            self._stored = stored if self.rate == last_rate else None
 
     def evaluate_split(self, split: str) -> Path:
         return self._evaluate(split, Pairs.open(results.require_split(self.run, split)))
@@ -57,18 +61,20 @@ class FAQEvaluator:
     def _evaluate(self, name: str, pairs: Pairs) -> Path:
         faq = self.faq
         right, total = self._right_entries(name, pairs)
-        if name != "dev" and faq.cutoff is None:
-            log.info("%s", describe_faq(self.evaluate_split("dev")))
         records = self._rank(right)
-        wrong_scores = np.array([record["best_wrong_score"] for record in records])
-        if name == "dev":
-            faq.cutoff = choose_cutoff(wrong_scores, self.rate)
+        if self._stored:
+            faq.cutoff = self._stored.score
+        else:
+            on_dev = records if name == "dev" else self._rank_dev()
+            faq.cutoff = choose_cutoff(_column(on_dev, "best_wrong_score"), self.rate)
         for record in records:
             record["answered"] = record["score"] >= faq.cutoff
+        wrong_scores = _column(records, "best_wrong_score")
         false_answers = scipy.stats.binomtest(int((wrong_scores >= faq.cutoff).sum()), len(right))
         low, high = false_answers.proportion_ci(method="wilson")
         metrics = self._shares(records) | {
             "cutoff": faq.cutoff,
+            "cutoff_is_stored": name == "dev" or self._stored is not None,
             "target_false_answer_rate": self.rate,
             "false_answer_rate": float(false_answers.statistic),
             "false_answer_rate_low": float(low),
@@ -79,7 +85,7 @@ class FAQEvaluator:
             "candidates": len(faq.distinct),
             "top_k": faq.top_k,
         }
-        manifest = {"fingerprint": faq.fingerprint, "precision": faq.model.metadata["precision"]}
+        manifest = dependencies(self.run, faq, self._answers)
         with artifacts.new_artifact(self.folder / name, **manifest) as draft:
             artifacts.write_json(draft / results.METRICS, metrics)
             lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
@@ -87,23 +93,25 @@ class FAQEvaluator:
         return self.folder / name
 
     def _right_entries(self, name: str, pairs: Pairs) -> tuple[dict[str, list[int]], int]:
-        """The queries that have any, with their positions, and the count of all queries."""
-        texts = list(map(pairs.texts, range(len(pairs))))
-        matches = [texts[row] for row in np.flatnonzero(self._task.is_positive(pairs.labels))]
-        # The entries are text_a only if the model is symmetric, or its user allowed the swap.
-        hits = [sum(folded(pair[side]) in self._equals for pair in matches) for side in (0, 1)]
-        asked, entry = (1, 0) if hits[0] > hits[1] else (0, 1)
-        right: dict[str, set[int]] = collections.defaultdict(set)
-        for pair in matches:
-            if positions := self._equals.get(folded(pair[entry])):
-                right[pair[asked]] |= positions
+        """Returns the right entries of each query that counts, and the number of all queries."""
+        answers = self._answers.texts if self._answers else None
+        right, total = right_entries(self.run, self.faq, answers, pairs)
         if not right:
             raise UserError(
                 f"No matching pair of {name} has a text that is among the candidates. Pass the "
                 "--candidate_column that holds training's text_b."
             )
-        total = len({pair[asked] for pair in texts})
-        return {query: sorted(positions) for query, positions in right.items()}, total
+        right = {query: own for query, own in right.items() if len(own) < len(self.faq.distinct)}
+        if not right:
+            raise UserError(
+                f"Every candidate is right for the queries of {name}, so any model would be "
+                "perfect. The candidates need wrong entries too: check any --answer_column."
+            )
+        return right, total
+
+    def _rank_dev(self) -> list[dict[str, Any]]:
+        right, _ = self._right_entries("dev", Pairs.open(results.require_split(self.run, "dev")))
+        return self._rank(right)
 
     def _rank(self, right: dict[str, list[int]]) -> list[dict[str, Any]]:
         faq, size, records = self.faq, self.faq.shortlist.size, []
@@ -121,7 +129,10 @@ class FAQEvaluator:
                     "best": ranked[0].text,
                     "score": ranked[0].score,
                     "rank_of_right": next(ranks, None),
+                    "recall": len({each.text for each in ranked}.intersection(right_texts))
+                    / len(right_texts),
                     "shortlisted": bool(is_right[:size].any()),
+                    "shortlist_recall": float(is_right[:size].sum() / len(right_texts)),
                     "bm25_is_right": bool(bm25_best in right[query]),
                     # With the right entries withheld, the next ones move up into the shortlist.
                     "best_wrong_score": float(scores[~is_right][:size].max(initial=-np.inf)),
@@ -129,39 +140,34 @@ class FAQEvaluator:
             )
         return records
 
-    def _shares(self, records: list[dict[str, Any]]) -> dict[str, float]:
-        def column(name: str) -> np.ndarray:
-            return np.array([record[name] for record in records])
-
-        first = column("rank_of_right") == 1
+    def _shares(self, records: list[dict[str, Any]]) -> dict[str, float | None]:
+        """A figure is None if every model would get the same."""
+        faq, k = self.faq, self.faq.top_k
+        rows = {text: len(own) for text, own in zip(faq.distinct, faq.rows, strict=True)}
+        fewest_right = min(len(record["right"]) for record in records)
+        most_wrong_rows = sum(rows.values()) - min(
+            sum(map(rows.__getitem__, record["right"])) for record in records
+        )
+        ranks, answered = _column(records, "rank_of_right"), _column(records, "answered")
+        size = faq.shortlist.size
         shares = {
-            "p@1": first,
-            f"recall@{self.faq.top_k}": column("rank_of_right").astype(bool),
-            "shortlist_recall": column("shortlisted"),
-            "bm25_p@1": column("bm25_is_right"),
-            "answered": column("answered"),
-            "answered_rightly": column("answered") & first,
+            "p@1": ranks == 1,
+            f"recall@{k}": _column(records, "recall") if k < sum(rows.values()) else None,
+            f"hit_rate@{k}": ranks.astype(bool) if k <= most_wrong_rows else None,
+            "shortlist_recall": _column(records, "shortlist_recall") if size < len(rows) else None,
+            "shortlist_hit_rate": (
+                _column(records, "shortlisted") if size <= len(rows) - fewest_right else None
+            ),
+            "bm25_p@1": _column(records, "bm25_is_right"),
+            "answered": answered,
+            "answered_rightly": answered & (ranks == 1),
         }
-        return {name: float(values.mean()) for name, values in shares.items()}
+        return {name: None if each is None else float(each.mean()) for name, each in shares.items()}
 
     def _count_in_train(self, right: dict[str, list[int]]) -> int:
         train = Pairs.open(self.run.data / "train")
         return len({t for row in range(len(train)) for t in train.texts(row) if t in right})
 
 
-def _equal_entries(faq: FAQ, answers: list[str] | None) -> dict[str, set[int]]:
-    """For each folded text, the positions of the entries that read alike or share its answer."""
-    reading_alike: dict[str, set[int]] = collections.defaultdict(set)
-    for position, text in enumerate(faq.distinct):
-        reading_alike[folded(text)].add(position)
-    if answers is None:
-        return dict(reading_alike)
-    answers_of = [{folded(answers[row]) for row in rows} - {""} for rows in faq.rows]
-    giving: dict[str, set[int]] = collections.defaultdict(set)
-    for position, own in enumerate(answers_of):
-        for answer in own:
-            giving[answer].add(position)
-    return {
-        text: alike.union(*(giving[answer] for at in alike for answer in answers_of[at]))
-        for text, alike in reading_alike.items()
-    }
+def _column(records: list[dict[str, Any]], name: str) -> np.ndarray:
+    return np.array([record[name] for record in records])

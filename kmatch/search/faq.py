@@ -11,6 +11,7 @@ from kmatch.data.in_memory import as_texts
 from kmatch.errors import UserError
 from kmatch.progress import steps
 from kmatch.search import sides
+from kmatch.search.candidates import SharedAnswers
 from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist, require_readable
 from kmatch.serving import versions
 from kmatch.serving.ranked import Ranked
@@ -33,6 +34,7 @@ class FAQ:
     ) -> None:
         self.model, self.candidates = model, candidates
         self.cutoff: float | None = None
+        self.shared_answers: SharedAnswers | None = None  # Those that the cut-off was chosen for.
         rows_of: dict[str, list[int]] = {}
         for row, text in enumerate(candidates):
             if text:
@@ -58,7 +60,11 @@ class FAQ:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Covers what a cut-off depends on, other than the run. Order and answers are not in it."""
+        """A digest of the entries, in any order, the shortlist and the checkpoint's step.
+
+        Stored cut-offs are filed under it, so it must not change. `search.cutoff` checks the rest
+        of what a cut-off depends on.
+        """
         encoder = self.shortlist.encoder
         return artifacts.fingerprint(
             sorted(self.distinct),

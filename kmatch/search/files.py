@@ -1,8 +1,6 @@
 """Reading queries, candidates and texts from tables, and writing what was found for them."""
 
-import collections
 import itertools
-import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,40 +9,20 @@ import numpy as np
 
 from kmatch.data import writing
 from kmatch.data.column_names import QUERIES
+from kmatch.data.files import open_bytes
+from kmatch.data.formats import read_grid
 from kmatch.data.text_column import TextColumn, find_one_file
 from kmatch.errors import UserError
+from kmatch.search.candidates import CandidatesFile
 from kmatch.search.duplicates import Duplicates
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
-from kmatch.settings.search import FAQSettings
 from kmatch.settings.stages import DedupeSettings, RankSettings
 
-MOST_PAIRS = 20_000_000
 _RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
 _CLUSTER = {"cluster": int, "cluster_size": int}
 _PAIR = {"row_a": int, "row_b": int, "text_a": str, "text_b": str, "score": float}
 _QUERIES_A_STEP = 2048
-
-
-class CandidatesFile:
-    """`columns` are what training called the two sides."""
-
-    def __init__(
-        self,
-        settings: FAQSettings,
-        reading: FileSettings,
-        columns: Mapping[str, str],
-        answer_column: str | None = None,
-    ) -> None:
-        self.path = find_one_file(settings.candidates_file or "", "candidates_file")
-        flag, likely = settings.candidate_column, [columns["text_b"]]
-        self.column = TextColumn(self.path, reading, "candidate", flag, likely)
-        self.texts = self.column.texts()
-        self.answers = None
-        if answer_column is not None:
-            self.answers = TextColumn(
-                self.path, reading, "answer", answer_column, [flag or ""]
-            ).texts()
 
 
 class FileRanker:
@@ -100,10 +78,10 @@ class FileDeduper:
             self._pairs_output = writing.checked_output(name, "pairs_file", [source])
             if self._pairs_output.resolve() == self._output.resolve():
                 raise UserError("--pairs_file and --output_file are one file. Pass two names.")
+            if not settings.pairs_file:
+                _require_no_foreign_file(self._pairs_output)
         self._column = TextColumn(source, settings.reading, "text", settings.text_column, ["text"])
         self.texts = self._column.texts()
-        copies = collections.Counter(filter(None, self.texts)).values()
-        self._require_few_pairs(sum(math.comb(count, 2) for count in copies))
 
     def write(self, found: Duplicates) -> str:
         """Returns a few lines that sum it up."""
@@ -118,17 +96,30 @@ class FileDeduper:
         report = f"Found {found}.\nEach row with its cluster: {self._output}"
         if not self._pairs_output:
             return report
-        self._require_few_pairs(found.pair_count, f"The clusters are in {self._output}. ")
         pairs = ([a, b, self.texts[a], self.texts[b], score] for a, b, score in found.pairs())
         writing.write_table(self._pairs_output, list(_PAIR), pairs, lambda: [*_PAIR.values()])
         return f"{report}\nThe pairs, best first: {self._pairs_output}"
 
-    def _require_few_pairs(self, count: int, done: str = "") -> None:
-        if self._pairs_output and count > MOST_PAIRS:
-            raise UserError(
-                f"{done}There are at least {count:,} duplicate pairs, over the limit of "
-                f"{MOST_PAIRS:,} in a file. Pass --nopairs to write the clusters alone."
-            )
+
+def _require_no_foreign_file(path: Path) -> None:
+    """The user did not name `path`, so only an earlier pairs file may be replaced there."""
+    if path.exists() and not _is_pairs_file(path):
+        raise UserError(
+            f"The pairs would replace {path}, which dedupe did not write. Pass another "
+            "--output_file, a --pairs_file, or --nopairs."
+        )
+
+
+def _is_pairs_file(path: Path) -> bool:
+    try:
+        with open_bytes(path) as file:
+            if file.read(8).split() in ([], [b"[", b"]"]):  # JSON with no pairs has no names.
+                return True
+        grid = read_grid(path, FileSettings())
+        _, first_row = next(iter(grid.records), (0, []))
+    except UserError:
+        return False
+    return list(grid.names or first_row) == list(_PAIR)
 
 
 def _beside(output: Path) -> str:

@@ -57,7 +57,9 @@ class FAQSettings(ShortlistSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AnsweringSettings(FAQSettings, TableSettings):
     cutoff: float | None = option(
-        None, "The lowest score that answers a query. By default, the one that evaluate chose."
+        None,
+        "The lowest score that answers a query. By default, the one that evaluate chose, or else "
+        "a two-class model's own threshold.",
     )
     answer_all: bool = option(False, "Use no cut-off.")
 

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -5,9 +6,13 @@ import pytest
 
 import kmatch
 from kmatch.data import indexes
+from kmatch.data.writing import write_table
+from kmatch.errors import UserError
 from kmatch.evaluation.results import read_rows
-from kmatch.search import files
 from kmatch.search.clusters import cluster
+from kmatch.search.duplicates import Duplicates
+from kmatch.search.files import FileDeduper
+from kmatch.settings.stages import DedupeSettings
 
 
 def by_text(found, texts):
@@ -62,7 +67,7 @@ def test_row_order_does_not_matter(trained, loaded, tiny_backbone, sample, monke
     assert len(first[0]) > 20
 
 
-def test_the_stage_numbers_every_row_and_lists_each_pair_once(
+def test_the_stage_numbers_every_row_and_pairs_each_copy_with_the_first(
     stage, trained, table, records, tmp_path
 ):
     texts = ["How do I pay?", "", "Where is it?", " How do I pay? ", "", "How do I pay?"]
@@ -77,18 +82,44 @@ def test_the_stage_numbers_every_row_and_lists_each_pair_once(
     assert [row["kmatch_cluster"] for row in rows] == [0, 2, 1, 0, 3, 0]
     assert [row["cluster_size"] for row in rows] == [3, 1, 1, 3, 1, 3]
     assert [(p["row_a"], p["row_b"], p["score"]) for p in pairs] == [
-        (a, b, None) for a, b in [(0, 3), (0, 5), (3, 5)]
+        (a, b, None) for a, b in [(0, 3), (0, 5)]
     ]
 
 
-def test_too_many_pairs_are_refused_before_any_work(stage, trained, table, monkeypatch, tmp_path):
-    monkeypatch.setattr(files, "MOST_PAIRS", 5)
-    flags = {"model": trained(), "input_file": table("posts.csv", text=["Thanks a lot."] * 4)}
-    with pytest.raises(SystemExit, match=r"at least 6 duplicate pairs.*--nopairs"):
-        stage("dedupe", **flags, output_file=tmp_path / "out.csv")
-    assert not list(tmp_path.glob("out*"))
-    stage("dedupe", "--nopairs", **flags, output_file=tmp_path / "out.csv")
-    assert list(tmp_path.glob("out*")) == [tmp_path / "out.csv"]
+def test_copies_give_pairs_in_proportion_to_their_number(loaded, tiny_backbone):
+    texts = ["No comment"] * 7000 + ["No comments"] * 7000
+    found = kmatch.dedupe(loaded(tiny_backbone), texts, threshold=-1)
+    assert len(list(found.pairs())) == found.pair_count == len(texts) - 1
+    assert not found.clusters.any()
+
+
+def test_more_case_variants_than_a_shortlist_holds_are_one_cluster(loaded, tiny_backbone):
+    letters = itertools.product(*((letter, letter.upper()) for letter in "parcelnow"))
+    texts = [f"Where is my {''.join(each)}?" for each in letters]
+    found = kmatch.dedupe(loaded(tiny_backbone), [*texts, "How do I pay?"], threshold=0.9999)
+    assert sorted(np.bincount(found.clusters)) == [1, 512]
+
+
+def test_copies_must_read_alike_as_well_as_have_the_same_tokens(trained, loaded):
+    texts = ["Rated 👍 by me", "Rated 👎 by me", "RATED 👍  by me"]
+    assert list(kmatch.dedupe(loaded(trained()), texts, threshold=1e6).pairs()) == [(0, 2, None)]
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv.gz", "jsonl", "json", "parquet", "xlsx"])
+@pytest.mark.parametrize("clusters", [[0, 0], [0, 1]])
+def test_only_an_earlier_pairs_file_is_replaced_unasked(table, tmp_path, extension, clusters):
+    source = table("posts.csv", text=["How do I pay?", "Where is it?"])
+    output, pairs = tmp_path / f"forum.{extension}", tmp_path / f"forum.pairs.{extension}"
+    settings = DedupeSettings(model="m", input_file=str(source), output_file=str(output))
+    rows = [[0], [1]] if any(clusters) else [[0, 1]]
+    found = Duplicates(np.array(clusters), 0.9, rows, np.empty((0, 2), int), np.empty(0))
+    for _ in range(2):
+        FileDeduper(settings).write(found)
+
+    write_table(pairs, ["text_a", "text_b"], [["Mine", "Mine too"]], lambda: [str, str])
+    with pytest.raises(UserError, match="which dedupe did not write"):
+        FileDeduper(settings)
+    FileDeduper(dataclasses.replace(settings, pairs_file=str(pairs)))
 
 
 def test_the_threshold_is_the_models_own(trained, loaded, tiny_backbone, monkeypatch):

@@ -19,6 +19,10 @@ def all_scores(model, queries, texts):
     return model.score(pairs).reshape(len(queries), len(texts))
 
 
+def bm25_scores(query, texts):
+    return BM25Index(texts).pair_scores([query] * len(texts), range(len(texts)))
+
+
 def test_rank_carries_both_files_columns_and_says_when_there_is_no_answer(
     stage, trained, loaded, sample, table, records, tmp_path
 ):
@@ -52,7 +56,7 @@ def test_rank_carries_both_files_columns_and_says_when_there_is_no_answer(
 def test_only_the_shortlist_is_scored(trained, loaded, sample, tiny_backbone, by_words):
     model, queries, texts = loaded(trained()), sample[0][:8], sample[1]
     if by_words:
-        likeness = np.array(list(map(BM25Index(texts).scores, queries)))
+        likeness = np.array([bm25_scores(query, texts) for query in queries])
     else:
         likeness = all_scores(loaded(tiny_backbone), queries, texts)
     shortlists = np.argsort(-likeness, kind="stable")[:, :5]
@@ -123,20 +127,27 @@ def test_evaluate_withholds_equal_entries_together(
         answer_column="reply",
         false_answer_rate=0.3,
         shortlist_size=size,
+        top_k=(k := size or len(texts) - 3),
     )
-    scores, index = all_scores(loaded(trained()), right, texts), BM25Index(texts)
-    best, wrong, hits = [], [], []
+    scores = all_scores(loaded(trained()), right, texts)
+    best, wrong, hits, found = [], [], [], []
     for (query, entry), own in zip(right.items(), scores, strict=True):
-        order = np.argsort(-index.scores(query), kind="stable")
+        order = np.argsort(-bm25_scores(query, texts), kind="stable")
         is_right = np.arange(len(texts)) % len(originals) == originals.index(entry)
         best.append(own[order[:size]].max())
         hits.append(is_right[order[own[order[:size]].argmax()]])
+        found.append(is_right[order[np.argsort(-own[order[:size]])[:k]]].sum())
         wrong.append(own[order[~is_right[order]][:size]].max())
     allowed = int(0.3 * (len(right) + 1))
     assert metrics["cutoff"] == pytest.approx(sorted(wrong)[-allowed], abs=1e-3)
     assert metrics["false_answer_rate"] == (allowed - 1) / len(right)
     assert metrics["answered"] == np.mean(np.array(best) >= metrics["cutoff"])
     assert (metrics["p@1"], metrics["queries"]) == (np.mean(hits), len(right))
+    assert metrics[f"recall@{k}"] == pytest.approx(np.mean(found) / 3)
+    assert metrics[f"hit_rate@{k}"] == np.mean(np.array(found) > 0)
+    if size:  # The shortlist then holds only some of a query's right entries.
+        assert metrics[f"hit_rate@{k}"] > metrics[f"recall@{k}"]
+    assert (metrics["shortlist_recall"] is None) == (size is None)
 
 
 def test_a_cutoff_belongs_to_its_entries(run, sample, table, pair_files, caplog):
