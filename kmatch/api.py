@@ -14,7 +14,7 @@ from kmatch.data.in_memory import as_texts, write_labelled
 from kmatch.earlier_runs import settings_of
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS
-from kmatch.preparation import plan_run
+from kmatch.planning import plan_run
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import Duplicates, find_duplicates

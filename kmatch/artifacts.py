@@ -5,19 +5,19 @@ import dataclasses
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
 import safetensors
 
+from kmatch.drafts import whole
 from kmatch.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
+SAVED_MODEL = "saved_model.pb"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,13 +85,21 @@ class Run:
         return self.root / "eval"
 
     @property
-    def results(self) -> list[Path]:
-        """What training and evaluation make."""
-        return [self.evaluations, self.tensorboard, self.training, self.teaching]
+    def folders(self) -> list[Path]:
+        results = [self.evaluations, self.tensorboard, self.training, self.teaching]
+        return [*results, self.tokens, self.data]
+
+    @property
+    def replacement(self) -> "Run":
+        """Where a run that is to replace this one is made, so that this one lasts until then."""
+        return Run(self.root / ".replacement")
+
+    def has_split(self, split: str) -> bool:
+        return (self.data / split / "labels.npy").is_file()
 
     @property
     def held_out_splits(self) -> list[str]:
-        return [split for split in ("dev", "test") if (self.data / split).is_dir()]
+        return list(filter(self.has_split, ("dev", "test")))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -106,15 +114,20 @@ class Run:
 
     @property
     def has_data(self) -> bool:
-        return (self.data / MANIFEST).is_file()
+        return is_artifact(self.data)
+
+    @property
+    def has_started(self) -> bool:
+        """Whether training has recorded its settings."""
+        return is_artifact(self.training)
 
     @property
     def is_finished(self) -> bool:
         return (self.training / SUMMARY).is_file()
 
     def require_outside(self, path: Path) -> None:
-        """A user's file must not lie in a folder that a later command may replace."""
-        for folder in (self.data, self.tokens, *self.results):
+        """Refuses an input among the run's files, where a later command could write over it."""
+        for folder in self.folders:
             if path.resolve().is_relative_to(folder.resolve()):
                 raise UserError(
                     f"{path} is in {folder}, which a run keeps for its own files. Move it, or "
@@ -128,63 +141,23 @@ class Run:
         for folder in (self.data, self.tokens, self.training):
             read_manifest(folder)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other processes out. The system frees the lock if this one is killed."""
-        for path in [] if self.has_data else [self.data, self.tokens, *self.results]:
-            if path.exists() and not (path / MANIFEST).exists():
-                raise UserError(f"{path} is not part of a kmatch run. Pass another --run_dir.")
-        self.root.mkdir(parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.root / ".lock", is_singleton=True).acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"Another process is using {self.root}. Wait for it, or pass another --run_dir."
-            ) from None
-        with held:
-            for abandoned in [*self.root.glob(".draft-*"), *self.training.glob(".draft-*")]:
-                _delete(abandoned)
-            yield
 
-
-@contextlib.contextmanager
-def whole(target: Path) -> Iterator[Path]:
-    """Yields a path to make a file or folder at, which replaces `target` if all goes well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".draft-{os.getpid()}-{target.name}")
-    try:
-        yield draft
-        for path in [draft, *draft.rglob("*")]:
-            if path.is_file():
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
-        if draft.is_dir():
-            remove(target)
-        draft.replace(target)
-    finally:
-        _delete(draft)
-
-
-def remove(target: Path) -> None:
-    """Deletes a file or folder, never leaving a part of it under its name."""
-    if target.exists():
-        _delete(target.replace(target.with_name(f".draft-{os.getpid()}-old-{target.name}")))
-
-
-def _delete(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def is_artifact(folder: Path) -> bool:
+    """Whether `folder` holds a complete result. Without a manifest, it holds only users' files."""
+    return (folder / MANIFEST).is_file()
 
 
 @contextlib.contextmanager
 def new_artifact(folder: Path, **manifest: Any) -> Iterator[Path]:
     """Yields an empty folder to fill, which appears as `folder`, with a manifest, at the end."""
+    is_own = is_artifact(folder) and read_manifest(folder)
     with whole(folder) as draft:
         draft.mkdir()
         yield draft
         write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
+        for path in [] if is_own else draft.iterdir():
+            if (taken := folder / path.name).is_file():
+                raise UserError(f"{taken} was not written by kmatch, and is in the way. Move it.")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

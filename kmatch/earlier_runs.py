@@ -13,7 +13,6 @@ from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data.cells import folded
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.data.sources import find_files
 from kmatch.errors import UserError
 from kmatch.settings.losses import LossSettings
 from kmatch.settings.matchers import MATCHERS, TransformerSettings
@@ -45,11 +44,6 @@ def earlier_runs(settings: LossSettings) -> dict[str, Run]:
                 )
             run.require_model()
     return runs
-
-
-def unlabelled_files(settings: Settings) -> list[Path]:
-    pattern = settings.training.unlabelled_file
-    return find_files(pattern, "unlabelled_file") if pattern else []
 
 
 def inherit_model(settings: Settings) -> Settings:
@@ -115,8 +109,8 @@ def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
 
     warnings = []
     for other, split in itertools.product(_with_ancestors(earlier), run.held_out_splits):
-        held_out = hashes(run.data / split)
-        learnt = hashes(other.teaching if other.teaching.is_dir() else other.data / "train")
+        held_out, is_taught = hashes(run.data / split), artifacts.is_artifact(other.teaching)
+        learnt = hashes(other.teaching if is_taught else other.data / "train")
         if seen := np.isin(held_out, learnt, assume_unique=True).sum():
             warnings.append(
                 f"The run {other.root.name!r} was trained on {seen:,} of the {len(held_out):,} "

@@ -6,19 +6,23 @@ The backend is imported only once the flags, the files and the run folder have p
 import logging
 from pathlib import Path
 
-from kmatch import artifacts, workers
+from kmatch import artifacts, outputs, run_files, workers
 from kmatch.artifacts import Run
+from kmatch.data import hub
 from kmatch.data.pairs import LabelSchema
 from kmatch.earlier_runs import earlier_runs, leak_warnings
-from kmatch.preparation import Plan, model_identity, prepare
+from kmatch.planning import Plan
+from kmatch.preparation import prepare
 
 log = logging.getLogger(__name__)
 
 
 def ingest(plan: Plan) -> None:
-    with plan.run.locked():
-        prepare(plan, for_training=bool(plan.settings.training.teacher))
-        _prepare_teaching(plan)
+    outputs.require_writable(plan.run.root, f"--run_dir={plan.run.root}")
+    with run_files.locked(plan.run):
+        if prepare(plan, for_training=bool(plan.settings.training.teacher)) != plan.run:
+            run_files.accept_replacement(plan.run)
+        _prepare_teaching(plan.run, plan)
 
 
 def train(plan: Plan) -> list[Path]:
@@ -27,9 +31,10 @@ def train(plan: Plan) -> list[Path]:
     if plan.settings.training.worker_index:  # The first holds the lock, and does all writing.
         _fit_if_unfinished(plan)
         return []
-    with run.locked():
-        if _fit_if_unfinished(plan):
-            artifacts.remove(run.evaluations)  # Any of them measured an earlier checkpoint.
+    outputs.require_writable(run.root, f"--run_dir={run.root}")
+    with run_files.locked(run):
+        if _fit_if_unfinished(plan) != run:
+            run_files.accept_replacement(run)
 
         splits = run.held_out_splits
         if missing := [split for split in splits if not _is_as_trained(run.evaluations / split)]:
@@ -41,12 +46,10 @@ def train(plan: Plan) -> list[Path]:
     return [run.evaluations / split for split in splits]
 
 
-def _prepare_teaching(plan: Plan) -> None:
-    run, training = plan.run, plan.settings.training
-    if not training.teacher or run.is_finished:
+def _prepare_teaching(run: Run, plan: Plan) -> None:
+    if not plan.settings.training.teacher or run.has_started:
         return
-    identity = model_identity(plan.settings)
-    inputs = [identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
+    inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
     fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
     stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
     if stored.get("fingerprint") != fingerprint:
@@ -56,44 +59,45 @@ def _prepare_teaching(plan: Plan) -> None:
             write_teaching(run, plan.settings, draft)
 
 
-def _fit_if_unfinished(plan: Plan) -> bool:
-    run, settings = plan.run, plan.settings
-    training = settings.training
+def _fit_if_unfinished(plan: Plan) -> Run:
+    """Returns the run that holds the finished model: the plan's, or its replacement."""
+    settings, training = plan.settings, plan.settings.training
     with workers.joined(training):
-        # These refusals come before the step that may remove an old run.
-        flags = model_identity(settings), training.devices, training.accumulation_steps
+        flags = plan.identity, training.devices, training.accumulation_steps
         workers.require_same(training, flags, "flags, but for --worker_index")
-        if plan.overwrite:
-            from kmatch.training.devices import require_devices
-
-            require_devices(training)
-        workers.on_first(training, lambda: _prepare_training(plan))
+        is_replacing = workers.on_first(training, lambda: int(_prepare_training(plan) != plan.run))
+        run = plan.run.replacement if is_replacing else plan.run
         workers.require_same(training, _state_of(run), "--run_dir, on storage they share")
         if run.is_finished:
             log.info("This run is already finished, so nothing was trained.")
-            return False
+        else:
+            from kmatch.training.train import fit
 
-        from kmatch.training.train import fit
-
-        fit(run, settings, LabelSchema.of(run))
-        return True
+            fit(run, settings, LabelSchema.of(run))
+        return run
 
 
-def _prepare_training(plan: Plan) -> None:
-    run, settings = plan.run, plan.settings
-    prepare(plan, for_training=True)
-    _prepare_teaching(plan)
-    if run.training.exists():
-        return
+def _prepare_training(plan: Plan) -> Run:
+    settings, run = plan.settings, prepare(plan, for_training=True)
+    if run != plan.run:
+        log.info(f"The model in {plan.run.root} stays until this one is finished.")
+    _prepare_teaching(run, plan)
+    if run.has_started:
+        return run
     warnings = leak_warnings(run, earlier_runs(settings.training).values())
     for warning in warnings:
         log.info(f"Warning: {warning}")
-    identity, values = model_identity(settings), settings.flat()
-    # Not the device flags: a model card lists these, and must not name a machine.
-    shaping = {name: values[name] for name in identity}
-    manifest = {"settings": shaping, "identity": identity, "warnings": warnings}
+    values = settings.flat()
+    manifest = {
+        # Not the device flags: a model card lists these, and must not name a machine.
+        "settings": {name: values[name] for name in plan.identity},
+        "identity": plan.identity,
+        "revision": hub.revision_of(values.get("backbone") or values["embeddings"]),
+        "warnings": warnings,
+    }
     with artifacts.new_artifact(run.training, **manifest):
         pass
+    return run
 
 
 def _state_of(run: Run) -> list[object]:
@@ -104,5 +108,5 @@ def _state_of(run: Run) -> list[object]:
 
 def _is_as_trained(evaluation: Path) -> bool:
     """Whether the folder holds results that no flag of `evaluate` has altered."""
-    manifest = artifacts.read_manifest(evaluation) if evaluation.is_dir() else {}
+    manifest = artifacts.read_optional_json(evaluation / artifacts.MANIFEST)
     return manifest.get("precision") == "float32" and not manifest["ranking_queries"]

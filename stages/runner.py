@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import faulthandler
+import io
 import logging
 import os
 import shlex
@@ -34,15 +35,18 @@ def run_stage(
     argv: Sequence[str] | None = None,
 ) -> None:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A text must not fail on an ASCII terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
-        print(command_line.usage(description or "", groups))
+        with _ignoring_closed_pipe():
+            print(command_line.usage(description or "", groups))
         return
     if not {TrainingSettings, EvaluateSettings} & set(groups):
         use_tensorflow()
     # Else TensorFlow takes a GPU's whole memory, even if it only tokenizes for JAX.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
-        with _messages_on_screen(), _native_logs_hidden():
+        with _ignoring_closed_pipe(), _messages_on_screen(), _native_logs_hidden():
             stage(command_line.parse(argv, groups))
     except UserError as error:
         sys.exit(f"Error: {error}")
@@ -72,8 +76,18 @@ def command(stage: str, **flags: object) -> str:
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage())
+        with _ignoring_closed_pipe():
+            tqdm.write(record.getMessage())
+
+
+@contextlib.contextmanager
+def _ignoring_closed_pipe() -> Iterator[None]:
+    """Lets the work go on when the reader of the output has left, as `head` does."""
+    try:
+        yield
         sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ With no data flags it uses the data that --run_dir holds, or else the bundled sa
 from kmatch import artifacts, training_pipeline
 from kmatch.earlier_runs import settings_of
 from kmatch.evaluation.describing import describe_evaluation
-from kmatch.preparation import Plan, plan_run
+from kmatch.planning import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
 from kmatch.settings.stages import RunSettings

@@ -17,6 +17,7 @@ else:
 
 ALWAYS_XLA = _chosen.ALWAYS_XLA
 Trainer = _chosen.Trainer
+allowing_xla = _chosen.allowing_xla
 compiled = _chosen.compiled
 distributed = _chosen.distributed
 fused = _chosen.fused

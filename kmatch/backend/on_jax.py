@@ -62,6 +62,10 @@ def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Varia
     optimizer.apply(gradients, variables)
 
 
+def allowing_xla(is_allowed: bool) -> contextlib.AbstractContextManager:
+    return contextlib.nullcontext()
+
+
 def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return function
 

@@ -14,6 +14,7 @@ from keras.tree import flatten, map_structure, pack_sequence_as
 
 ALWAYS_XLA = False
 _WEIGHTS_WORTH_COMPILING = 5_000_000
+_is_xla_allowed = True
 
 
 class Trainer(keras.Model):
@@ -51,6 +52,17 @@ def gradients(
     return dense, extras
 
 
+@contextlib.contextmanager
+def allowing_xla(is_allowed: bool) -> Iterator[None]:
+    """Within this, `update` and `fused` compile with XLA only if it `is_allowed`."""
+    global _is_xla_allowed
+    before, _is_xla_allowed = _is_xla_allowed, is_allowed
+    try:
+        yield
+    finally:
+        _is_xla_allowed = before
+
+
 def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Variable]) -> None:
     """For a large model XLA joins the optimizer's dozen passes over each weight into one."""
 
@@ -58,7 +70,11 @@ def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Varia
         optimizer.apply(gradients, variables)
 
     is_large = sum(math.prod(each.shape) for each in variables) >= _WEIGHTS_WORTH_COMPILING
-    if is_large and not (tf.executing_eagerly() or tf.distribute.has_strategy()):
+    if (
+        is_large
+        and _is_xla_allowed
+        and not (tf.executing_eagerly() or tf.distribute.has_strategy())
+    ):
         apply = tf.function(apply, jit_compile=True, autograph=False)
     apply(gradients)
 
@@ -75,7 +91,8 @@ def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
             outputs = function(inputs)
         return tape.gradient(outputs, inputs, upstream)
 
-    return tf.custom_gradient(lambda inputs: (forward(inputs), lambda up: backward(inputs, up)))
+    compiled = tf.custom_gradient(lambda x: (forward(x), lambda up: backward(x, up)))
+    return lambda inputs: compiled(inputs) if _is_xla_allowed else function(inputs)
 
 
 def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:

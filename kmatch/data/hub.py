@@ -38,28 +38,44 @@ _TIMEOUT_SECONDS = 10
 
 
 def model_folder(name: str, flag: str) -> Path:
-    """The folder that holds the model `name`, downloaded if need be. Errors blame `flag`."""
+    """The folder that holds the model `name`, downloaded if need be. Errors blame `flag`.
+
+    A hub model's name may end in `@revision`.
+    """
     flag = f"--{flag.removeprefix('--')}"
     if folder := local_folder(name):
         return folder
-    repository = hub_name(name)
+    repository, _, revision = hub_name(name).partition("@")
     require_hub_name(name, flag)
     if _PRESET_NAME.fullmatch(name) and (folder := _preset_folder(name, flag)):
         return folder
-    cached = _cached(repository)
-    if cached and _is_listed(repository):
+    cached = _cached(repository, revision or None)
+    if cached and (revision or _is_listed(repository)):
         return cached
     try:
-        return _download(repository, flag)
+        return _download(repository, revision or None, flag)
     except UserError:
         if cached:
             return cached
         raise
 
 
+def revision_of(name: str) -> str | None:
+    """The commit at which the hub model `name` is cached. None for anything but a hub model."""
+    if Path(name).expanduser().exists():
+        return None
+    repository, _, revision = hub_name(name).partition("@")
+    cached = _cached(repository, revision or None)
+    return cached.name if cached else None
+
+
+def at_revision(name: str, revision: str | None) -> str:
+    return f"{name.partition('@')[0]}@{revision}" if revision else name
+
+
 def require_hub_name(name: str, flag: str) -> None:
     """Refuses what can only be a mistyped path."""
-    repository = hub_name(name)
+    repository = hub_name(name).partition("@")[0]
     if not _HUB_NAME.fullmatch(repository) or repository.endswith(_FILE_SUFFIXES):
         found = "is a file, not a model's folder" if Path(name).is_file() else "does not exist"
         raise UserError(
@@ -102,13 +118,13 @@ def _preset_folder(name: str, flag: str) -> Path | None:
         ) from None
 
 
-def _cached(repository: str) -> Path | None:
+def _cached(repository: str, revision: str | None) -> Path | None:
     import huggingface_hub  # Slow to import, and most commands never need it.
 
     with contextlib.suppress(OSError, ValueError):
         folder = Path(
             huggingface_hub.snapshot_download(
-                repository, allow_patterns=_FILES, local_files_only=True
+                repository, revision=revision, allow_patterns=_FILES, local_files_only=True
             )
         )
         if any(_WEIGHTS.fullmatch(path.name) for path in folder.iterdir()):
@@ -129,15 +145,16 @@ def _is_listed(repository: str) -> bool:
         return False
 
 
-def _download(repository: str, flag: str) -> Path:
+def _download(repository: str, revision: str | None, flag: str) -> Path:
     import huggingface_hub
     from huggingface_hub import errors
 
     try:
         # Asked first because it takes a timeout, which a download's own first request does not.
-        files = huggingface_hub.model_info(repository, timeout=_TIMEOUT_SECONDS).siblings or []
-        if any(_WEIGHTS.fullmatch(file.rfilename) for file in files):
-            return Path(huggingface_hub.snapshot_download(repository, allow_patterns=_FILES))
+        info = huggingface_hub.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+        if any(_WEIGHTS.fullmatch(file.rfilename) for file in info.siblings or []):
+            download = huggingface_hub.snapshot_download
+            return Path(download(repository, revision=revision, allow_patterns=_FILES))
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library.
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):

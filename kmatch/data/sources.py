@@ -13,6 +13,7 @@ from kmatch.data.pairs import SPLITS
 from kmatch.data.table import Table, open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings, FileSettings
+from kmatch.settings.run import for_fingerprint
 
 SAMPLE = Path(__file__).with_name("sample.csv")
 _LOCATIONS = ("train_file", "dev_file", "test_file", "data_dir")
@@ -32,7 +33,7 @@ class Source:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Covers the contents and the settings, so a moved file is still the same data."""
-        settings = dataclasses.asdict(self.settings)
+        settings = for_fingerprint(dataclasses.asdict(self.settings))
         for name in (*_LOCATIONS, *(["dev_fraction"] if "dev" in self.files else [])):
             del settings[name]
         contents = {

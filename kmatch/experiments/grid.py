@@ -10,7 +10,8 @@ from typing import Any
 
 from kmatch import artifacts
 from kmatch.errors import UserError
-from kmatch.preparation import model_identity, plan_run
+from kmatch.identity import model_identity
+from kmatch.planning import plan_run
 from kmatch.settings.data import DataSettings
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.losses import TEACHING

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kmatch.artifacts import Run
+from kmatch.artifacts import Run, is_artifact
 from kmatch.errors import UserError
 
 SEED_PREFIX = "seed-"
@@ -15,7 +15,7 @@ def run_of(sweep: Path, cell: str, seed: int) -> Run:
 def is_complete(run: Run) -> bool:
     """Whether the run is trained, and evaluated on whichever of dev and test it has."""
     splits = run.held_out_splits
-    return run.is_finished and all((run.evaluations / split).is_dir() for split in splits)
+    return run.is_finished and all(is_artifact(run.evaluations / split) for split in splits)
 
 
 def find_groups(folder: Path) -> dict[str, list[Run]]:

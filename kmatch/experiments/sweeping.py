@@ -3,15 +3,14 @@
 import contextlib
 import dataclasses
 import logging
-import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kmatch import artifacts
+from kmatch import artifacts, outputs, run_files
 from kmatch.artifacts import Run
 from kmatch.data import summary
+from kmatch.data.pairs import LabelSchema
 from kmatch.data.sources import Source, find_source
 from kmatch.errors import UserError
 from kmatch.evaluation import results
@@ -21,8 +20,8 @@ from kmatch.experiments.grid import PACE, Cell
 from kmatch.experiments.groups import SEED_PREFIX, is_complete, run_of
 from kmatch.experiments.measuring import Measure, data_fingerprint
 from kmatch.experiments.processes import run_commands
-from kmatch.preparation import Plan, model_identity, prepare
-from kmatch.settings.run import defaults
+from kmatch.identity import changed_settings, model_identity
+from kmatch.preparation import check_against_task
 
 LOG = "log.txt"
 FAILURE = "failure.txt"
@@ -57,16 +56,15 @@ class Sweep:
         if Run(self.folder).has_data:
             raise UserError(f"{self.folder} is a single run. Pass another --sweep_dir.")
         for run in map(Run, self.folder.glob(f"*/{SEED_PREFIX}*")):
-            if run.training.exists() and data_fingerprint(run) != source.fingerprint:
+            if run.has_started and data_fingerprint(run) != source.fingerprint:
                 raise UserError(
                     f"{run.root} holds other data, or the same data read with other flags. Pass "
                     "its data flags, or another --sweep_dir."
                 )
         for run, (cell, seed) in self.runs.items():
-            if run.training.exists():
-                stored = defaults() | artifacts.read_manifest(run.training)["identity"]
+            if run.has_started:
                 wanted = model_identity(cell.settings) | {"seed": seed}
-                for name, _ in sorted(wanted.items() - stored.items()):
+                for name in changed_settings(run, wanted):
                     raise UserError(
                         f"{run.root} was trained with another --{name}. Delete it, or pass "
                         "another --sweep_dir."
@@ -76,6 +74,7 @@ class Sweep:
     def train(self, command: StageCommand, jobs: int) -> dict[Run, str]:
         """Trains whatever is not finished. Returns the runs that failed, each with the reason."""
         source, runs = self.check(), self.runs
+        outputs.require_writable(self.folder, f"--sweep_dir={self.folder}")
         waiting = [run for run in runs if not is_complete(run)]
         cells = {runs[run][0].name: runs[run][0] for run in waiting}
         prepared = {name: self._prepare(cell, source, command) for name, cell in cells.items()}
@@ -128,7 +127,7 @@ class Sweep:
         tokenizing = {name: identity.get(name) for name in settings.matcher.tokenizing}
         digest = artifacts.fingerprint(source.fingerprint, tokenizing)
         shared = Run(self.folder / ".prepared" / digest[:16])
-        if not shared.tokens.exists():
+        if not artifacts.is_artifact(shared.tokens):
             # In a process of its own too, so that this one never claims a GPU.
             flags = {**dataclasses.asdict(settings.data), **cell.flags, "run_dir": shared.root}
             shared.root.mkdir(parents=True, exist_ok=True)
@@ -136,18 +135,18 @@ class Sweep:
             if failure:
                 raise UserError(failure)
             log.info("%s", summary.describe(artifacts.read_json(shared.data / artifacts.SUMMARY)))
-        with shared.locked(), _quiet():
-            prepare(Plan(shared, settings, None))  # Only checks the settings against the task.
+        check_against_task(settings, LabelSchema.of(shared))
         return shared
 
 
 def _share(prepared: Run, run: Run) -> None:
-    with run.locked():
+    with run_files.locked(run):
         (run.root / FAILURE).unlink(missing_ok=True)
-        if not run.training.exists():
-            for source, target in [(prepared.data, run.data), (prepared.tokens, run.tokens)]:
-                with artifacts.whole(target) as draft:
-                    shutil.copytree(source, draft, copy_function=os.link)
+        if not run.has_started:
+            run_files.discard_replacement(run)
+            for folder in (prepared.data, prepared.tokens):
+                run_files.share_own_files(prepared, folder, run.replacement)
+            run_files.accept_replacement(run)
 
 
 def _show_in_tensorboard(run: Run) -> None:
@@ -160,12 +159,3 @@ def _show_in_tensorboard(run: Run) -> None:
     metrics = artifacts.read_json(run.evaluations / "dev" / results.METRICS)
     with artifacts.whole(folder) as draft, contextlib.closing(EventFile(draft)) as events:
         events.scalars(step, {f"dev/{name}": v for name, v in results.fractions(metrics).items()})
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -41,8 +41,12 @@ def load_variables(path: Path, variables: Mapping[str, keras.Variable]) -> None:
 
 def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
     kind = next(name for name, cls in matchers.BY_NAME.items() if type(matcher) is cls)
-    config = {name: value for name, value in matcher.get_config().items() if name != "dtype"}
-    save_variables(path, matcher.named_weights(), matcher=kind, config=config, **notes)
+    save_variables(path, matcher.named_weights(), matcher=kind, config=config_of(matcher), **notes)
+
+
+def config_of(matcher: Matcher) -> dict[str, Any]:
+    """The arguments that build the matcher again, in any precision."""
+    return {name: value for name, value in matcher.get_config().items() if name != "dtype"}
 
 
 def load_matcher(path: Path, precision: str) -> Matcher:

@@ -5,14 +5,13 @@ import dataclasses
 import logging
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from kmatch import artifacts
+from kmatch import artifacts, drafts, outputs
 from kmatch.artifacts import Run
 from kmatch.data import cache, tokens
 from kmatch.errors import UserError
@@ -21,7 +20,7 @@ from kmatch.errors import UserError
 MODEL_CONFIG = "models.config"
 BATCHING_CONFIG = "batching.config"
 # In each version.
-GRAPH = "saved_model.pb"
+GRAPH = artifacts.SAVED_MODEL
 WEIGHTS_INDEX = "variables/variables.index"  # It has a checksum of each weight.
 METADATA = "assets.extra/kmatch.json"
 MODEL_CARD = "assets.extra/model_card.md"
@@ -111,6 +110,7 @@ def require_export_folder(folder: Path) -> None:
         )
     if Run(folder).has_data:
         raise UserError(f"--export_dir={folder} is a run. Pass a folder of its own.")
+    outputs.require_writable(folder, f"--export_dir={folder}")
 
 
 @contextlib.contextmanager
@@ -124,6 +124,5 @@ def locked(folder: Path) -> Iterator[None]:
         log.info(f"Waiting for another export to {folder}.")
         held = lock.acquire()
     with held:
-        for abandoned in folder.glob(".draft-[0-9]*-[0-9]*/"):
-            shutil.rmtree(abandoned)
+        drafts.clean_up(folder)
         yield

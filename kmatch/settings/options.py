@@ -17,9 +17,20 @@ _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def option(default: Any, help: str, choices: Collection[str] = (), **bounds: float) -> Any:
-    """Declares a setting. `bounds` are any of `at_least`, `above`, `at_most` and `below`."""
-    metadata = {"help": help, "choices": choices, "bounds": bounds}
+def option(
+    default: Any,
+    help: str,
+    choices: Collection[str] = (),
+    before: Any = dataclasses.MISSING,
+    **bounds: float,
+) -> Any:
+    """Declares a setting. `bounds` are any of `at_least`, `above`, `at_most` and `below`.
+
+    `before` is the value that gives what kmatch did before it had this setting, if the default
+    does not. Runs that are older than the setting count as having that value.
+    """
+    before = default if before is dataclasses.MISSING else before
+    metadata = {"help": help, "choices": choices, "bounds": bounds, "before": before}
     return dataclasses.field(default=default, metadata=metadata)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings
+from kmatch.settings.first_release import FIRST_RELEASE
 from kmatch.settings.matchers import MATCHERS, MatcherSettings
 from kmatch.settings.options import Options, option
 from kmatch.settings.regularizers import REGULARIZERS, RegularizerSettings
@@ -82,6 +83,18 @@ def names(group: type[Options]) -> list[str]:
 
 def defaults() -> dict[str, Any]:
     return {field.name: field.default for group in GROUPS for field in dataclasses.fields(group)}
+
+
+def values_before() -> dict[str, Any]:
+    """For each setting newer than the first release, the value that older runs count as having."""
+    fields = (field for group in GROUPS for field in dataclasses.fields(group))
+    return {f.name: f.metadata["before"] for f in fields if f.name not in FIRST_RELEASE}
+
+
+def for_fingerprint(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out each newer setting that changes nothing, so that stored fingerprints hold."""
+    before = values_before()
+    return {name: v for name, v in values.items() if name not in before or v != before[name]}
 
 
 def select(group: type[Group], values: Mapping[str, Any]) -> Group:

@@ -1,17 +1,19 @@
 """From settings to a compiled model."""
 
-from pathlib import Path
+import dataclasses
 from typing import Any
 
 import keras
 from keras import ops
 
-from kmatch import matchers, regularizers
+from kmatch import artifacts, matchers, regularizers
 from kmatch.artifacts import Run
+from kmatch.data import hub
 from kmatch.data.pairs import LabelSchema
 from kmatch.earlier_runs import logits_agree
 from kmatch.evaluation.tasks import task_for
 from kmatch.matchers.continuing import continued_matcher
+from kmatch.settings.matchers import TransformerSettings
 from kmatch.settings.regularizers import (
     DistanceSettings,
     RegularizerSettings,
@@ -19,19 +21,20 @@ from kmatch.settings.regularizers import (
 )
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
+from kmatch.training import resume_points
 from kmatch.training.devices import uses_xla
 from kmatch.training.losses import MatchingLoss
 from kmatch.training.model import RegularizedMatcher
 
 
 def assemble(
-    settings: Settings, tokens: Path, schema: LabelSchema, precision: str, total_steps: int
+    settings: Settings, run: Run, schema: LabelSchema, precision: str, total_steps: int
 ) -> RegularizedMatcher:
     # The matcher draws its seeds first, so that it starts the same under every regularizer.
     keras.utils.set_random_seed(settings.training.seed)
     task = task_for(schema, settings.training.ranking_queries)
     options = {"num_outputs": task.num_outputs, "dtype": precision, "name": settings.matcher.name}
-    matcher = _starting_matcher(settings, tokens, schema, **options)
+    matcher = _starting_matcher(settings, run, schema, **options)
     training = settings.training
     teacher_weight = training.teacher_weight if training.teacher else 0.0
     matching = MatchingLoss(training.loss_for(schema.task), teacher_weight)
@@ -48,11 +51,19 @@ def assemble(
 
 
 def _starting_matcher(
-    settings: Settings, tokens: Path, schema: LabelSchema, **options: Any
+    settings: Settings, run: Run, schema: LabelSchema, **options: Any
 ) -> matchers.Matcher:
+    kind, chosen = matchers.BY_NAME[settings.matcher.name], settings.matcher
+    if config := resume_points.matcher_config(run):  # So a resumed run needs no backbone.
+        matcher = kind(**config | options)
+        matcher.build(None)
+        return matcher
     if not settings.training.starting_run:
-        kind = matchers.BY_NAME[settings.matcher.name]
-        return kind.from_settings(settings.matcher, tokens, schema, **options)
+        if isinstance(chosen, TransformerSettings):
+            revision = artifacts.read_manifest(run.training).get("revision")
+            backbone = hub.at_revision(chosen.backbone, revision)
+            chosen = dataclasses.replace(chosen, backbone=backbone)
+        return kind.from_settings(chosen, run.tokens, schema, **options)
     earlier = Run.at(settings.training.starting_run)
     same_labels, layers = (
         logits_agree(LabelSchema.of(earlier), schema),

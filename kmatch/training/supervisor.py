@@ -23,12 +23,15 @@ from kmatch.evaluation.separation import probed_rows, separation
 from kmatch.matchers import saving
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
+from kmatch.training import resume_points
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor
 
 # Early stopping never ends a run sooner: with few pairs an epoch is a handful of steps, and dev
 # can stand still for many epochs before the model has begun to learn.
 FEWEST_STEPS = 200
+# Guessing costs about 1. A run has diverged once dev's loss is above this and ten times its start.
+DIVERGED_LOSS = 50.0
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class Progress:
     best_value: float = -math.inf
     best_loss: float = math.inf
     evaluations_since_best: int = 0
+    first_loss: float = 0.0  # The matching loss of step 1.
     loss_sum: float = 0.0  # Of the matching loss, since the last point of the history.
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
@@ -78,8 +82,7 @@ class Supervisor(keras.callbacks.Callback):
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._saved_at = time.monotonic()
         if self.run.latest_checkpoint.exists():
-            self.progress = Progress(**artifacts.read_notes(self.run.latest_checkpoint)["progress"])
-            saving.load_variables(self.run.latest_checkpoint, self._state())
+            self.progress = Progress(**resume_points.restore(self.run, model))
             log.info(f"Resuming from step {self.progress.step:,}.")
         self.monitor.start(model, self.progress.step)
         if self.progress.step == 0 and self.settings.worker_index == 0:
@@ -114,8 +117,7 @@ class Supervisor(keras.callbacks.Callback):
             self.model.stop_training = self.is_done
         is_save_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
         if is_save_due and self.settings.worker_index == 0:
-            progress = dataclasses.asdict(self.progress)
-            saving.save_variables(self.run.latest_checkpoint, self._state(), progress=progress)
+            resume_points.save(self.run, self.model, dataclasses.asdict(self.progress))
             self._saved_at = time.monotonic()
         self.monitor.next_step_begins()
 
@@ -127,6 +129,8 @@ class Supervisor(keras.callbacks.Callback):
             for name in ("matching_loss", "distance"):
                 if not math.isfinite(losses.get(name, 0)):
                     raise self._diverged(f"the {name.replace('_', ' ')} is {losses[name]}")
+            if self.progress.step == 1:
+                self.progress.first_loss = losses["matching_loss"]
             self.progress.loss_sum += losses["matching_loss"]
         self.monitor.steps_done(steps)
 
@@ -169,6 +173,8 @@ class Supervisor(keras.callbacks.Callback):
             raise self._diverged("some scores on dev are not finite")
         notes = self._judge(logits)
         metrics = notes["dev"]
+        if progress.step and metrics["loss"] > max(DIVERGED_LOSS, 10 * progress.first_loss):
+            raise self._diverged(f"the loss on dev is {metrics['loss']:.3g}")
         # The loss settles ties, which a small dev set makes common.
         value = -math.inf if metrics[self.metric] is None else metrics[self.metric]
         is_best = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
@@ -205,16 +211,6 @@ class Supervisor(keras.callbacks.Callback):
         metrics = task.metrics(pairs, task.output_arrays(logits))
         metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
         return {"task": task.to_dict(), "dev": metrics}
-
-    def _state(self) -> dict[str, keras.Variable]:
-        """All that a step changes: weights, dropout's seeds and the optimizers."""
-        model = self.model
-        frozen = set(map(id, model.non_trainable_weights))
-        variables = [variable for variable in model.variables if id(variable) not in frozen]
-        variables += model.optimizer.variables
-        if model.critic_variables:
-            variables += model.critic_optimizer.variables
-        return {str(index): variable for index, variable in enumerate(variables)}
 
     def _diverged(self, cause: str) -> UserError:
         kept = self.run.best_checkpoint.exists()

@@ -15,9 +15,9 @@ from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.data.tokenizing import load_tokenizer, tokenize_split
 from kmatch.data.tokens import Tokens
-from kmatch.earlier_runs import unlabelled_files
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.tasks import Classification, Regression, Task, task_for, task_from_dict
+from kmatch.identity import unlabelled_files
 from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
 

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kmatch import artifacts, backend, workers
+from kmatch import artifacts, backend, run_files, workers
 from kmatch.artifacts import Run
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.pairs import LabelSchema
@@ -40,8 +40,9 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     with (
         backend.within_memory(memory_remedy(training)),
         backend.distributed(training.devices),
+        backend.allowing_xla(training.xla is not False),
     ):
-        model = assemble(settings, run.tokens, schema, precision, total_steps)
+        model = assemble(settings, run, schema, precision, total_steps)
         batches = TrainingBatches(
             examples.tokens,
             examples.targets,
@@ -71,8 +72,9 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
             "train_pairs": len(examples.order.rows),
         }
         summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
+        run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
         artifacts.write_json(run.training / artifacts.SUMMARY, summary)
-        artifacts.remove(run.latest_checkpoint)
+        run.latest_checkpoint.unlink(missing_ok=True)
 
 
 class _WithoutWaiting(keras.callbacks.CallbackList):

@@ -110,3 +110,16 @@ def test_a_keras_file_goes_on_training_where_it_stopped(tmp_path):
     loaded = reloaded(model, tmp_path)
     assert loaded.task == model.task
     assert_close(fit(loaded, steps=3).get_weights(), fit(model, steps=3).get_weights(), 1e-6)
+
+
+@pytest.mark.skipif(backend.ALWAYS_XLA, reason="JAX always compiles.")
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_without_xla_no_part_of_a_step_is_compiled(is_allowed, monkeypatch):
+    monkeypatch.setattr("kmatch.backend.on_tensorflow._WEIGHTS_WORTH_COMPILING", 0)
+    model = RegularizedMatcher(tiny_matcher("bert"), Ranking())
+    model.compile()
+    batch = packed(model.matcher, random_texts([3, 2]), random_texts([2, 4]))
+    step = backend.compiled(lambda x: model.learn_from((x, np.array([0.0, 1.0]))), batch)
+    with backend.allowing_xla(is_allowed):
+        graph = step.get_concrete_function().graph.as_graph_def()
+    assert (b"_XlaMustCompile\x12\x02(\x01" in graph.SerializeToString()) == is_allowed

@@ -135,7 +135,7 @@ with tf.device("/CPU:1"):
 def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, trained, folder):
     (folder / "1").rename(folder / "9")
     (folder / versions.BATCHING_CONFIG).write_text("# Tuned.")
-    (folder / ".draft-1-10").mkdir()  # As a killed export leaves it.
+    (folder / ".draft-kmatch-99999999-new-10").mkdir()  # As a killed export leaves it.
     printed = stage("export", run_dir=trained(), export_dir=folder)
     assert f"for {folder / '9'}" in printed
     assert contents(folder) == ["10", "9", versions.BATCHING_CONFIG, versions.MODEL_CONFIG]

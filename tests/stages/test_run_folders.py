@@ -1,12 +1,17 @@
 """A run folder is never mixed up, overwritten unasked, or shared."""
 
+import contextlib
+import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from kmatch import run_files
 from kmatch.artifacts import Run
 
 
@@ -62,7 +67,9 @@ def test_overwrite_with_a_mistake_keeps_the_old_run(stage, tiny_flags, run, mist
     assert contents(run) == before
 
 
-@pytest.mark.parametrize("files", [["data/mine.csv"], ["data/manifest.json"], ["eval/mine.txt"]])
+@pytest.mark.parametrize(
+    "files", [["data/mine.csv"], ["data/manifest.json"], ["eval/manifest.json"]]
+)
 def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, files):
     for name in files:
         (tmp_path / name).parent.mkdir()
@@ -71,6 +78,70 @@ def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, fil
     with pytest.raises(SystemExit, match=r"not part of a kmatch run|not written by kmatch"):
         stage("train", "--overwrite", **tiny_flags(), run_dir=tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_a_users_files_inside_a_run_survive_every_stage(stage, tiny_flags, run):
+    shutil.copytree(run / "eval/dev", run / "eval/dev_before")
+    folders = ["", "data", "data/test", "tokens/dev", "train", "tensorboard", "eval", "eval/dev"]
+    for name in [".draft-notes.md", ".draft-1-notes.md", "data/metrics.json"]:
+        (run / name).write_text(name)
+    for folder in folders:
+        (run / folder).mkdir(exist_ok=True)
+        (run / folder / "mine.txt").write_text(folder)
+    mine = {
+        path: content
+        for path, content in contents(run).items()
+        if re.search("mine|notes|dev_before|data/metrics", str(path))
+    }
+    assert len(mine) == 15
+    stage("evaluate", run_dir=run)
+    stage("train", "--overwrite", **tiny_flags(task="binary"), run_dir=run)
+    assert mine.items() <= contents(run).items()
+    assert "accuracy" in json.loads((run / "eval/dev/metrics.json").read_text())
+
+
+def test_evaluate_writes_over_no_file_of_a_users(stage, run):
+    (run / "eval/train").mkdir()
+    (run / "eval/train/metrics.json").write_text("mine")
+    with pytest.raises(SystemExit, match="not written by kmatch"):
+        stage("evaluate", run_dir=run, split="train")
+    assert (run / "eval/train/metrics.json").read_text() == "mine"
+
+
+def test_every_file_of_a_run_is_known_as_its_own(run):
+    assert [p for p in contents(run) if not run_files.is_own_file(Run(run), run / p)] == []
+
+
+@pytest.mark.parametrize("rate", [1e30, 100])
+def test_the_old_model_stays_when_its_replacement_diverges(stage, tiny_flags, run, rate):
+    before = contents(run)
+    with pytest.raises(SystemExit, match="diverged"):
+        stage("train", "--overwrite", **tiny_flags(), learning_rate=rate, run_dir=run)
+    assert before.items() <= contents(run).items()
+    assert not Run(run).replacement.best_checkpoint.exists()
+
+
+@pytest.mark.parametrize("survived", range(0, 70, 3))
+def test_a_kill_while_a_run_is_replaced_ends_in_the_new_run(trained, run, survived, monkeypatch):
+    new = trained(task="binary")
+    shutil.copytree(new, Run(run).replacement.root)
+    (run / "data/train/mine.txt").write_text("mine")
+    calls = itertools.count()
+
+    def dying(original):
+        def call(*args, **kwargs):
+            if next(calls) > survived:
+                raise KeyboardInterrupt
+            return original(*args, **kwargs)
+
+        return call
+
+    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+        for name in ("rename", "unlink"):
+            patch.setattr(Path, name, dying(getattr(Path, name)))
+        run_files.accept_replacement(Run(run))
+    with run_files.locked(Run(run)):
+        assert contents(run) == contents(new) | {Path("data/train/mine.txt"): b"mine"}
 
 
 def test_the_sample_never_replaces_a_users_data(stage, run):
@@ -111,7 +182,7 @@ def test_with_no_data_flags_it_says_that_it_uses_the_sample(stage, tiny_backbone
 
 def test_two_processes_cannot_share_a_run(tiny_flags, run):
     flags = [f"--{name}={value}" for name, value in (tiny_flags() | {"run_dir": run}).items()]
-    with Run(run).locked():
+    with run_files.locked(Run(run)):
         other = subprocess.run([sys.executable, "-m", "stages.train", *flags], capture_output=True)
     assert other.returncode == 1
     assert b"Another process is using" in other.stderr

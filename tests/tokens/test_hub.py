@@ -43,6 +43,20 @@ def test_a_cached_model_asks_nothing_of_the_network(minilm, requests):
     assert requests == []
 
 
+def test_a_revision_is_found_after_the_cache_has_moved_on(minilm, requests, tmp_path, monkeypatch):
+    assert hub.revision_of(MINILM) == minilm.name
+    repository, newer = tmp_path / minilm.parent.parent.name, "f" * 40
+    for revision in (minilm.name, newer):
+        (repository / "snapshots" / revision).mkdir(parents=True)
+        (repository / "snapshots" / revision / "model.safetensors").touch()
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(newer)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert hub.revision_of(MINILM) == newer
+    pinned = hub.at_revision(MINILM, minilm.name)
+    assert hub.model_folder(pinned, "--backbone").name == minilm.name
+
+
 def test_a_model_that_another_library_cached_is_completed_or_used_as_it_is(
     minilm, requests, tmp_path, monkeypatch
 ):
