@@ -32,7 +32,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
         raise UserError(f"{run.root} {conflict}. Pass another --run_dir, or --overwrite.")
 
     target = run
-    if not conflict and (run.has_started or _has_tokens(run, plan)):
+    if not conflict and _has_tokens(run, plan):
         _check_data(run, plan.settings)
     else:
         if replacement.has_started and not _conflict(replacement, plan, for_training=True):
@@ -73,7 +73,9 @@ def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
 
 def _has_tokens(run: Run, plan: Plan) -> bool:
     tokenizing, stored = plan.settings.matcher.tokenizing, _fingerprint_of(run.tokens)
-    return stored is not None and stored == tokens.tokens_fingerprint(run.data, **tokenizing)
+    if stored is None or run.has_started:  # Once training has begun, their source may have gone.
+        return stored is not None
+    return stored == tokens.tokens_fingerprint(run.data, **tokenizing)
 
 
 def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:

@@ -70,11 +70,8 @@ def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Varia
         optimizer.apply(gradients, variables)
 
     is_large = sum(math.prod(each.shape) for each in variables) >= _WEIGHTS_WORTH_COMPILING
-    if (
-        is_large
-        and _is_xla_allowed
-        and not (tf.executing_eagerly() or tf.distribute.has_strategy())
-    ):
+    can_compile = not (tf.executing_eagerly() or tf.distribute.has_strategy())
+    if is_large and can_compile and _is_xla_allowed:
         apply = tf.function(apply, jit_compile=True, autograph=False)
     apply(gradients)
 

@@ -4,10 +4,11 @@ import keras
 import numpy as np
 import pytest
 
+from kmatch import backend
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.orders import Shuffled
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
-from kmatch.training import Classification, RegularizedMatcher
+from kmatch.training import Classification, Ranking, RegularizedMatcher
 from kmatch.training.model import CRITIC_BATCHES
 from tests.models.helpers import (
     as_tokens,

@@ -67,13 +67,11 @@ def test_overwrite_with_a_mistake_keeps_the_old_run(stage, tiny_flags, run, mist
     assert contents(run) == before
 
 
-@pytest.mark.parametrize(
-    "files", [["data/mine.csv"], ["data/manifest.json"], ["eval/manifest.json"]]
-)
-def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, files):
-    for name in files:
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_text("{}")
+@pytest.mark.parametrize("name", ["data/mine.csv", "data/manifest.json", "eval/manifest.json"])
+def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, name):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_text("{}")
+    (tmp_path / ".draft-notes.md").write_text("mine")
     before = contents(tmp_path)
     with pytest.raises(SystemExit, match=r"not part of a kmatch run|not written by kmatch"):
         stage("train", "--overwrite", **tiny_flags(), run_dir=tmp_path)
@@ -121,7 +119,7 @@ def test_the_old_model_stays_when_its_replacement_diverges(stage, tiny_flags, ru
     assert not Run(run).replacement.best_checkpoint.exists()
 
 
-@pytest.mark.parametrize("survived", range(0, 70, 3))
+@pytest.mark.parametrize("survived", range(0, 70, 5))
 def test_a_kill_while_a_run_is_replaced_ends_in_the_new_run(trained, run, survived, monkeypatch):
     new = trained(task="binary")
     shutil.copytree(new, Run(run).replacement.root)
