@@ -18,6 +18,8 @@ from kmatch.artifacts import Run
 from kmatch.errors import UserError
 
 _SPLIT = "(train|dev|test)"
+_VARIANT = "(-mixed_bfloat16)?(-[a-z]+_queries)?"
+_FILE = rf"[^/]*-[0-9a-f]{{8}}{_VARIANT}"
 _PAIRS = r"(texts_[ab]\.(values|offsets)|(labels|groups|lines)\.npy)"
 _TOKENS = r"(token|word)_ids_[ab]\.(values|offsets)"
 _RESULTS = r"((manifest|metrics)\.json|(predictions|mistakes)\.jsonl)"
@@ -32,8 +34,8 @@ _OWN_FILES = re.compile(
             r"train/((manifest|summary|history)\.json|(best|latest)\.safetensors)",
             r"train/(first|best)_features\.npy",
             r"tensorboard/(best/)?events\.out\.tfevents\.\d+",
-            rf"eval/({_SPLIT}|faq/[0-9a-f]+/[^/]+|files/[^/]+-[0-9a-f]{{8}})/{_RESULTS}",
-            r"eval/files/[^/]+-[0-9a-f]{8}/"
+            rf"eval/({_SPLIT}{_VARIANT}|faq/[0-9a-f]+/({_SPLIT}|{_FILE})|files/{_FILE})/{_RESULTS}",
+            rf"eval/files/{_FILE}/"
             rf"(summary\.json|data/left_out\.csv|data/{_PAIRS}|tokens/{_TOKENS})",
         ]
     )
