@@ -1,12 +1,34 @@
 """What a cell says (its text, its number, the name it spells) and what a few cells look like."""
 
+import dataclasses
 import math
 import re
 import unicodedata
 from typing import Any
 
+from kmatch.errors import UserError
+
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
 _LONGEST_NUMBER = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class UncomputedFormula:
+    """A workbook's formula that has no stored value. It is an error only in a column in use."""
+
+    where: str
+    formula: str
+
+
+@dataclasses.dataclass(frozen=True)
+class ArrowValue:
+    """A Parquet value that Python has no type for, such as a time in nanoseconds."""
+
+    scalar: Any
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def as_text(cell: Any) -> str:
@@ -19,7 +41,17 @@ def as_text(cell: Any) -> str:
         return str(cell).lower()
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
+    if isinstance(cell, UncomputedFormula):
+        raise UserError(
+            f"{cell.where}: the formula {quoted(cell.formula)} was never computed, so it has no "
+            "value. Open the workbook in a spreadsheet program and save it, or write plain values."
+        )
     return str(cell)
+
+
+def preview(cell: Any) -> str:
+    """`as_text` for a cell whose column may not be in use, so that it never raises."""
+    return cell.formula if isinstance(cell, UncomputedFormula) else as_text(cell)
 
 
 def as_number(text: str) -> float | None:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 
-from kmatch.data.files import open_text
+from kmatch.data.files import read_lines
 from kmatch.data.table import Table, open_table
 from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings, FileSettings
@@ -35,10 +35,8 @@ def _open_stsb(path: Path, settings: FileSettings) -> Table:
 
 def _open_trecqa(folder: Path, settings: FileSettings) -> Table:
     """A split is a folder with a file for each column."""
-    columns = []
-    for name in TRECQA_FILES.values():
-        with open_text(folder / name, settings.encoding) as file:
-            columns.append([line.strip() for line in file])
+    files = (read_lines(folder / name, settings.encoding) for name in TRECQA_FILES.values())
+    columns = [[line.strip() for line in lines] for lines in files]
     if len(set(map(len, columns))) > 1:
         names = ", ".join(TRECQA_FILES.values())
         raise UserError(f"{folder}: {names} must have as many lines as each other. Copy it again.")

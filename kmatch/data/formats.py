@@ -1,20 +1,38 @@
 """Each file format as a stream of rows. What the rows mean is decided in `table.py`."""
 
 import dataclasses
-import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import python_calamine as calamine
-
+from kmatch.data.cells import ArrowValue
 from kmatch.data.delimited import read_delimited
-from kmatch.data.files import Record, format_of, open_bytes, open_text
+from kmatch.data.files import (
+    Record,
+    format_of,
+    open_bytes,
+    read_chunks,
+    read_lines,
+    require_filled,
+    require_unpacked_size,
+)
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
 UNREAD_FORMATS = {".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".tar", ".pkl", ".pdf"}
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+# How binary formats start, the extensions under which that is expected, and what to say otherwise.
+_SIGNATURES = (
+    (
+        b"PK\x03\x04",
+        _WORKBOOKS,
+        "an XLSX workbook or a zip. Rename it to end in .xlsx, or unzip it",
+    ),
+    (b"PAR1\x15", _PARQUET, "a Parquet file. Rename it to end in .parquet"),
+    (b"\x1f\x8b", (), "gzipped. Add .gz to its name"),
+    (b"\xd0\xcf\x11\xe0", (), "an XLS workbook or has a password. Save it as XLSX, with none"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,64 +43,83 @@ class Grid:
     names: list[str] | None = None  # None where the header, if any, is one of the rows.
 
 
-def read_grid(path: Path, settings: FileSettings) -> Grid:
-    match format_of(path):
-        case ".jsonl" | ".ndjson":
-            return _from_objects(path, lambda: _read_json_lines(path, settings.encoding))
-        case ".json":
-            return _read_json(path, settings.encoding)
-        case ".parquet" | ".pq":
-            return _read_parquet(path)
-        case ".xlsx" | ".xlsm":
-            return Grid(_read_workbook(path, settings.sheet))
-        case extension if extension in UNREAD_FORMATS:
-            raise UserError(
-                f"{path}: kmatch does not read {extension} files. Save the table as CSV, TSV, "
-                "JSON, JSON Lines, Parquet or XLSX, gzipped or not."
-            )
-        case ".txt" if _starts_as_json(path, settings.encoding):  # As SciTail is published.
-            return _from_objects(path, lambda: _read_json_lines(path, settings.encoding))
-        case _:
-            return Grid(read_delimited(path, settings.encoding))
+def read_grid(
+    path: Path, settings: FileSettings, known_names: Collection[str], may_be_list: bool
+) -> Grid:
+    """`known_names` help to find a header. With `may_be_list`, one column is a valid table."""
+    extension = format_of(path)
+    if extension in UNREAD_FORMATS:
+        raise UserError(
+            f"{path}: kmatch does not read {extension} files. Save the table as CSV, TSV, "
+            "JSON, JSON Lines, Parquet or XLSX, gzipped or not."
+        )
+    _require_true_extension(path)
+    if extension in _PARQUET:
+        return _read_parquet(path)
+    if extension in _WORKBOOKS:
+        from kmatch.data.workbooks import read_workbook  # openpyxl is slow to import.
+
+        return Grid(read_workbook(path, settings.sheet, may_be_list))
+    start = next(read_chunks(path, settings.encoding), "")
+    is_json_lines = extension in (".jsonl", ".ndjson")
+    if extension == ".json" or (is_json_lines and start.startswith("[")):
+        return _read_json(path, settings.encoding)
+    if is_json_lines or (extension == ".txt" and start.startswith('{"')):  # As SciTail is.
+        return _from_objects(path, lambda: _read_json_lines(path, settings.encoding))
+    return Grid(read_delimited(path, settings, known_names, may_be_list))
 
 
-def _starts_as_json(path: Path, encoding: str) -> bool:
-    with open_text(path, encoding) as file:
-        return file.read(2) == '{"'
+def _require_true_extension(path: Path) -> None:
+    with open_bytes(path) as file:
+        start = file.read(8)
+    for signature, extensions, cause in _SIGNATURES:
+        if start.startswith(signature) and format_of(path) not in extensions:
+            raise UserError(f"{path} is not what its name says: it is {cause}.")
 
 
 def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> Grid:
     """Makes a column of each key. A first pass collects them, since any object can add one."""
+
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, item in read():
+            if item is None or isinstance(item, str):  # A list of strings is one column.
+                item = {"text": item}
+            if not isinstance(item, dict):
+                raise UserError(
+                    f"{path}, line {line}: expected an object for each row, such as "
+                    '{"text_a": "...", "text_b": "...", "label": 1}.'
+                )
+            yield line, item
+
     keys: dict[str, Any] = {}
-    for line, item in read():
-        if not isinstance(item, dict):
-            raise UserError(
-                f"{path}, line {line}: expected an object for each pair, such as "
-                '{"text_a": "...", "text_b": "...", "label": 1}.'
-            )
+    rows = values = 0
+    for _, item in objects():
         keys.update(item)
+        rows, values = rows + bool(item), values + len(item)
     names = list(keys)
-    records = ((line, list(map(item.get, names)) if item else []) for line, item in read())
+    require_filled(path, rows, len(names), values)
+    records = ((line, list(map(item.get, names)) if item else []) for line, item in objects())
     return Grid(records, names)
 
 
 def _read_json_lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    with open_text(path, encoding) as file:
-        for line, text in enumerate(file, 1):
-            try:
-                yield line, {} if text.isspace() else json.loads(text)
-            except (ValueError, RecursionError) as error:
-                raise UserError(
-                    f"{path}, line {line}: expected one whole JSON object on each line "
-                    f"({getattr(error, 'msg', error)}). Mend or remove the line."
-                ) from None
+    for line, text in enumerate(read_lines(path, encoding), 1):
+        try:
+            yield line, {} if text.isspace() else json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise UserError(
+                f"{path}, line {line}: expected one whole JSON object on each line "
+                f"({getattr(error, 'msg', error)}). Mend or remove the line."
+            ) from None
 
 
 def _read_json(path: Path, encoding: str) -> Grid:
-    with open_text(path, encoding) as file:
-        text = file.read()
+    chunks, size = [], 0
+    for chunk in read_chunks(path, encoding):
+        chunks.append(chunk)
+        require_unpacked_size(path, size := size + len(chunk))
     try:
-        document = json.loads(text)
+        document = json.loads("".join(chunks))
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # Hugging Face and Spark name their JSON Lines `.json`.
             return _from_objects(path, lambda: _read_json_lines(path, encoding))
@@ -94,16 +131,14 @@ def _read_json(path: Path, encoding: str) -> Grid:
 
 
 def _find_objects(path: Path, document: Any) -> list[Any]:
-    """The list of pairs: the document itself, or the one such list under a key like `data`."""
+    """The list of rows: the document itself, or the one such list under a key like `data`."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     if not any(isinstance(value, list | dict) for value in document.values()):
         return [document]
-    lists = [
-        value
-        for value in document.values()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-    ]
+    lists = [value for value in document.values() if isinstance(value, list) and value]
+    if len(document) > 1:  # Beside other keys, a list of strings is more likely metadata.
+        lists = [value for value in lists if isinstance(value[0], dict)]
     if len(lists) != 1:
         raise UserError(
             f"{path}: expected one list with an object for each pair. "
@@ -122,7 +157,7 @@ def _read_parquet(path: Path) -> Grid:
                 table = pyarrow.parquet.ParquetFile(file)
                 yield table.schema_arrow.names
                 for batch in table.iter_batches(batch_size=4096):
-                    columns = [column.to_pylist() for column in batch.columns]
+                    columns = map(_as_cells, batch.columns)
                     yield from map(list, zip(*columns, strict=True))
             except (pyarrow.ArrowException, ValueError, OverflowError) as error:
                 raise UserError(f"{path} cannot be read as Parquet: {error}") from None
@@ -132,43 +167,18 @@ def _read_parquet(path: Path) -> Grid:
     return Grid(enumerate(rows, 1), names)
 
 
-def _read_workbook(path: Path, sheet_name: str | None) -> Iterator[Record]:
-    with open_bytes(path) as file:
-        content = io.BytesIO(file.read())
+def _as_cells(column: Any) -> list[Any]:
+    """Python's times stop at microseconds and at the year 9999. Arrow's go further."""
+    import pyarrow
+
     try:
-        sheet = _choose_sheet(path, calamine.load_workbook(content), sheet_name)
-    except calamine.CalamineError as error:
-        raise UserError(f"{path} cannot be read as XLSX ({error}). Save it again.") from None
-    rows = sheet.to_python(skip_empty_area=False)
-    # A query merged down over its candidates is stored once, but belongs to each of their rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
-    for line, row in enumerate(rows, 1):
-        yield line, [_as_shown(cell) for cell in row]
-
-
-def _as_shown(cell: Any) -> Any:
-    """A workbook stores every number as a float, the id 7 included."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-
-def _choose_sheet(
-    path: Path, workbook: calamine.CalamineWorkbook, name: str | None
-) -> calamine.CalamineSheet:
-    if name in workbook.sheet_names:
-        return workbook.get_sheet_by_name(name, load_merged_cells=True)
-    visible = [
-        workbook.get_sheet_by_name(sheet.name, load_merged_cells=True)
-        for sheet in workbook.sheets_metadata
-        if sheet.visible == calamine.SheetVisibleEnum.Visible
-        and sheet.typ == calamine.SheetTypeEnum.WorkSheet
-    ]
-    tables = [sheet for sheet in visible if sheet.width > 1]
-    tables = tables or [sheet for sheet in visible if sheet.width]  # A list of texts.
-    if name is None and len(tables) == 1:
-        return tables[0]
-    if not tables:
-        raise UserError(f"{path} has no visible sheet that holds anything.")
-    names = ", ".join(repr(sheet.name) for sheet in tables)
-    raise UserError(f"{path}: pass --sheet with the one that holds the pairs: {names}.")
+        return column.to_pylist()
+    except (ValueError, OverflowError):
+        if pyarrow.types.is_temporal(column.type):
+            texts = column.cast(pyarrow.string()).to_pylist()
+        elif pyarrow.types.is_nested(column.type):
+            texts = [" ".join(column[at : at + 1].to_string().split()) for at in range(len(column))]
+        else:
+            raise
+    cells = zip(column, texts, strict=True)
+    return [ArrowValue(scalar, text) if scalar.is_valid else None for scalar, text in cells]

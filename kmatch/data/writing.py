@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from kmatch import artifacts
-from kmatch.data.cells import as_number
+from kmatch.data.cells import ArrowValue, UncomputedFormula
 from kmatch.data.files import format_of, open_bytes
+from kmatch.data.formulas import guarded
 from kmatch.data.table import Table
 from kmatch.errors import UserError
 
@@ -64,6 +65,7 @@ def distinct_names(inputs: list[str], outputs: Iterable[str]) -> list[str]:
 
 def write_table(path: Path, names: list[str], rows: Rows, types: Callable[[], list[Any]]) -> None:
     """Only Parquet calls `types`, for each column's Python or Arrow type."""
+    rows = ([None if isinstance(cell, UncomputedFormula) else cell for cell in row] for row in rows)
     with artifacts.whole(path) as draft:
         if format_of(path) in _PARQUET:
             _write_parquet(draft, names, rows, types())
@@ -86,7 +88,7 @@ def column_types(table: Table) -> list[Any]:
     seen: list[set[type]] = [set() for _ in table.names]
     for _, cells in table.rows():
         for kinds, cell in zip(seen, cells, strict=False):
-            if cell not in (None, ""):
+            if cell not in (None, "") and not isinstance(cell, UncomputedFormula):
                 kinds.add(str if isinstance(cell, int) and abs(cell) >= 2**63 else type(cell))
     return list(map(_common_type, seen))
 
@@ -103,11 +105,8 @@ def _write_delimited(file: IO[str], names: list[str], rows: Rows, separator: str
 
 
 def _never_a_formula(cell: Any) -> str | None:
-    """A spreadsheet would run what starts with one of these signs. It shows what follows a `'`."""
     text = _as_string(cell)
-    if isinstance(cell, float) or not text or not text.lstrip().startswith(("=", "+", "-", "@")):
-        return text
-    return text if as_number(text) is not None else f"'{text}"
+    return guarded(text) if text and not isinstance(cell, int | float) else text
 
 
 def _write_json_lines(file: IO[str], names: list[str], rows: Rows) -> None:
@@ -145,7 +144,7 @@ def _write_parquet(path: Path, names: list[str], rows: Rows, types: list[Any]) -
 
     def stored(cell: Any, kind: Any) -> Any:
         if cell is None or kind not in arrow:
-            return cell
+            return cell.scalar if isinstance(cell, ArrowValue) else cell
         if kind is str:
             return (_as_string(cell) or "").encode(errors="backslashreplace")
         return None if cell == "" else kind(cell)

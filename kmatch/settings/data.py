@@ -8,6 +8,7 @@ from kmatch.settings.options import Options, option
 DATASETS = ("wikiqa", "trecqa", "sick", "snli", "scitail", "quora", "stsb")
 TASKS = ("classification", "ranking", "regression")
 TRECQA_VARIANTS = ("raw", "clean", "raw-train", "clean-train")
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "none": ""}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,12 @@ class FileSettings(Options):
     group_column: str | None = option(None, "The column that says which rows share a query.")
     encoding: str = option("utf-8", "The encoding of text files.")
     header: str = option("auto", "Whether a row names the columns.", ("auto", "yes", "no"))
-    sheet: str | None = option(None, "The sheet to read, in a workbook that has several.")
+    sheet: str | None = option(None, "The sheet to read; for several workbooks, one of each: A,B.")
+    separator: str = option(
+        "auto",
+        "What separates cells in a text file; none for a text a line.",
+        ("auto", *SEPARATORS),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

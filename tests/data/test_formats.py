@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -11,8 +13,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from kmatch.data.files import MAX_CELL_LENGTH
+from kmatch.data.files import MAX_CELL_LENGTH, MAX_LINE_LENGTH
 from kmatch.data.table import open_table
+from kmatch.data.writing import write_table
 from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
@@ -154,12 +157,90 @@ def test_a_second_table_in_a_workbook_needs_a_choice(read):
     assert len(read(content, "pairs.xlsx", sheet="Sheet").rows()) == 2
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-32", "utf-16-le"])
 def test_encodings_are_named_and_never_guessed(encoding, read):
     content = delimited(ROWS).decode().encode(encoding)
     with pytest.raises(UserError, match="--encoding"):
         read(content)
     assert read(content, encoding=encoding).rows() == list(map(tuple, ROWS))
+
+
+@pytest.mark.parametrize("name", ["comma.csv", "pairs.tsv", "pairs.json", "pairs.jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_the_encoding(name, encoding, read):
+    content = ("\ufeff" + WRITERS[name](ROWS).decode()).encode(encoding)
+    assert read(content, name).rows() == list(map(tuple, ROWS))
+
+
+def test_lines_and_characters_survive_the_chunks_of_a_long_file(write):
+    # The rows have an odd size, so that some chunk ends at each place in a row.
+    rows = [["é花", "😀", 1]] * 80_000
+    table = open_table(Path(write(delimited(rows))), FileSettings())
+    assert list(table.records) == [(line, ["é花", "😀", "1"]) for line in range(2, 80_002)]
+
+
+def test_a_file_that_two_separators_fit_needs_a_choice(write):
+    path = Path(write("Is it open?;We open,at nine.\nIs it free?;Ask,the café.\n"))
+    with pytest.raises(UserError, match="--separator=semicolon or --separator=comma"):
+        open_table(path, FileSettings())
+    table = open_table(path, FileSettings(separator="semicolon"))
+    assert table.sample == [["Is it open?", "We open,at nine."], ["Is it free?", "Ask,the café."]]
+
+
+@pytest.mark.parametrize("header", ["", "Frage,Antwort,Urteil\n"])
+def test_bars_in_every_text_do_not_outvote_the_commas(header, read):
+    rows = [(f"Mug {at} | Kitchen | Shop", f"Cup {at} | Home | Store", at % 2) for at in range(9)]
+    assert read(header + "".join(f"{a},{b},{label}\n" for a, b, label in rows)).rows() == rows
+
+
+def test_times_in_nanoseconds_pass_through_parquet_without_pandas(tmp_path):
+    nanoseconds = pyarrow.timestamp("ns")
+    columns = {
+        "text": ["a", "b"],
+        "at": pyarrow.array([1_700_000_000_123_456_789, None], nanoseconds),
+        "took": pyarrow.array([1, 2000], pyarrow.duration("ns")),
+        "seen": pyarrow.array([[1], []], pyarrow.list_(nanoseconds)),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "in.parquet")
+    script = """
+import pathlib, sys
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPandas())
+from kmatch.data import table, writing
+from kmatch.settings.data import FileSettings
+folder = pathlib.Path(sys.argv[1])
+for name in ("out.parquet", "out.csv"):
+    read = table.open_table(folder / "in.parquet", FileSettings())
+    rows = (cells for _, cells in read.rows())
+    writing.write_table(folder / name, read.names, rows, lambda: writing.column_types(read))
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    given, written = (pyarrow.parquet.read_table(tmp_path / f"{n}.parquet") for n in ("in", "out"))
+    assert written.equals(given)
+    assert "2023-11-14 22:13:20.123456789" in (tmp_path / "out.csv").read_text()
+
+
+FORMULAS = [
+    *("=1+1", "\t=2+2", "\r=A1", "＝1+1", "@SUM(A1)", "@SUM (A1)", "+A1", "-2+3", "-(A1*2)"),
+    *("+cmd|' /C calc'!A0", "-2+3+cmd|' /C calc'!A0", "+Sheet2!A1", '-1+HYPERLINK("x")', "'=1"),
+]
+PLAIN_TEXTS = [
+    *("+44 000 000", "+44 (0)20 000", "-", "- my order", "- my order (late)!", "-5", "-1e-5"),
+    *("+1 to this", "@desk where is it?", "'tis so", "'-", "a=b"),
+]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_only_formulas_are_guarded_and_reading_restores_them(name, tmp_path):
+    rows = [[text, "b"] for text in FORMULAS + PLAIN_TEXTS]
+    write_table(tmp_path / name, NAMES[:2], rows, list)
+    with (tmp_path / name).open(encoding="utf-8", newline="") as file:
+        _, *saved = csv.reader(file, delimiter="," if name == "out.csv" else "\t")
+    assert [text for text, _ in saved] == [f"'{text}" for text in FORMULAS] + PLAIN_TEXTS
+    assert [cells for _, cells in open_table(tmp_path / name, FileSettings()).rows()] == rows
 
 
 HEADER = "text_a,text_b,label\n"
@@ -178,6 +259,15 @@ REFUSALS = {
     "half.json": (json.dumps(objects([["a", "\ud83d", 1]])), "line 1.*surrogate"),
     "text.parquet": (HEADER, "cannot be read as Parquet"),
     "text.xlsx": (HEADER, "cannot be read as XLSX"),
+    "book.csv": (workbook(ROWS), r"an XLSX workbook.*end in \.xlsx"),
+    "table.csv": (parquet(ROWS), r"end in \.parquet"),
+    "packed.csv": (gzip.compress(delimited(ROWS)), r"Add \.gz"),
+    "endless.csv.gz": (  # It is cut short, which only a reader that goes past the limit would find.
+        gzip.compress(HEADER.encode() + b"a" * (MAX_LINE_LENGTH + 2_000_000), 1)[:-9],
+        "line 2: the line is over the limit",
+    ),
+    "wide.csv": (HEADER + "a," * 20_000, "line 2.*limit of 16,384 columns"),
+    "keys.jsonl": ("".join(f'{{"k{at}": 1}}\n' for at in range(4000)), "limit of 100 cells"),
     "old.xls": (HEADER, r"does not read \.xls"),
 }
 

@@ -21,6 +21,7 @@ SAVED_AS = {
     "CRLF": (HEADER + BODY).replace("\n", "\r\n"),
     "CR": (HEADER + BODY).replace("\n", "\r"),
     "separator hint": "sep=;\n" + (HEADER + BODY).replace(",", ";"),
+    "Markdown fence": "```csv\n" + HEADER + BODY + "```\n",
     "spaces": (HEADER + BODY).replace(",", ", ").replace("007", '"007"'),
     "title": "Support pairs\nExported, 3 May\n\n" + HEADER + BODY,
     "title as wide as the table": "Support pairs,3 May,2024\n" + HEADER + BODY,

@@ -1,8 +1,11 @@
 """Tables of single texts, and mistakes that need no model to be seen."""
 
+import json
+
 import pytest
 
 from kmatch.data.text_column import TextColumn
+from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 
 TEXTS = ["Hello; how do I pay for this?", 'Is it "free", or not at all?', "a | b is what, then?"]
@@ -14,6 +17,7 @@ TEXTS = ["Hello; how do I pay for this?", 'Is it "free", or not at all?', "a | b
         ("lines.txt", "\r\n".join(TEXTS)),
         ("headed.txt", "\n".join(["text", *TEXTS, ""])),
         ("quoted.csv", f'text\n{TEXTS[0]}\n"Is it ""free"", or not at all?"\n"{TEXTS[2]}"\n'),
+        ("strings.json", json.dumps(TEXTS)),
         ("ids.tsv", "".join(f"{at}\t{text}\n" for at, text in enumerate(TEXTS))),
         ("named.tsv", "body\ttext\n" + "".join(f"Other words.\t{text}\n" for text in TEXTS)),
     ],
@@ -27,6 +31,64 @@ def test_finds_the_texts(tmp_path, name, content):
 def test_a_short_first_line_of_a_list_is_no_header(tmp_path, texts):
     (tmp_path / "a.txt").write_text("\n".join(texts), "utf-8")
     assert TextColumn(tmp_path / "a.txt", FileSettings(), "text", None, ["text"]).texts() == texts
+
+
+def read_texts(folder, lines, name="texts.csv", **reading):
+    (folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return TextColumn(folder / name, FileSettings(**reading), "text", None, ["text"]).texts()
+
+
+PUNCTUATED = {
+    "bars": ["Cotton shirt | Small", "Cotton shirt | Large", "Wool scarf | Small"],
+    "tight bars": ["Cotton shirt|Small", "Cotton shirt|Large", "Wool scarf|Small"],
+    "commas": ["Hello, where is it?", "Hi, can I pay by card?", "Thanks, that worked."],
+    "semicolons": ["It is late; why?", "I paid; it failed.", "It broke; what now?"],
+}
+
+
+@pytest.mark.parametrize("name", ["texts.csv", "texts.tsv"])
+@pytest.mark.parametrize("heading", ["text", "title", "Name", "Product description", "listing_nm"])
+@pytest.mark.parametrize("kind", PUNCTUATED)
+def test_texts_under_one_heading_stay_whole(tmp_path, kind, heading, name):
+    assert read_texts(tmp_path, [heading, *PUNCTUATED[kind]], name) == PUNCTUATED[kind]
+
+
+@pytest.mark.parametrize("kind", PUNCTUATED)
+def test_lines_that_may_be_texts_or_rows_need_a_choice(tmp_path, kind):
+    with pytest.raises(UserError, match="or --separator=none"):
+        read_texts(tmp_path, PUNCTUATED[kind])
+    assert read_texts(tmp_path, PUNCTUATED[kind], separator="none") == PUNCTUATED[kind]
+
+
+@pytest.mark.parametrize("bar", [" | ", "|"])
+def test_texts_beside_an_id_keep_their_bars(tmp_path, bar):
+    texts = [bar.join([f"Blue mug {at}", "Kitchen", "Corner Shop"]) for at in range(5)]
+    assert read_texts(tmp_path, [f"{at},{text}" for at, text in enumerate(texts)]) == texts
+
+
+QUESTIONS = ["How do I pay?", "Where is my parcel now?", "Can I send it back?"]
+
+
+@pytest.mark.parametrize(
+    ("top", "kept"),
+    [
+        (["Refund"], ["Refund"]),
+        (["Refund", "Question"], ["Refund", "Question"]),
+        (['"Free" means what?'], ['"Free" means what?']),
+        (["text", "Why?", '""', ""], ["Why?", ""]),
+        (["asked"], []),
+        (["Our help desk", "", "title"], []),
+        (["# Exported: 3 May", "title"], []),
+        (["sep=,", "title"], []),
+    ],
+)
+def test_a_list_keeps_every_row_below_its_heading(tmp_path, top, kept):
+    assert read_texts(tmp_path, top + QUESTIONS) == kept + QUESTIONS
+
+
+def test_a_first_row_that_may_be_a_heading_needs_a_choice(tmp_path):
+    with pytest.raises(UserError, match="--header=yes or --header=no"):
+        read_texts(tmp_path, ["Wrong address", *QUESTIONS])
 
 
 RANK = "rank --input_file=queries.txt --output_file=out.csv --candidates_file"
