@@ -170,6 +170,18 @@ def test_a_damaged_file_is_named(stage, copy, name):
     assert not (copy.root / "report.html").exists()
 
 
+def test_stored_figures_that_mislead_are_marked_or_left_out(report, copy):
+    path = copy.evaluations / "dev/manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "mixed_bfloat16"}))
+    assert "scored in mixed_bfloat16" in report(copy.root).section("Results").text
+
+    labels = copy.data / "dev/labels.npy"
+    np.save(labels, np.ones_like(np.load(labels)))
+    page = report(copy.root)
+    assert "There are no figures for dev" in page.text
+    assert "Results" not in [heading.text for heading in page.all("h2")]
+
+
 def test_mistakes_in_flags(stage, copy, tmp_path):
     (tmp_path / "folder.html").mkdir()
     for flags, message in [
