@@ -7,6 +7,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kmatch import outputs
 from kmatch.artifacts import Run
 from kmatch.data.sources import find_file_source
 from kmatch.data.table import ROLES
@@ -41,6 +42,7 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     """Returns the folder that holds the results."""
     run = Run.at(settings.run_dir)
     run.require_model()
+    outputs.require_writable(run.evaluations, f"The results in {run.root}")
     source = None
     if settings.input_file is not None:
         source = find_file_source(
@@ -104,7 +106,7 @@ def export(settings: ExportSettings) -> Path:
 def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
     if file_settings.label_column or file_settings.group_column:
         raise UserError("predict reads only the texts. Remove --label_column and --group_column.")
-    found = versions.find_model(settings.model)
+    found = _find_model(settings)
     predictor = FilePredictor(settings, file_settings, versions.training_columns(found))
     model = load(found, settings)
     log.info("Model: %s", model.path)
@@ -113,7 +115,7 @@ def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
 
 def rank(settings: RankSettings) -> str:
     """Returns a summary."""
-    found = versions.find_model(settings.model)
+    found = _find_model(settings)
     ranker = FileRanker(settings, versions.training_columns(found))
     encoder = load_encoder(settings, settings.precision)
     faq = FAQ(load(found, settings), encoder, ranker.candidates.texts, settings)
@@ -123,10 +125,17 @@ def rank(settings: RankSettings) -> str:
 
 def dedupe(settings: DedupeSettings) -> str:
     """Returns a summary."""
-    found = versions.find_model(settings.model)
+    found = _find_model(settings)
     deduper = FileDeduper(settings)
     encoder = load_encoder(settings, settings.precision)
     return deduper.write(find_duplicates(load(found, settings), encoder, deduper.texts, settings))
+
+
+def _find_model(settings: PredictSettings) -> versions.ModelSource:
+    found = versions.find_model(settings.model)
+    for flag in ("output_file", "pairs_file"):
+        versions.require_not_labelled_file(found, getattr(settings, flag, None), flag)
+    return found
 
 
 def load_encoder(settings: ShortlistSettings, precision: str | None) -> "Model | None":

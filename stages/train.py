@@ -7,7 +7,7 @@ With no data flags it uses the data that --run_dir holds, or else the bundled sa
 
 from kmatch import artifacts, training_pipeline
 from kmatch.earlier_runs import settings_of
-from kmatch.evaluation.describing import describe_evaluation
+from kmatch.evaluation.describing import describe_results
 from kmatch.planning import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
@@ -36,7 +36,8 @@ def main(arguments: Arguments) -> None:
     print(
         f"The best checkpoint is from step {summary['best_step']:,} of {summary['steps']:,}{early}."
     )
-    print(*map(describe_evaluation, evaluations), sep="\n")
+    for folder in evaluations:
+        print(describe_results(plan.run, folder.name))
     print(f"Next: {command('export', run_dir=plan.run.root)}")
 
 

@@ -127,7 +127,7 @@ def test_changed_defaults_make_a_new_run_but_a_stored_one_resumes(stage, expecte
 
 def test_what_older_runs_count_as_having_never_changes():
     """Add a line for each new setting. If a default changes, keep its line true with `before`."""
-    assert run_settings.values_before() == {}
+    assert run_settings.values_before() == {"separator": "auto"}
 
 
 def test_a_run_resumes_by_its_folder_alone_without_its_files_or_backbone(

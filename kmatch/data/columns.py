@@ -171,7 +171,7 @@ def find_text_column(table: Table, role: str, flag: str | None, likely: Sequence
     named = {at: name for at, name in enumerate(table.names) if not known.is_id(name)}
     samples = {at: [row[at] for row in table.sample if row[at]] for at in named}
     texts = _likely_texts({at: cells for at, cells in samples.items() if cells}, 1)
-    if len(texts) != 1 and len(table.names) > 1:
+    if len(texts) != 1 and (len(table.names) > 1 or not named):
         _ask(table, f"cannot tell which column holds the {role}", role)
     return texts[0] if texts else 0
 

@@ -26,7 +26,12 @@ MAX_GROUP_SIZE = 100_000
 def ingest_pairs(source: Source, folder: Path) -> None:
     """Writes the artifact at `folder`, whole or not at all."""
     settings = source.settings
-    manifest = {"fingerprint": source.fingerprint, "settings": dataclasses.asdict(settings)}
+    inputs = [path for paths in source.files.values() for path in paths if path.is_file()]
+    manifest = {
+        "fingerprint": source.fingerprint,
+        "settings": dataclasses.asdict(settings),
+        "input_digests": list(map(artifacts.fingerprint, inputs)),
+    }
     with (
         artifacts.new_artifact(folder, **manifest) as draft,
         _workspace(draft) as (scratch, log),

@@ -75,7 +75,9 @@ def read_unlabelled(data: Path, paths: list[Path]) -> Iterator[TextPair]:
     names = artifacts.read_json(data / artifacts.SUMMARY)["columns"]
     names = {role: names[role] for role in ("text_a", "text_b")}
     stored = artifacts.read_manifest(data)["settings"]
-    reading = FileSettings(encoding=stored["encoding"], header=stored["header"])
+    reading = FileSettings(
+        **{name: stored[name] for name in {"encoding", "header", "separator"} & set(stored)}
+    )
     for path in paths:
         table = open_table(path, reading, names.values())
         try:

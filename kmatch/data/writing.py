@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from kmatch import artifacts
+from kmatch import artifacts, outputs
 from kmatch.data.cells import ArrowValue, UncomputedFormula
 from kmatch.data.files import format_of, open_bytes
 from kmatch.data.formulas import guarded
@@ -32,11 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def checked_output(name: str, flag: str, inputs: Iterable[Path]) -> Path:
-    output = Path(name).expanduser()
-    if output.exists() and not output.is_file():
-        raise UserError(f"--{flag}={output} is a folder or a device. Pass a file's name.")
-    if output.exists() and any(map(output.samefile, inputs)):
-        raise UserError(f"--{flag}={output} is the input file. Pass another name.")
+    output = outputs.output_file(name, flag, inputs)
     require_known_format(output, flag)
     return output
 
@@ -49,10 +45,10 @@ def require_known_format(path: Path, flag: str) -> None:
         )
 
 
-def distinct_names(inputs: list[str], outputs: Iterable[str]) -> list[str]:
+def distinct_names(inputs: list[str], added: Iterable[str]) -> list[str]:
     """Of two columns with one name the later gives way, so that neither hides the other."""
     names: list[str] = []
-    wanted = [*inputs, *outputs]
+    wanted = [*inputs, *added]
     for at, name in enumerate(wanted):
         if name in names:
             taken = {*wanted, *names}

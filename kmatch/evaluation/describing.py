@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kmatch import artifacts
+from kmatch.artifacts import Run
+from kmatch.data.measurable import why_unmeasurable
+from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.evaluation.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
 
 _COUNTED_QUERIES = {
@@ -32,6 +35,13 @@ def describe_metrics(metrics: dict[str, Any]) -> str:
 
 def describe_evaluation(folder: Path) -> str:
     return f"{folder.name}: {describe_metrics(artifacts.read_json(folder / METRICS))}"
+
+
+def describe_results(run: Run, split: str) -> str:
+    """Words for the run's evaluation on `split`. Format 1 also stored ones that mean nothing."""
+    if reason := why_unmeasurable(LabelSchema.of(run).task, Pairs.open(run.data / split)):
+        return f"{split} cannot tell a good model from a bad one: {reason}."
+    return describe_evaluation(run.evaluations / split)
 
 
 def describe_faq(folder: Path) -> str:

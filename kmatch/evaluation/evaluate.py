@@ -16,6 +16,7 @@ from kmatch.data.pairs import Pairs
 from kmatch.data.sources import Source
 from kmatch.data.summary import describe_file
 from kmatch.data.tokens import Tokens
+from kmatch.data.vocabulary import Vocabulary
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import baseline_metrics
 from kmatch.evaluation.checkpoint import open_best
@@ -29,6 +30,7 @@ from kmatch.evaluation.results import (
 )
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.tasks import Classification, Ranking
+from kmatch.evaluation.unreadable import UnreadableRule
 
 MOST_MISTAKES = 100
 
@@ -51,6 +53,7 @@ class Evaluator:
             else:
                 self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
         self.scorer = Scorer(matcher)
+        self._unreadable = UnreadableRule.of(Vocabulary.load(run.tokens), self.task)
         precision = matcher.dtype_policy.name  # What `auto` stands for here.
         self._suffix = variant_suffix(precision, ranking_queries)
         self._manifest = {
@@ -85,7 +88,7 @@ class Evaluator:
 
     def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
         """`files` gives the number of pairs from each file, in order."""
-        outputs = self.task.output_arrays(self.scorer.logits(Tokens.open(tokens)))
+        outputs = self.task.output_arrays(self.scorer.logits(Tokens.open(tokens), self._unreadable))
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
         metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)

@@ -22,8 +22,8 @@ USUAL_PRECISION = "float32"
 
 def require_split(run: Run, split: str) -> Path:
     """The folder of its pairs."""
-    if not (run.data / split).is_dir():
-        present = ", ".join(name for name in SPLITS if (run.data / name).is_dir())
+    if not run.has_split(split):
+        present = ", ".join(filter(run.has_split, SPLITS))
         raise UserError(
             f"{run.root} has no {split} split, only {present}. Pass --input_file instead."
         )

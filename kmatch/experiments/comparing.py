@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kmatch import artifacts
+from kmatch import artifacts, outputs
 from kmatch.artifacts import Run
 from kmatch.errors import UserError
 from kmatch.evaluation import significance
@@ -16,6 +16,7 @@ from kmatch.evaluation.significance import Estimate
 from kmatch.experiments import tables
 from kmatch.experiments.groups import find_groups
 from kmatch.experiments.measuring import Measure, Sample, data_fingerprint
+from kmatch.markdown import escaped
 from kmatch.settings.experiments import CompareSettings
 
 
@@ -31,7 +32,7 @@ class Comparison:
 
     def markdown(self) -> str:
         title, *notes = self.words()
-        return "\n\n".join([title, tables.markdown(self.table(tables.escaped)), *notes]) + "\n"
+        return "\n\n".join([title, tables.markdown(self.table(escaped)), *notes]) + "\n"
 
     def table(self, escape: Callable[[str], str]) -> tables.Table:
         baseline = self.samples[self.baseline]
@@ -79,14 +80,15 @@ def choose_baseline(groups: Collection[str], wanted: str | None) -> str:
 
 
 def compare_folders(settings: CompareSettings) -> Comparison:
+    output = settings.output_file and outputs.output_file(settings.output_file, "output_file")
     groups = _named_groups([Path(folder).expanduser() for folder in settings.run_dir])
     baseline = choose_baseline(groups, settings.baseline)
     first = groups[baseline][0]
-    split = settings.split or ("test" if (first.data / "test").is_dir() else "dev")
+    split = settings.split or ("test" if first.has_split("test") else "dev")
     measure = Measure.like(first, split, settings.metric, settings.ranking_queries)
     comparison = compare(groups, baseline, measure)
-    if settings.output_file:
-        with artifacts.whole(Path(settings.output_file).expanduser()) as draft:
+    if output:
+        with artifacts.whole(output) as draft:
             draft.write_text(comparison.markdown(), "utf-8")
     return comparison
 

@@ -57,7 +57,7 @@ class Measure:
             raise UserError(f"These runs have no {metric}. Pass a --metric of {', '.join(usable)}.")
         if ranking_queries and schema.task != "ranking":
             raise UserError(f"--ranking_queries does not apply to {schema.task}.")
-        if not (run.data / split).is_dir():
+        if not run.has_split(split):
             raise UserError(f"{run.root} has no {split} split. Pass --split=dev.")
         pairs = Pairs.open(run.data / split)
         require_measurable(schema.task, pairs, f"The {split} split of {run.root}")

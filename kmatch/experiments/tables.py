@@ -1,7 +1,6 @@
 """Rows of text as a table, for a terminal or in Markdown. The first row is the header."""
 
 import math
-import re
 from collections.abc import Sequence
 
 Table = Sequence[Sequence[str]]
@@ -16,11 +15,6 @@ def plain(table: Table) -> str:
 def markdown(table: Table) -> str:
     header, *rows = (f"| {' | '.join(row)} |" for row in table)
     return "\n".join([header, "|" + "---|" * len(table[0]), *rows])
-
-
-def escaped(text: str) -> str:
-    """Stays text in a Markdown table, whatever a folder is called."""
-    return re.sub(r"[\\`*\[\]<>|&~$:@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _printable(text))
 
 
 def p_text(p: float) -> str:

@@ -12,9 +12,9 @@ from kmatch.exporting import model_card, server_files
 from kmatch.exporting.checks import DevCheck
 from kmatch.exporting.match import add_match
 from kmatch.search import sides
+from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
-from kmatch.search.files import CandidatesFile
 from kmatch.serving import versions
 from kmatch.serving.graph import ServingGraph
 from kmatch.serving.model import Model, load_version
@@ -47,7 +47,7 @@ def _export(
     graph, faq = ServingGraph(run, settings.precision), None
     if candidates:
         faq = FAQ(Model(run, graph.metadata, graph), encoder, candidates.texts, settings)
-        faq.cutoff = find_cutoff(faq, settings)
+        faq.cutoff = find_cutoff(faq, settings, candidates)
         add_match(graph, faq, candidates.answers)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
     with versions.locked(folder):
@@ -56,8 +56,11 @@ def _export(
         with artifacts.whole(version) as draft:
             with backend.writing(folder):
                 tf.saved_model.save(graph.module, str(draft), graph.signatures)
-            written_by = {"kmatch_version": importlib.metadata.version("kmatch")}
-            artifacts.write_json(draft / versions.METADATA, graph.metadata | written_by)
+            origin = {
+                "kmatch_version": importlib.metadata.version("kmatch"),
+                "input_digests": versions.input_digests(run),
+            }
+            artifacts.write_json(draft / versions.METADATA, graph.metadata | origin)
             artifacts.write_json(draft / versions.SIDES, sides.checksums(run))
 
             check = DevCheck(run, graph, load_version(draft))

@@ -30,6 +30,7 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
         "top_k": faq.top_k,
         "shortlist": str(faq.shortlist),
         "cutoff": faq.cutoff,
+        "shared_answers": faq.shared_answers,
         "has_answers": answers is not None,
     }
 

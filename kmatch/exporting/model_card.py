@@ -8,9 +8,9 @@ from kmatch import artifacts
 from kmatch.artifacts import Run
 from kmatch.data import hub, summary
 from kmatch.data.sources import SAMPLE
-from kmatch.evaluation.describing import describe_evaluation, describe_metrics
-from kmatch.exporting.markdown import escaped, is_safe_as_code, quoted
+from kmatch.evaluation.describing import describe_metrics, describe_results
 from kmatch.exporting.server_files import EXAMPLE, IMAGE
+from kmatch.markdown import escaped, is_safe_as_code, quoted
 from kmatch.serving import versions
 from kmatch.settings.run import LOCATIONS
 
@@ -68,8 +68,8 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 
 def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
     metrics = [f"dev: {describe_metrics(dev_metrics)}"]
-    if run.is_finished and (run.evaluations / "test").is_dir():
-        metrics.append(describe_evaluation(run.evaluations / "test"))
+    if run.is_finished and artifacts.is_artifact(run.evaluations / "test"):
+        metrics.append(describe_results(run, "test"))
     return _CARD.format(
         **metadata,
         name=name,

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ from kmatch.mining.negatives import Group, Miner, Recipe
 from kmatch.mining.reading import MatchReader
 from kmatch.mining.splits import Splits, keep_out, split_off
 from kmatch.mining.texts import Texts
+from kmatch.outputs import require_writable
 from kmatch.settings.data import FileSettings
 from kmatch.settings.mining import DEFAULT_MARGIN, MineSettings
 from kmatch.settings.search import ShortlistSettings
 
 _FLAGS = {"train": "input_file", "dev": "dev_file", "test": "test_file"}
+_FIRST_ROW = re.compile(rb'\{"text_a": ".*", "text_b": ".*", "label": [01], "group": 1\}\n')
 
 log = logging.getLogger(__name__)
 
@@ -48,18 +51,29 @@ def mine(settings: MineSettings, reading: FileSettings) -> dict[str, Path]:
     vectors = _embed(texts, settings.shortlist)
     groups = {split: _mine_split(split, splits, texts, settings, vectors) for split in splits}
 
-    for path in outputs.values():  # An old dev must never be left beside a new train.
-        path.unlink(missing_ok=True)
+    # An earlier dev or test must never be left beside a new train.
+    for path in filter(_is_mined, outputs.values()):
+        path.unlink()
     for split in groups:
         # JSON Lines, since CSV would put a quote before a text that looks like a formula.
         write_table(outputs[split], list(ROLES), _rows(groups[split], texts), types=list)
     return {split: outputs[split] for split in groups}
 
 
+def _is_mined(path: Path) -> bool:
+    """Whether the file starts as the mine stage starts one, with a row of group 1."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        first = file.readline()
+    return bool(_FIRST_ROW.fullmatch(first))
+
+
 def _checked_outputs(settings: MineSettings, inputs: list[Path]) -> dict[str, Path]:
     folder = Path(settings.output_dir).expanduser()
     if folder.exists() and not folder.is_dir():
         raise UserError(f"--output_dir={folder} is a file. Pass a folder.")
+    require_writable(folder, f"--output_dir={folder}")
     outputs = {split: folder / f"{split}.jsonl" for split in SPLITS}
     existing = [path for path in outputs.values() if path.exists()]
     for path in existing:

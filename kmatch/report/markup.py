@@ -9,6 +9,7 @@ LONGEST_TEXT = 400
 LONGEST_NAME = 60
 
 _STYLE = Path(__file__).with_name("style.css")
+_TITLE_END = ": kmatch report"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _VOID = ("img", "meta")
@@ -79,13 +80,17 @@ def shaded(text: str, strength: float, **attributes: str) -> Html:
     return tag("td", text, style=style, **attributes)
 
 
+def is_report(path: Path) -> bool:
+    return f"{_TITLE_END}</title>".encode() in path.read_bytes()
+
+
 def document(title: str, body: Iterable[Html]) -> str:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{title}: kmatch report"),
+        tag("title", title + _TITLE_END),
         tag("style", Html(_STYLE.read_text("utf-8"))),
     )
     page = tag("html", head, tag("body", tag("h1", own(title, LONGEST_TEXT)), *body), lang="en")

@@ -35,7 +35,7 @@ def run_page(run: Run) -> list[Html]:
     schema = LabelSchema.from_dict(data)
     # An evaluation of an unfinished run may be of an earlier checkpoint than the best.
     folders = [run.evaluations / split for split in SPLITS if run.is_finished]
-    folders = [folder for folder in folders if folder.is_dir()]
+    folders = [folder for folder in folders if artifacts.is_artifact(folder)]
     dev, histories = run.evaluations / "dev", {"": history.History([run])}
 
     parts = [_overview(settings, schema, summary)]

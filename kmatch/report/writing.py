@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kmatch import artifacts
+from kmatch import artifacts, outputs
 from kmatch.artifacts import Run
 from kmatch.errors import UserError
 from kmatch.experiments.groups import SEED_PREFIX, find_groups
@@ -12,11 +12,11 @@ from kmatch.settings.report import ReportSettings
 
 def write_report(settings: ReportSettings) -> Path:
     run = Run.at(settings.run_dir)
-    output = Path(settings.output_file or run.root / "report.html").expanduser()
-    if output.exists() and not output.is_file():
-        raise UserError(f"--output_file={output} is a folder or a device. Pass a file's name.")
+    output = outputs.output_file(settings.output_file or run.root / "report.html", "output_file")
+    if output.exists() and not settings.output_file and not markup.is_report(output):
+        raise UserError(f"{output} was not written by kmatch. Move it, or pass an --output_file.")
 
-    if (run.training / artifacts.MANIFEST).is_file():
+    if run.has_started:
         run.require_model()
         if settings.baseline:
             raise UserError(f"{run.root} is one run, and --baseline applies only to a sweep.")

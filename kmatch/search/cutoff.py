@@ -21,7 +21,6 @@ from kmatch.search.candidates import AnswerColumn, CandidatesFile, SharedAnswers
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import AnsweringSettings
-from kmatch.settings.stages import ExportSettings
 
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
 
@@ -72,7 +71,7 @@ def find_cutoff(
 ) -> float | None:
     """Returns the cut-off to answer with, and sets `faq.shared_answers` for an export to store.
 
-    `file` is the --candidates_file, if the caller has read it already.
+    `file` is the --candidates_file, if the candidates came from one.
 
     Raises:
         UserError: If the model has cut-offs, but none of them holds for `faq`.
@@ -80,9 +79,6 @@ def find_cutoff(
     if settings.answer_all or settings.cutoff is not None:
         return settings.cutoff
     model = faq.model
-    if file is None and settings.candidates_file is not None:
-        answer_column = settings.answer_column if isinstance(settings, ExportSettings) else None
-        file = CandidatesFile(settings, settings.reading, model.metadata["columns"], answer_column)
     own_threshold = model.threshold if len(model.classes) == 2 else None
     if isinstance(run := model.source, Run):
         found = stored_cutoff(run, faq, file)

@@ -92,6 +92,26 @@ def training_columns(model: ModelSource) -> dict[str, str]:
     return read_metadata(model)["columns"]
 
 
+def input_digests(model: ModelSource) -> list[str]:
+    """Digests of the labelled files that the model was made from. Format 1 recorded none."""
+    if isinstance(model, Pretrained):
+        return []
+    stored = artifacts.read_manifest(model.data) if isinstance(model, Run) else read_metadata(model)
+    return stored.get("input_digests", [])
+
+
+def require_not_labelled_file(model: ModelSource, name: str | None, flag: str) -> None:
+    """Refuses an output that would replace a file that the model was trained or tested on."""
+    if not name or not (output := Path(name).expanduser()).is_file():
+        return
+    paths = []
+    if isinstance(model, Run):
+        splits = artifacts.read_json(model.data / artifacts.SUMMARY)["splits"].values()
+        paths = [Path(file).resolve() for split in splits for file in split["files"]]
+    if output.resolve() in paths or artifacts.fingerprint(output) in input_digests(model):
+        raise UserError(f"--{flag}={output} holds the model's labelled pairs. Pass another name.")
+
+
 def _require_no_wildcard(path: Path) -> None:
     if found := re.search(r"[\[*?]", str(path)):
         raise UserError(

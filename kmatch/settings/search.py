@@ -3,7 +3,7 @@
 import dataclasses
 
 from kmatch.errors import UserError
-from kmatch.settings.data import FileSettings
+from kmatch.settings.data import SEPARATORS, FileSettings
 from kmatch.settings.options import Options, option
 
 BM25 = "bm25"
@@ -19,10 +19,15 @@ class TableSettings(Options):
     encoding: str = option("utf-8", "The encoding of the text files read.")
     header: str = option("auto", "Whether their first row names columns.", ("auto", "yes", "no"))
     sheet: str | None = option(None, "The sheet to read in each workbook.")
+    separator: str = option(
+        "auto", "What separates their cells; none for a text a line.", ("auto", *SEPARATORS)
+    )
 
     @property
     def reading(self) -> FileSettings:
-        return FileSettings(encoding=self.encoding, header=self.header, sheet=self.sheet)
+        return FileSettings(
+            encoding=self.encoding, header=self.header, sheet=self.sheet, separator=self.separator
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -16,10 +16,12 @@ from kmatch import artifacts, backend, workers
 from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
+from kmatch.data.vocabulary import Vocabulary
 from kmatch.errors import UserError
 from kmatch.evaluation.results import fractions
 from kmatch.evaluation.scoring import FEATURES, Scorer
 from kmatch.evaluation.separation import probed_rows, separation
+from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
@@ -80,6 +82,7 @@ class Supervisor(keras.callbacks.Callback):
         self.set_model(model)
         self.metric = chosen_metric(self.settings.metric, model.task.name)
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
+        self._unreadable = UnreadableRule.of(Vocabulary.load(self.run.tokens), model.task)
         self._saved_at = time.monotonic()
         if self.run.latest_checkpoint.exists():
             self.progress = Progress(**resume_points.restore(self.run, model))
@@ -139,7 +142,7 @@ class Supervisor(keras.callbacks.Callback):
         if self.model.matcher.compute_dtype != "float32":
             # The model will score in float32, so that is where its threshold must be chosen.
             scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
-            notes = self._judge(scorer.logits(self._dev_tokens))
+            notes = self._judge(scorer.logits(self._dev_tokens, self._unreadable))
             saving.update_notes(self.run.best_checkpoint, **notes)
         best = artifacts.read_notes(self.run.best_checkpoint)
         return {
@@ -168,7 +171,7 @@ class Supervisor(keras.callbacks.Callback):
     def _evaluate(self) -> int:
         """Returns how many evaluations have passed since the best."""
         progress = self.progress
-        logits = self._scorer.logits(self._dev_tokens)
+        logits = self._scorer.logits(self._dev_tokens, self._unreadable)
         if not np.isfinite(logits).all():
             raise self._diverged("some scores on dev are not finite")
         notes = self._judge(logits)

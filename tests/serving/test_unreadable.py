@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,19 @@ def test_only_unreadable_pairs_lose_the_networks_score(trained, model_of, matche
     else:
         assert (blind <= {"ranking": -20, "regression": 0.5001}[task]).all()
     assert (blind < network[: len(BLIND)]).all()
+
+
+@pytest.mark.parametrize(("matcher", "task"), MODELS[1:])
+def test_evaluate_gives_the_same_scores(trained, model_of, pair_files, tmp_path, matcher, task):
+    run = shutil.copytree(trained(matcher, task=task), tmp_path / "run")
+    table = pd.read_csv(pair_files[task])[:30]
+    table.loc[: len(PAIRS) - 2, ["question", "answer"]] = PAIRS[:-1]  # The last has a blank text.
+    table.to_csv(tmp_path / "pairs.csv", index=False)
+    kmatch.evaluate(run, input_file=tmp_path / "pairs.csv")
+    [written] = (run / "eval/files").rglob("predictions.jsonl")
+    records = pd.read_json(written, lines=True)
+    assert len(records) == 30
+    np.testing.assert_allclose(records.score, model_of(matcher, task).score(records), atol=1e-4)
 
 
 def test_embeddings_give_the_same_scores_even_after_a_trip_through_json(model_of):
