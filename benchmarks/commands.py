@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kmatch import artifacts
+from kmatch.storage import artifacts
 
 # A child's peak starts at its parent's size, so a small process stands between.
 _PEAK_MEMORY = """

@@ -17,9 +17,9 @@ import safetensors.numpy
 from benchmarks.commands import stage, training_speed
 from benchmarks.side_by_side import PEER_HELP, compare
 from benchmarks.training import MODELS
-from kmatch import artifacts
-from kmatch.data.hub import model_folder
+from kmatch.backbones.hub import model_folder
 from kmatch.settings.matchers import MATCHERS, MINILM, TransformerSettings
+from kmatch.storage import artifacts
 
 BATCH_SIZE = 128
 

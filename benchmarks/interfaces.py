@@ -17,7 +17,7 @@ import tensorflow as tf
 
 import kmatch
 from benchmarks.commands import cost_of, stage, training_speed
-from kmatch.data.sources import SAMPLE
+from kmatch.ingestion.sources import SAMPLE
 from kmatch.settings.matchers import MATCHERS
 
 WORDS = {"short": (8, 14), "long": (16, 80)}  # On average, in text_a and in text_b.

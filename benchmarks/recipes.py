@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 import kmatch
 from benchmarks.scoring import bulk, dev_pairs
 from benchmarks.side_by_side import PEER_HELP, in_turns, peer_speed
-from kmatch.artifacts import read_json
 from kmatch.evaluation.results import METRICS
-from kmatch.experiments.groups import find_groups
+from kmatch.storage.artifacts import read_json
+from kmatch.storage.sweeps import find_groups
 
 PRECISIONS = {"float32": "white", "mixed_bfloat16": "C0"}  # With their markers' fill.
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import kmatch
 from benchmarks.side_by_side import PEER_HELP, compare
-from kmatch.serving.model import Model
+from kmatch.inference.model import Model
 
 Pairs = list[tuple[str, str]]
 

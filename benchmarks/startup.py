@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.commands import cost_of, stage
-from kmatch.data.sources import SAMPLE
+from kmatch.ingestion.sources import SAMPLE
 from kmatch.settings.matchers import MATCHERS
 
 

@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kmatch import artifacts, pipeline, training_pipeline
-from kmatch.data.in_memory import as_texts, write_labelled
-from kmatch.earlier_runs import settings_of
+from kmatch import pipeline
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS
-from kmatch.planning import plan_run
+from kmatch.pipelines import train as training
+from kmatch.planning.earlier_runs import settings_of
+from kmatch.planning.plan import plan_run
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import Duplicates, find_duplicates
 from kmatch.search.faq import FAQ
-from kmatch.serving import versions
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
 from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
+from kmatch.storage import artifacts, versions
+from kmatch.tables.in_memory import as_texts, write_labelled
 
 if TYPE_CHECKING:
-    from kmatch.serving.model import Model
+    from kmatch.inference.model import Model
 
 Location = str | os.PathLike[str]
 
@@ -71,7 +72,7 @@ def train(
             if plan.source and values.get("train_file") in arguments:
                 source = dataclasses.replace(plan.source, description="pairs in memory")
                 plan = dataclasses.replace(plan, source=source)
-            training_pipeline.train(plan)
+            training.train(plan)
         except UserError as error:
             message = str(error)
             for path, name in arguments.items():

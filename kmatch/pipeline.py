@@ -7,18 +7,14 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kmatch import outputs
-from kmatch.artifacts import Run
-from kmatch.data.sources import find_file_source
-from kmatch.data.table import ROLES
 from kmatch.errors import UserError
+from kmatch.ingestion.sources import find_file_source
+from kmatch.pipelines.predict import FilePredictor, Report
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import find_duplicates
 from kmatch.search.faq import FAQ
 from kmatch.search.files import FileDeduper, FileRanker
-from kmatch.serving import versions
-from kmatch.serving.predict import FilePredictor, Report
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import BM25, ShortlistSettings
 from kmatch.settings.stages import (
@@ -29,11 +25,14 @@ from kmatch.settings.stages import (
     PredictSettings,
     RankSettings,
 )
+from kmatch.storage import outputs, versions
+from kmatch.storage.artifacts import Run
+from kmatch.tables.table import ROLES
 
 if TYPE_CHECKING:
-    from kmatch.evaluation.evaluate import Evaluator
+    from kmatch.evaluation.evaluator import Evaluator
+    from kmatch.inference.model import Model
     from kmatch.search.evaluation import FAQEvaluator
-    from kmatch.serving.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +61,7 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
 
 
 def _pair_evaluator(run: Run, settings: EvaluateSettings) -> "Evaluator":
-    from kmatch.evaluation.evaluate import Evaluator
+    from kmatch.evaluation.evaluator import Evaluator
 
     return Evaluator(run, settings.precision, settings.ranking_queries)
 
@@ -98,7 +97,7 @@ def export(settings: ExportSettings) -> Path:
         candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
     encoder = load_encoder(settings, settings.precision)
 
-    from kmatch.exporting.export import export
+    from kmatch.serving.export import export
 
     return export(run, folder, settings, candidates, encoder)
 
@@ -158,7 +157,7 @@ def load(found: versions.ModelSource, settings: LoadSettings) -> "Model":
                 "use its run, or export that again."
             )
 
-    from kmatch.serving.model import load_graph, load_version
+    from kmatch.inference.model import load_graph, load_version
 
     if isinstance(found, Path):
         return load_version(found)

@@ -7,7 +7,7 @@ Another --split or an --input_file checks that cut-off, and does not change it.
 """
 
 from kmatch import pipeline
-from kmatch.evaluation.describing import describe_evaluation, describe_faq, describe_mistakes
+from kmatch.evaluation.summaries import describe_evaluation, describe_faq, describe_mistakes
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings

@@ -3,7 +3,7 @@
 python -m stages.ingest --train_file=pairs.csv --run_dir=runs/faq
 """
 
-from kmatch import training_pipeline
+from kmatch.pipelines.train import ingest
 from stages import train
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
@@ -13,7 +13,7 @@ GROUPS = train.GROUPS
 
 def main(arguments: Arguments) -> None:
     plan = train.plan_from(arguments)
-    training_pipeline.ingest(plan)
+    ingest(plan)
     model_flags = {
         name: value for name, value in arguments.values.items() if name in plan.settings.flat()
     }

@@ -3,7 +3,7 @@
 python -m stages.mine --input_file=faq.csv --output_dir=mined
 """
 
-from kmatch.mining.mine import mine
+from kmatch.pipelines.mine import mine
 from kmatch.settings.data import FileSettings
 from kmatch.settings.mining import MineSettings
 from kmatch.settings.run import select

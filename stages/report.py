@@ -3,7 +3,7 @@
 python -m stages.report --run_dir=runs/faq --output_file=faq.html
 """
 
-from kmatch.report.writing import write_report
+from kmatch.pipelines.report import write_report
 from kmatch.settings.report import ReportSettings
 from kmatch.settings.run import select
 from stages.command_line import Arguments

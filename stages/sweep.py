@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
-from kmatch.experiments.comparing import winner
+from kmatch.experiments.comparison import winner
 from kmatch.experiments.grid import Grid, cells_of
-from kmatch.experiments.groups import is_complete
-from kmatch.experiments.sweeping import LOG, Sweep
+from kmatch.pipelines.sweep import LOG, Sweep
 from kmatch.settings import run
 from kmatch.settings.experiments import SweepSettings
 from kmatch.settings.options import Options
+from kmatch.storage.sweeps import is_complete
 from stages.command_line import Arguments, parse
 from stages.runner import command, run_stage
 

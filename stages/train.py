@@ -5,13 +5,14 @@
 With no data flags it uses the data that --run_dir holds, or else the bundled sample.
 """
 
-from kmatch import artifacts, training_pipeline
-from kmatch.earlier_runs import settings_of
-from kmatch.evaluation.describing import describe_results
-from kmatch.planning import Plan, plan_run
+from kmatch.evaluation.summaries import describe_results
+from kmatch.pipelines import train
+from kmatch.planning.earlier_runs import settings_of
+from kmatch.planning.plan import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
 from kmatch.settings.stages import RunSettings
+from kmatch.storage import artifacts
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 
@@ -27,7 +28,7 @@ def plan_from(arguments: Arguments) -> Plan:
 
 def main(arguments: Arguments) -> None:
     plan = plan_from(arguments)
-    evaluations = training_pipeline.train(plan)
+    evaluations = train.train(plan)
     if not evaluations:
         print("Worker 0 has the results.")
         return

@@ -14,8 +14,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from kmatch.data.sources import SAMPLE
+from kmatch.ingestion.sources import SAMPLE
 from stages.runner import run_stage
+
+pytest_plugins = [
+    f"tests.support.{subject}_fixtures"
+    for subject in ("ingestion", "model", "serving", "search", "experiment")
+]
 
 # The tests already run a process a core.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")

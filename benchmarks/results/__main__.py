@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.results import digest, page
-from kmatch import artifacts
 from kmatch.errors import UserError
+from kmatch.storage import artifacts
 
 DIGEST = Path(__file__).with_name("cells.jsonl")
 PAGE = Path(__file__).parents[2] / "docs/results.md"

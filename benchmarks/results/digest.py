@@ -14,15 +14,15 @@ from typing import Any
 
 import safetensors
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.errors import UserError
 from kmatch.evaluation import results, significance
-from kmatch.experiments.comparing import require_comparable
-from kmatch.experiments.groups import SEED_PREFIX, find_groups, is_complete
-from kmatch.experiments.measuring import Measure, Sample, data_fingerprint
+from kmatch.experiments.comparison import require_comparable
+from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
 from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
+from kmatch.storage.sweeps import SEED_PREFIX, find_groups, is_complete
 
 Cell = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""From files of pairs to batches. Nothing here knows a model."""
+"""A run's stored pairs and tokens, and the batches that are made of them."""

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.data.orders import Shuffled
-from kmatch.data.packing import EXACT, Batch, Framing, Sizing, Texts, pack_pairs
-from kmatch.data.sizes import (
+from kmatch.data.buckets import (
     FEW_SIZES,
     Sizes,
     exactly,
@@ -19,6 +17,8 @@ from kmatch.data.sizes import (
     rounded,
     sequence_lengths,
 )
+from kmatch.data.packing import EXACT, Batch, Framing, Sizing, Texts, pack_pairs
+from kmatch.data.shuffling import Shuffled
 from kmatch.data.tokens import Tokens
 
 # A scoring batch has about this many tokens, counted as if every pair were as long as its longest.

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from kmatch import artifacts
 from kmatch.data.arrays import Ragged
+from kmatch.storage import artifacts
 
 SPLITS = ("train", "dev", "test")
 LEFT_OUT = "left_out.csv"  # The file, line and reason of each row that is in no split.

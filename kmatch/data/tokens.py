@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kmatch import artifacts
-from kmatch.data import cache, hub
+from kmatch.backbones import hub
 from kmatch.data.arrays import Ragged
+from kmatch.storage import artifacts, cache
 
 RANDOM = "random"
 EMBEDDINGS_FILE = "embeddings.npy"

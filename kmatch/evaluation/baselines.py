@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kmatch.artifacts import Run
-from kmatch.data.indexes import BM25Index
 from kmatch.data.pairs import Pairs
 from kmatch.evaluation.metrics import Metrics
 from kmatch.evaluation.results import BASELINE, fractions
-from kmatch.evaluation.tasks import Classification, Task
+from kmatch.indexes.bm25 import BM25Index
+from kmatch.storage.artifacts import Run
+from kmatch.tasks import Classification, Task
 
 
 def baseline_metrics(run: Run, task: Task, pairs: Pairs) -> Metrics:

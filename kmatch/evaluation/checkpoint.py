@@ -3,11 +3,11 @@
 import logging
 from typing import Any, NamedTuple
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
-from kmatch.evaluation.tasks import Task, task_from_dict
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
+from kmatch.tasks import Task, task_from_dict
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.data.pairs import SPLITS
-from kmatch.data.sources import Source
 from kmatch.errors import UserError
+from kmatch.ingestion.sources import Source
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 Row = dict[str, Any]
 METRICS = "metrics.json"

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Self
 
 from kmatch.data.packing import Array, Texts
-from kmatch.data.vocabulary import Vocabulary
-from kmatch.evaluation.tasks import Classification, Regression, Task
+from kmatch.tasks import Classification, Regression, Task
+from kmatch.tokenization.vocabulary import Vocabulary
 
 # How many of a text's tokens are unknown: none, some, several and over a quarter, or over half.
 NONE, SOME, MANY, MOST = range(4)

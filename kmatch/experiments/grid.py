@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kmatch import artifacts
 from kmatch.errors import UserError
-from kmatch.identity import model_identity
-from kmatch.planning import plan_run
+from kmatch.planning.identity import model_identity
+from kmatch.planning.plan import plan_run
 from kmatch.settings.data import DataSettings
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.losses import TEACHING
 from kmatch.settings.run import Settings, defaults, names
+from kmatch.storage import artifacts
 
 PACE = ("checkpoint_seconds", *names(DeviceSettings))  # They do not change the model.
 MOST_CELLS = 1000

@@ -8,6 +8,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from kmatch.backbones.backbone import read_backbone
+from kmatch.backbones.weights import read_weights
 from kmatch.data.arrays import Ragged
 from kmatch.data.packing import Batch, Texts, pack_pairs
 from kmatch.data.pairs import LabelSchema
@@ -16,8 +18,6 @@ from kmatch.layers import PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
 from kmatch.matchers.transformer_matcher import TransformerMatcher
-from kmatch.pretrained.backbone import read_backbone
-from kmatch.pretrained.weights import read_weights
 from kmatch.settings.matchers import BERTSettings
 
 _SAMPLED_PAIRS, _PAIRS_AT_ONCE = 128, 16

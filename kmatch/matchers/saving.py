@@ -11,9 +11,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from kmatch import artifacts, backend, matchers
+from kmatch import backend, matchers
 from kmatch.errors import UserError
 from kmatch.matchers.matcher import Matcher
+from kmatch.storage import artifacts
 
 log = logging.getLogger(__name__)
 

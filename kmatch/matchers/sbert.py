@@ -7,14 +7,14 @@ import keras
 import numpy as np
 from keras import ops
 
+from kmatch.backbones.backbone import Backbone, read_backbone
+from kmatch.backbones.weights import read_weights
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_max, masked_mean, unit_length
 from kmatch.matchers.transformer_matcher import TransformerMatcher
-from kmatch.pretrained.backbone import Backbone, read_backbone
-from kmatch.pretrained.weights import read_weights
 from kmatch.settings.matchers import SBERTSettings
 
 _POOLS = {"mean": masked_mean, "max": masked_max}

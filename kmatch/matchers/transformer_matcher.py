@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from kmatch.backbones.backbone import Backbone
+from kmatch.backbones.weights import Weights
 from kmatch.data.packing import Framing
-from kmatch.data.vocabulary import Vocabulary
 from kmatch.errors import UserError
 from kmatch.layers import TransformerEncoder
 from kmatch.matchers.matcher import Matcher
-from kmatch.pretrained.backbone import Backbone
-from kmatch.pretrained.weights import Weights
 from kmatch.settings.matchers import TransformerSettings
+from kmatch.tokenization.vocabulary import Vocabulary
 
 
 class TransformerMatcher(Matcher):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmatch.data import confusable
+from kmatch.indexes import hard_negatives
 from kmatch.mining.texts import Texts
 
 SAME_QUESTION = "answer of the same question"
@@ -73,9 +73,13 @@ class Miner:
         if not self._recipe.hard:
             return [()] * len(questions)
         if self._vectors is not None:
-            return confusable.by_vectors(self._vectors[questions], self._vectors[self._pool], depth)
+            return hard_negatives.by_vectors(
+                self._vectors[questions], self._vectors[self._pool], depth
+            )
         answers = [strings[answer] for answer in self._pool]
-        return confusable.by_words([strings[question] for question in questions], answers, depth)
+        return hard_negatives.by_words(
+            [strings[question] for question in questions], answers, depth
+        )
 
     def _draw(self, question: int, count: int) -> list[int]:
         generator = random.Random(f"{self._recipe.seed} {self._texts.strings[question]}")

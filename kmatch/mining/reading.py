@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kmatch.data import column_names as known
-from kmatch.data.cells import as_text
-from kmatch.data.clues import Cells, are_sentences
-from kmatch.data.columns import find_columns
-from kmatch.data.files import MAX_CELL_LENGTH, cell_too_long
-from kmatch.data.label_column import looks_like_label, refuse_triplets
-from kmatch.data.table import EMPTY_ROW, Table, open_table
 from kmatch.errors import UserError
+from kmatch.formats.cells import as_text
+from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
 from kmatch.settings.data import FileSettings
+from kmatch.tables import column_names as known
+from kmatch.tables.clues import Cells, are_sentences
+from kmatch.tables.columns import find_columns
+from kmatch.tables.label_column import looks_like_label, refuse_triplets
+from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
 Match = tuple[str, str]  # A question and a right answer.
 

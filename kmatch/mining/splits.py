@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kmatch import artifacts
-from kmatch.data.splitting import choose_dev
 from kmatch.errors import UserError
+from kmatch.ingestion.splitting import choose_dev
 from kmatch.mining.texts import Texts
 from kmatch.settings.mining import MineSettings
+from kmatch.storage import artifacts
 
 Splits = dict[str, np.ndarray]  # For each name, `[pairs, 2]` numbers of texts.
 

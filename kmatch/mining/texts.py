@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kmatch.data.cells import folded
-from kmatch.data.indexes import words
+from kmatch.formats.cells import folded
+from kmatch.indexes.bm25 import words
 from kmatch.mining.reading import Match
 
 

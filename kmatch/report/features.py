@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.manifold import TSNE
 
-from kmatch.artifacts import Run
 from kmatch.errors import UserError
 from kmatch.report import charts
 from kmatch.report.markup import Html, figure, notice, panel, section
+from kmatch.storage.artifacts import Run
 
 FEWEST_PAIRS = 5
 

@@ -5,16 +5,16 @@ import operator
 import numpy as np
 from keras import ops
 
-from kmatch.artifacts import Run
 from kmatch.data.packing import Texts, pack_pairs
-from kmatch.data.tokenizers import Tokenizer
-from kmatch.data.tokenizing import load_tokenizer
 from kmatch.evaluation import results
 from kmatch.evaluation.results import Row, read_rows
-from kmatch.matchers.aligning import AligningMatcher
+from kmatch.matchers.aligning_matcher import AligningMatcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.report.markup import Html, figure, grid, notice, own, panel, shaded, tag
 from kmatch.report.mistakes import pairs_table
+from kmatch.storage.artifacts import Run
+from kmatch.tokenization.token_files import load_tokenizer
+from kmatch.tokenization.tokenizers import Tokenizer
 
 MOST_TOKENS = 30
 _LONGEST_TOKEN = 20

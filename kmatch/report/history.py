@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.report import charts
 from kmatch.report.markup import Html, figure, notice, own, panel, section, table, tag
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 _UNFINISHED = -1  # In place of the best step.
 _DISTANCES = {"energy": "Energy distance", "wasserstein": "Wasserstein distance"}

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_curve
 
-from kmatch import artifacts
 from kmatch.data.pairs import LabelSchema
 from kmatch.evaluation import results
 from kmatch.evaluation.metrics import Metrics
@@ -27,6 +26,7 @@ from kmatch.report.markup import (
     table,
     tag,
 )
+from kmatch.storage import artifacts
 
 MOST_CLASSES = 10
 MOST_DOTS = 600

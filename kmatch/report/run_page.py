@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.data.measurable import why_unmeasurable
 from kmatch.data.pairs import SPLITS, LabelSchema, Pairs
-from kmatch.data.summary import describe_split
+from kmatch.ingestion.summary import describe_split
 from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
 from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section, table, tag
 from kmatch.report.mistakes import mistakes
 from kmatch.settings.run import LOCATIONS
 from kmatch.settings.training import chosen_metric
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 _ATTENTION = (
     "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "

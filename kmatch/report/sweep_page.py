@@ -1,11 +1,11 @@
 """The page of a sweep: its cells side by side, then the cell that won on dev."""
 
-from kmatch.artifacts import Run
-from kmatch.experiments.comparing import Comparison, choose_baseline, compare, winner
-from kmatch.experiments.measuring import Measure
+from kmatch.experiments.comparison import Comparison, choose_baseline, compare, winner
+from kmatch.experiments.seed_metrics import Measure
 from kmatch.report import charts, history
 from kmatch.report.markup import LONGEST_TEXT, Html, figure, join, notice, own, section, table, tag
 from kmatch.report.run_page import run_page
+from kmatch.storage.artifacts import Run
 
 
 def sweep_page(groups: dict[str, list[Run]], baseline: str | None) -> list[Html]:

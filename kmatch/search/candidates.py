@@ -4,11 +4,11 @@ import collections
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypedDict
 
-from kmatch import artifacts
-from kmatch.data.cells import as_name, as_text, folded
-from kmatch.data.text_column import TextColumn, find_one_file
+from kmatch.formats.cells import as_name, as_text, folded
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import FAQSettings
+from kmatch.storage import artifacts
+from kmatch.tables.text_column import TextColumn, find_one_file
 
 _ANSWER_NAMES = ("answer", "answers", "reply", "response")
 

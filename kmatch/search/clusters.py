@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from kmatch.data.splitting import number_by_first_row
+from kmatch.ingestion.splitting import number_by_first_row
 from kmatch.progress import steps
 
 

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS, PREDICTIONS, read_rows
@@ -21,6 +19,8 @@ from kmatch.search.candidates import AnswerColumn, CandidatesFile, SharedAnswers
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import AnsweringSettings
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import regex
 
-from kmatch.data.cells import folded
+from kmatch.formats.cells import folded
 from kmatch.progress import steps
 from kmatch.search.clusters import cluster
 from kmatch.search.searcher import Searcher, Shortlist, require_readable
@@ -20,7 +20,7 @@ from kmatch.search.unseen import UnseenText, tokenize
 from kmatch.settings.search import BM25, DuplicateSettings
 
 if TYPE_CHECKING:
-    from kmatch.serving.model import Model
+    from kmatch.inference.model import Model
 
 _TOP_OF_SCALE = 0.9
 _QUERIES_A_STEP = 4096

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
-from kmatch.data.indexes import BM25Index
-from kmatch.data.ingest import ingest_file
 from kmatch.data.pairs import Pairs
-from kmatch.data.sources import Source
-from kmatch.data.summary import describe_file
 from kmatch.errors import UserError
 from kmatch.evaluation import results
+from kmatch.indexes.bm25 import BM25Index
+from kmatch.ingestion.ingest import ingest_file
+from kmatch.ingestion.sources import Source
+from kmatch.ingestion.summary import describe_file
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import choose_cutoff, dependencies, results_folder, stored_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import FALSE_ANSWER_RATE
 from kmatch.settings.stages import EvaluateSettings
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 log = logging.getLogger(__name__)
 

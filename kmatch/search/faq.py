@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kmatch import artifacts
-from kmatch.data.in_memory import as_texts
 from kmatch.errors import UserError
+from kmatch.inference.ranked import Ranked
 from kmatch.progress import steps
-from kmatch.search import sides
+from kmatch.search import swap_check
 from kmatch.search.candidates import SharedAnswers
 from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist, require_readable
-from kmatch.serving import versions
-from kmatch.serving.ranked import Ranked
 from kmatch.settings.search import FAQSettings
+from kmatch.storage import artifacts, versions
+from kmatch.tables.in_memory import as_texts
 
 if TYPE_CHECKING:
-    from kmatch.serving.model import Model
+    from kmatch.inference.model import Model
 
 
 class Answer(NamedTuple):
@@ -52,7 +51,7 @@ class FAQ:
         model.require_match_score()
         require_readable(self.distinct, model, self.shortlist.encoder)
         if not settings.allow_swapped:
-            sides.require_not_swapped(model, self.distinct)
+            swap_check.require_not_swapped(model, self.distinct)
 
     @functools.cached_property
     def searcher(self) -> Searcher:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.data import writing
-from kmatch.data.column_names import QUERIES
-from kmatch.data.files import open_bytes
-from kmatch.data.formats import read_grid
-from kmatch.data.text_column import TextColumn, find_one_file
 from kmatch.errors import UserError
+from kmatch.formats.files import open_bytes
+from kmatch.formats.grid import read_grid
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.duplicates import Duplicates
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import DedupeSettings, RankSettings
+from kmatch.tables import writing
+from kmatch.tables.column_names import QUERIES
+from kmatch.tables.text_column import TextColumn, find_one_file
 
 _RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
 _CLUSTER = {"cluster": int, "cluster_size": int}

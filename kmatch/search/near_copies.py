@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import regex
 
-from kmatch.data.cells import folded
-from kmatch.data.indexes import CHARACTER_WORD
+from kmatch.formats.cells import folded
+from kmatch.indexes.bm25 import CHARACTER_WORD
 
 Words = tuple[str, ...]
 

@@ -4,11 +4,11 @@ import collections
 
 import numpy as np
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
-from kmatch.data.cells import folded
 from kmatch.data.pairs import Pairs
+from kmatch.formats.cells import folded
 from kmatch.search.faq import FAQ
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 
 
 def right_entries(
@@ -20,7 +20,7 @@ def right_entries(
         For each query that has right entries, their positions in `faq.distinct`. Then the number
         of all queries.
     """
-    from kmatch.evaluation.tasks import task_from_dict  # It imports Keras, as the model has.
+    from kmatch.tasks import task_from_dict  # It imports Keras, as the model has.
 
     task = task_from_dict(artifacts.read_notes(run.best_checkpoint)["task"])
     equals = _equal_entries(faq, answers)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kmatch.data.indexes import BM25Index, Found, VectorIndex
 from kmatch.errors import UserError
+from kmatch.indexes.bm25 import BM25Index, Found, VectorIndex
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
 if TYPE_CHECKING:
-    from kmatch.serving.model import Model
+    from kmatch.inference.model import Model
 
 PAIRS_A_STEP = 8192
 _SAMPLE_TEXTS = 2000

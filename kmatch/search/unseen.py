@@ -14,7 +14,7 @@ from kmatch.progress import steps
 from kmatch.search.near_copies import Spelling, split_sentences, unseen_edits
 
 if TYPE_CHECKING:
-    from kmatch.serving.model import Model
+    from kmatch.inference.model import Model
 
 _TEXTS_A_STEP = 4096
 _MOST_SPECIAL_TOKENS = 4  # They take room from the text. RoBERTa frames a pair with four.

@@ -1,1 +1,1 @@
-"""The graph that scores raw strings, and loading a run or an export to use it."""
+"""Exports for TF Serving, and the checks that they must pass."""

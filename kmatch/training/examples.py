@@ -6,13 +6,13 @@ import logging
 import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
-from kmatch.artifacts import Run
-from kmatch.data.orders import InLists, Shuffled
 from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.shuffling import InLists, Shuffled
 from kmatch.data.tokens import Tokens, number_texts
 from kmatch.errors import UserError
-from kmatch.evaluation.tasks import task_for
 from kmatch.settings.training import TrainingSettings
+from kmatch.storage.artifacts import Run
+from kmatch.tasks import task_for
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import dataclasses
 
 from keras import ops
 
-from kmatch.evaluation.tasks import Task
 from kmatch.layers.layout import Tensor
 from kmatch.layers.masked import LOWEST, unit_length
 from kmatch.regularizers.distance import shares_of
 from kmatch.settings.losses import LOSSES
+from kmatch.tasks import Task
 
 Fields = dict[str, Tensor]
 IN_BATCH_SCALE = 20.0  # Turns cosines into logits.

@@ -8,12 +8,12 @@ from keras import ops
 
 from kmatch import backend
 from kmatch.data.batching import PARTS
-from kmatch.evaluation.tasks import Classification, Task, task_from_dict
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import WassersteinSettings
+from kmatch.tasks import Classification, Task, task_from_dict
 from kmatch.training.losses import MatchingLoss, is_labelled
-from kmatch.training.parts import match_in_parts
+from kmatch.training.shards import match_in_parts
 
 Outputs = dict[str, Tensor]
 Targets = dict[str, Tensor]  # For each pair: `labels`, `weights`, and any other field of `y`.

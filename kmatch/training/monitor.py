@@ -9,9 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from kmatch.evaluation.results import fractions
-from kmatch.events import EventFile
 from kmatch.regularizers import Wasserstein
 from kmatch.settings.run import Settings
+from kmatch.training.events import EventFile
 from kmatch.training.model import RegularizedMatcher
 
 STEPS_PER_POINT = 10

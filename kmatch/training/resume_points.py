@@ -7,9 +7,9 @@ from typing import Any
 
 import keras
 
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.matchers import saving
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
 from kmatch.training.model import RegularizedMatcher
 
 Variables = dict[str, keras.Variable]

@@ -12,11 +12,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from kmatch import artifacts, backend, workers
-from kmatch.artifacts import Run
+from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
-from kmatch.data.vocabulary import Vocabulary
 from kmatch.errors import UserError
 from kmatch.evaluation.results import fractions
 from kmatch.evaluation.scoring import FEATURES, Scorer
@@ -25,7 +23,10 @@ from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
-from kmatch.training import resume_points
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
+from kmatch.tokenization.vocabulary import Vocabulary
+from kmatch.training import resume_points, workers
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor
 

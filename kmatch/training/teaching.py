@@ -8,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from kmatch import artifacts, backend
-from kmatch.artifacts import Run
-from kmatch.data import cache, confusable
+from kmatch import backend
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.data.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
-from kmatch.data.tokenizing import load_tokenizer, tokenize_split
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.scoring import Scorer
-from kmatch.evaluation.tasks import Classification, Regression, Task, task_for, task_from_dict
-from kmatch.identity import unlabelled_files
+from kmatch.indexes import hard_negatives
+from kmatch.ingestion.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.matchers.saving import load_matcher
+from kmatch.planning.identity import unlabelled_files
 from kmatch.settings.run import Settings
+from kmatch.storage import artifacts, cache
+from kmatch.storage.artifacts import Run
+from kmatch.tasks import Classification, Regression, Task, task_for, task_from_dict
+from kmatch.tokenization.token_files import load_tokenizer, tokenize_split
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
         partners.setdefault(query, {query}).add(candidate)
     candidates = sorted({candidate for _, candidate in train})
     depth = count + max(map(len, partners.values()))
-    nearest = confusable.by_words(list(partners), candidates, depth)
+    nearest = hard_negatives.by_words(list(partners), candidates, depth)
     for (query, known), positions in zip(partners.items(), nearest, strict=True):
         others = (text for at in positions if (text := candidates[at]) not in known)
         yield from ((query, text) for text in itertools.islice(others, count))

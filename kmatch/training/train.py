@@ -8,16 +8,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from kmatch import artifacts, backend, run_files, workers
-from kmatch.artifacts import Run
+from kmatch import backend
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.pairs import LabelSchema
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
-from kmatch.training.assembly import assemble
+from kmatch.storage import artifacts, run_files
+from kmatch.storage.artifacts import Run
+from kmatch.training import workers
 from kmatch.training.devices import memory_remedy, require_devices
 from kmatch.training.examples import training_examples
 from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
+from kmatch.training.model_factory import assemble
 from kmatch.training.monitor import Monitor
 from kmatch.training.supervisor import Supervisor
 

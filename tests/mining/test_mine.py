@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kmatch.artifacts import Run
 from kmatch.data.pairs import Pairs
+from kmatch.storage.artifacts import Run
 
 ROOT = Path(__file__).parents[2]
 ODD_TEXTS = [

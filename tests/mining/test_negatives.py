@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.data import confusable
+from kmatch.indexes import hard_negatives
 
 
 def labelled(rows, question, label):
@@ -39,9 +39,9 @@ def test_hard_negatives_are_the_wrong_answers_that_bm25_ranks_highest(mine, made
 
 
 def test_a_common_word_counts_only_where_it_weighs_most(monkeypatch):
-    monkeypatch.setattr(confusable, "MOST_POSTINGS", 2)
+    monkeypatch.setattr(hard_negatives, "MOST_POSTINGS", 2)
     answers = ["the a b c d", "the the", "the a b rare", "the a", "other"]
-    found = confusable.by_words(["the", "the rare", "unknown"], answers, 5)
+    found = hard_negatives.by_words(["the", "the rare", "unknown"], answers, 5)
     assert [row.tolist() for row in found] == [[1, 3], [2, 1, 3], []]
 
 

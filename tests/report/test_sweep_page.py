@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from kmatch.experiments.groups import run_of
+from kmatch.storage.sweeps import run_of
 
 WINNER = "<b>wins $x$"
 

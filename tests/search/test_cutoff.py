@@ -6,12 +6,12 @@ import shutil
 import pytest
 
 import kmatch
-from kmatch.artifacts import Run
 from kmatch.errors import UserError
+from kmatch.inference.model import Model
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
-from kmatch.serving.model import Model
 from kmatch.settings.stages import ExportSettings
+from kmatch.storage.artifacts import Run
 
 STALE = "chosen for other candidates"
 

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.data import indexes
-from kmatch.data.writing import write_table
 from kmatch.errors import UserError
 from kmatch.evaluation.results import read_rows
+from kmatch.indexes import bm25
 from kmatch.search.clusters import cluster
 from kmatch.search.duplicates import Duplicates
 from kmatch.search.files import FileDeduper
 from kmatch.settings.stages import DedupeSettings
+from kmatch.tables.writing import write_table
 
 
 def by_text(found, texts):
@@ -58,7 +58,7 @@ def test_a_pretrained_encoder_pairs_near_neighbours(loaded, tiny_backbone, sampl
 
 @pytest.mark.parametrize("encodes", [False, True])
 def test_row_order_does_not_matter(trained, loaded, tiny_backbone, sample, monkeypatch, encodes):
-    monkeypatch.setattr(indexes, "MOST_EXACT_VECTORS", 10)
+    monkeypatch.setattr(bm25, "MOST_EXACT_VECTORS", 10)
     model, texts = loaded(tiny_backbone if encodes else trained()), sample[0] + sample[0][:5]
     settings = {"shortlist_size": 4, "threshold": between_scores(both_ways(model, texts), 0.5)}
     shuffled = np.random.default_rng(0).permutation(texts).tolist()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.data.indexes import BM25Index
 from kmatch.errors import UserError
+from kmatch.indexes.bm25 import BM25Index
 from kmatch.search.cutoff import choose_cutoff
 
 

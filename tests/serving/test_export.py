@@ -19,14 +19,13 @@ from markdown_it import MarkdownIt
 from tensorflow_serving.config import model_server_config_pb2
 
 import kmatch
-from kmatch import artifacts
-from kmatch.artifacts import Run
 from kmatch.errors import UserError
-from kmatch.exporting import checks
-from kmatch.serving import versions
-from kmatch.serving.graph import ServingGraph
-from kmatch.serving.model import Model
-from tests.text_ops import unserved_ops
+from kmatch.inference.graph import ServingGraph
+from kmatch.inference.model import Model
+from kmatch.serving import checks
+from kmatch.storage import artifacts, versions
+from kmatch.storage.artifacts import Run
+from tests.support.text_ops import unserved_ops
 
 
 @pytest.fixture

@@ -10,14 +10,14 @@ import tensorflow as tf
 from hypothesis import strategies
 
 import kmatch
-from kmatch.artifacts import Run
-from kmatch.data import indexes
-from kmatch.data.sources import SAMPLE
 from kmatch.errors import UserError
-from kmatch.exporting import checks, match
-from kmatch.serving import versions
-from kmatch.serving.graph import ServingGraph
-from tests.text_ops import unserved_ops
+from kmatch.indexes import bm25
+from kmatch.inference.graph import ServingGraph
+from kmatch.ingestion.sources import SAMPLE
+from kmatch.serving import checks, match
+from kmatch.storage import versions
+from kmatch.storage.artifacts import Run
+from tests.support.text_ops import unserved_ops
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]
 PAIRS = pd.read_csv(SAMPLE)[:200]
@@ -133,4 +133,4 @@ def test_too_many_candidates_are_refused(trained, folder, tmp_path, monkeypatch)
 @hypothesis.given(strategies.text("aAßẞİıΣςǅé\u0301ﬁ１½㍿\u00ad\u200d\ufe0f 花ガｶﾞก่한-_'。😀\n\xa0"))
 def test_the_graph_splits_words_as_python_does(text):
     words = [word.decode() for word in match.words(tf.constant(text)).numpy()]
-    assert words == indexes.words(text)
+    assert words == bm25.words(text)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.serving import versions
-from tests.text_ops import unserved_ops
+from kmatch.storage import versions
+from tests.support.text_ops import unserved_ops
 
 pytestmark = pytest.mark.usefixtures("serve")  # It skips where there is no such Python.
 

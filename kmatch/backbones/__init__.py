@@ -1,0 +1,1 @@
+"""Pretrained transformers: finding them, and reading their settings and weights."""

@@ -1,1 +1,0 @@
-"""Writing a version for TF Serving, and checking it before it appears."""

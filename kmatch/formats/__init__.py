@@ -1,0 +1,1 @@
+"""File formats: from a user's bytes to rows of cells."""

@@ -1,0 +1,146 @@
+"""The graph from raw strings to scores, which both an export and a loaded run execute."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from kmatch.data.batching import SCORING_TOKENS
+from kmatch.data.buckets import recurring_sizes
+from kmatch.data.packing import Texts, pack_pairs, pack_texts
+from kmatch.errors import UserError
+from kmatch.evaluation.checkpoint import open_best
+from kmatch.evaluation.results import fractions
+from kmatch.evaluation.unreadable import UnreadableRule
+from kmatch.inference.embedded_summaries import summaries_in, with_summaries
+from kmatch.inference.pretrained import open_pretrained
+from kmatch.matchers import SBERT
+from kmatch.storage.artifacts import FORMAT_VERSION, Run
+from kmatch.storage.versions import Pretrained, training_columns
+from kmatch.tasks import Classification
+from kmatch.tokenization.token_files import load_tokenizer
+from kmatch.tokenization.tokenizers import Ids
+
+Outputs = dict[str, tf.Tensor]
+_SIZING = recurring_sizes(ops)
+
+
+class ServingGraph:
+    """`signatures` are ready for TF Serving, and `module` holds all that they read."""
+
+    def __init__(self, source: Run | Pretrained, precision: str = "float32") -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
+        if isinstance(source, Run):
+            checkpoint, self.tokenizer = open_best(source, precision), load_tokenizer(source.tokens)
+        else:
+            checkpoint, self.tokenizer = open_pretrained(source.name, precision)
+        self.matcher, self.task, notes = checkpoint
+        head = self.matcher.head if isinstance(self.matcher, SBERT) else None
+        vocabulary = self.tokenizer.vocabulary
+        self.unreadable = UnreadableRule.of(vocabulary, self.task)
+        self.metadata = {
+            "format_version": FORMAT_VERSION,
+            **self.task.to_dict(),
+            "matcher": notes["matcher"],
+            "step": notes["step"],
+            "precision": self.matcher.dtype_policy.name,
+            "symmetric": self.matcher.symmetric or head == "cosine",
+            "head": head,
+            # The words tokenizer has no such id: it tells unknown words apart.
+            "unknown_id": None if vocabulary.kind == "words" else vocabulary.unknown_id,
+            "columns": training_columns(source),
+            "dev_metrics": fractions(notes["dev"]),
+        }
+        # The matcher itself is not attached, or its layers would be saved beside its weights.
+        self.module = tf.Module()
+        self.module.tokenizer = self.tokenizer
+        self.module.weights = [weight.value for weight in self.matcher.weights]
+        self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
+        if isinstance(self.matcher, SBERT):
+            self.signatures["embed"] = signature(self._embed, "text")
+            self.signatures["compare"] = signature(
+                self._compare, "embedding_a", "embedding_b", dim=self.matcher.feature_dim
+            )
+
+    def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
+        def logits(a: Texts, b: Texts) -> tf.Tensor:
+            outputs = self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))
+            summaries = (self.unreadable.summarize(ops, side) for side in (a, b))
+            return self.unreadable.apply(ops, outputs["logits"], *summaries)
+
+        message = "text_a and text_b must hold the same number of texts."
+        with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
+            texts = [tf.identity(text_a), tf.identity(text_b)]
+        if isinstance(self.matcher, SBERT):
+            vectors, summaries = self._encode(tf.concat(texts, 0))
+            return self._score_encoded(tf.split(vectors, 2), tf.split(summaries, 2))
+        sides = list(map(self.tokenizer, texts))
+        return self._outputs(_by_length(logits, sides, self.matcher.num_outputs))
+
+    def _embed(self, text: tf.Tensor) -> Outputs:
+        return {"embedding": with_summaries(*self._encode(text))}
+
+    def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
+        vectors = [embedding_a, embedding_b]
+        return self._score_encoded(vectors, list(map(summaries_in, vectors)))
+
+    def _encode(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns SBERT's vectors, `[texts, dim]`, and the unreadable rule's summaries."""
+
+        def encode(texts: Texts) -> tf.Tensor:
+            [vectors] = self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing, _SIZING))
+            summaries = self.unreadable.summarize(ops, texts)
+            return tf.concat([vectors, tf.cast(summaries, tf.float32)], axis=1)
+
+        dim = self.matcher.feature_dim
+        distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
+        encoded = tf.gather(_by_length(encode, [self.tokenizer(distinct)], dim + 3), places)
+        return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
+
+    def _score_encoded(self, vectors: list[tf.Tensor], summaries: list[tf.Tensor]) -> Outputs:
+        return self._outputs(self.unreadable.apply(ops, self.matcher.compare(*vectors), *summaries))
+
+    def _outputs(self, logits: tf.Tensor) -> Outputs:
+        outputs = self.task.outputs(logits)
+        if isinstance(self.task, Classification):
+            outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
+        return outputs
+
+
+def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
+    """`function` on batches of strings or, given their `dim`, of vectors."""
+    shape, dtype = ([None, dim], tf.float32) if dim else ([None], tf.string)
+    inputs = [tf.TensorSpec(shape, dtype, name) for name in names]
+    return tf.function(function, input_signature=inputs, autograph=False)
+
+
+def _by_length(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -> tf.Tensor:
+    """Applies `function` to batches of like length. Returns `[rows, dim]` in the rows' order.
+
+    So a request of any size takes bounded memory, and a long text slows few others.
+    """
+    lengths = tf.cast(sum(token_ids.row_lengths() for token_ids, _ in sides), tf.int32)
+    longest_first = tf.argsort(lengths, direction="DESCENDING", stable=True)
+
+    def next_batch(start: tf.Tensor, done: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        end = start + 1 + SCORING_TOKENS // (1 + lengths[longest_first[start]])
+        result = function(*(_padded(side, longest_first[start:end]) for side in sides))
+        return end, tf.concat([done, tf.cast(result, tf.float32)], axis=0)
+
+    _, results = tf.while_loop(
+        lambda start, _: start < tf.size(lengths),
+        next_batch,
+        (tf.constant(0), tf.zeros([0, dim])),
+        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, dim])),
+        parallel_iterations=1,
+    )
+    return tf.gather(results, tf.math.invert_permutation(longest_first))
+
+
+def _padded(side: Ids, rows: tf.Tensor) -> Texts:
+    token_ids, word_ids = (tf.gather(ids, rows) for ids in side)
+    lengths = tf.cast(token_ids.row_lengths(), tf.int32)
+    return Texts(token_ids.to_tensor(), word_ids.to_tensor(), lengths)

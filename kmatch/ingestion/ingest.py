@@ -1,0 +1,148 @@
+"""From a source's tables to the data artifact: a folder of pairs a split, and a summary."""
+
+import contextlib
+import csv
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmatch.data.measurable import require_measurable
+from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs
+from kmatch.errors import UserError
+from kmatch.ingestion import summary as summaries
+from kmatch.ingestion.labels import encode_labels, infer_schema
+from kmatch.ingestion.sources import Source
+from kmatch.ingestion.split_reader import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
+from kmatch.ingestion.splitting import choose_dev, number_by_first_row
+from kmatch.storage import artifacts
+
+MAX_GROUP_SIZE = 100_000
+
+
+def ingest_pairs(source: Source, folder: Path) -> None:
+    """Writes the artifact at `folder`, whole or not at all."""
+    settings = source.settings
+    inputs = [path for paths in source.files.values() for path in paths if path.is_file()]
+    manifest = {
+        "fingerprint": source.fingerprint,
+        "settings": dataclasses.asdict(settings),
+        "input_digests": list(map(artifacts.fingerprint, inputs)),
+    }
+    with (
+        artifacts.new_artifact(folder, **manifest) as draft,
+        _workspace(draft) as (scratch, log),
+    ):
+        train = _collect(source, "train", scratch, log)
+        grouped = "group" in train.columns
+        schema = infer_schema(
+            train.labels,
+            task=settings.task,
+            positive_label=settings.positive_label,
+            has_groups=grouped,
+            blank_labels=train.left_out[BLANK_LABEL],
+        )
+        splits = {"train": _encode(train, schema)}
+        if "dev" not in source.files:
+            splits["train"], splits["dev"] = _split_off_dev(
+                splits["train"], schema, settings.dev_fraction
+            )
+        for name in [name for name in source.files if name != "train"]:
+            splits[name] = _encode(_collect(source, name, scratch, log, train.columns), schema)
+
+        labels = splits["train"].labels
+        schema = dataclasses.replace(schema, label_range=(labels.min(), labels.max()))
+        for name, split in splits.items():
+            _write(split, schema, draft / name)
+            if name != "train":
+                _require_measurable(split, schema, Pairs.open(draft / name))
+        artifacts.write_json(draft / artifacts.SUMMARY, summaries.summarize(source, schema, splits))
+
+
+def ingest_file(source: Source, run_data: Path, folder: Path) -> dict[str, Any]:
+    """Writes one folder of pairs with the labels of the run at `run_data`. Returns its summary."""
+    run = artifacts.read_json(run_data / artifacts.SUMMARY)
+    schema = LabelSchema.from_dict(run)
+    folder.mkdir(parents=True, exist_ok=True)
+    with _workspace(folder) as (scratch, log):
+        split = _encode(_collect(source, "input", scratch, log, run["columns"]), schema)
+        _write(split, schema, folder)
+    summary = summaries.summarize_split(split, schema)
+    return summary | {"warnings": list(summaries.warn_about_rows(source.description, summary))}
+
+
+@contextlib.contextmanager
+def _workspace(folder: Path) -> Iterator[tuple[Path, LeftOutLog]]:
+    """Yields a scratch folder on the same disk as `folder`, and the log of rows left out."""
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        (folder / LEFT_OUT).open("w", encoding="utf-8", newline="") as file,
+    ):
+        log = csv.writer(file)
+        log.writerow(("file", "line", "reason"))
+        yield Path(scratch), log.writerow
+
+
+def _collect(
+    source: Source,
+    name: str,
+    scratch: Path,
+    log: LeftOutLog,
+    preferred: Mapping[str, str] | None = None,
+) -> Collected:
+    rows = Collected(scratch / name, source, log)
+    rows.read(source.files[name], preferred)
+    return rows
+
+
+def _encode(rows: Collected, schema: LabelSchema) -> Split:
+    if schema.task == "ranking":
+        _, first_rows, sizes = np.unique(rows.hashes[2], return_index=True, return_counts=True)
+        if sizes.max() > MAX_GROUP_SIZE:
+            raise UserError(
+                f"{rows.where(first_rows[sizes.argmax()])}: this query has {sizes.max():,} "
+                f"candidates, over the limit of {MAX_GROUP_SIZE:,}. Check --group_column."
+            )
+        if (sizes == 1).mean() > 0.5:
+            column = rows.columns.get("group", rows.columns["text_a"])
+            raise UserError(
+                f"{rows.paths[0]}: ranking needs several candidates for a query, but most values "
+                f"of {column!r} have one row. Pass --group_column, or train another --task."
+            )
+    return Split(rows, encode_labels(rows.labels, schema), np.ones(len(rows), bool))
+
+
+def _split_off_dev(train: Split, schema: LabelSchema, fraction: float) -> tuple[Split, Split]:
+    labels = train.labels
+    classes = {"classification": labels, "ranking": labels > labels.min()}.get(schema.task)
+    grouped = schema.task == "ranking" or "group" in train.rows.columns
+    is_dev = choose_dev(train.rows.hashes, classes, fraction, grouped=grouped)
+    return (
+        Split(train.rows, labels, ~is_dev),
+        Split(train.rows, labels, is_dev, is_split_off=True),
+    )
+
+
+def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None:
+    name, remedy = str(split.rows.paths[0]), ""
+    if split.is_split_off:
+        name = f"The dev split of {name}"
+        remedy = (
+            "Add pairs of the kind that is missing, raise --dev_fraction, or pass a --dev_file."
+        )
+    elif blank := split.rows.left_out[BLANK_LABEL]:
+        remedy = f"{blank:,} rows have a blank label: if that means no match, fill it in."
+    require_measurable(schema.task, pairs, name, remedy)
+
+
+def _write(split: Split, schema: LabelSchema, folder: Path) -> None:
+    copy_texts(split.rows.folder, folder, split.keep)
+    groups = np.zeros(len(split), np.int32)
+    if schema.task == "ranking":
+        groups, _ = number_by_first_row(split.groups)
+    np.save(folder / "labels.npy", split.labels)
+    np.save(folder / "groups.npy", groups)
+    np.save(folder / "lines.npy", split.rows.lines[split.keep])

@@ -1,0 +1,118 @@
+"""From flags to the files that they name, and a fingerprint of what ingest would make of them."""
+
+import dataclasses
+import functools
+import glob
+from collections.abc import Callable
+from pathlib import Path
+
+from kmatch.data.pairs import SPLITS
+from kmatch.errors import UserError
+from kmatch.formats.files import format_of, open_bytes
+from kmatch.ingestion.datasets import TRECQA_FILES, find_dataset
+from kmatch.settings.data import DataSettings, FileSettings
+from kmatch.settings.run import for_fingerprint
+from kmatch.storage import artifacts
+from kmatch.tables.table import Table, open_table
+
+SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"
+_LOCATIONS = ("train_file", "dev_file", "test_file", "data_dir")
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Tables of labelled pairs, and the settings to read them with."""
+
+    files: dict[str, list[Path]]  # By split.
+    settings: DataSettings
+    description: str
+    is_sample: bool = False
+    open_table: Callable[[Path, FileSettings], Table] = open_table
+    run_fingerprint: str | None = None  # For a file that is read with a run's labels.
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Covers the contents and the settings, so a moved file is still the same data."""
+        settings = for_fingerprint(dataclasses.asdict(self.settings))
+        for name in (*_LOCATIONS, *(["dev_fraction"] if "dev" in self.files else [])):
+            del settings[name]
+        contents = {
+            split: [(format_of(file), file) for path in paths for file in _files_in(path)]
+            for split, paths in self.files.items()
+        }
+        return artifacts.fingerprint(contents, settings, self.run_fingerprint)
+
+
+def find_source(settings: DataSettings) -> Source:
+    if settings.dataset:
+        dataset, paths, implied = find_dataset(settings)
+        files = {split: [_readable(path)] for split, path in paths.items()}
+        description = f"{settings.dataset} in {settings.data_dir}"
+        if "_sample" in paths["train"].name:
+            description += ", with only a sample of its training set"
+        return Source(files, implied, description, open_table=dataset.open_table)
+    if settings.train_file is None:
+        description = (
+            "the bundled sample (model-written and model-labelled, only for trying kmatch)"
+        )
+        return Source({"train": [SAMPLE]}, settings, description, is_sample=True)
+    files = {
+        split: find_files(pattern, f"{split}_file")
+        for split in SPLITS
+        if (pattern := getattr(settings, f"{split}_file")) is not None
+    }
+    return Source(files, settings, _describe(settings.train_file, files["train"]))
+
+
+def find_file_source(
+    pattern: str, settings: FileSettings, run_data: Path, ignore_label: tuple[str, ...] = ()
+) -> Source:
+    """A labelled file to evaluate the run whose ingested data is at `run_data`."""
+    manifest = artifacts.read_manifest(run_data)
+    summary = artifacts.read_json(run_data / artifacts.SUMMARY)
+    given = {
+        field.name: getattr(settings, field.name) for field in dataclasses.fields(FileSettings)
+    }
+    ignored = (*manifest["settings"]["ignore_label"], *ignore_label)
+    paths = find_files(pattern, "input_file")
+    return Source(
+        {"input": paths},
+        DataSettings(**given, task=summary["task"], ignore_label=ignored),
+        _describe(pattern, paths),
+        open_table=functools.partial(open_table, run_columns=list(summary["columns"].values())),
+        run_fingerprint=manifest["fingerprint"],
+    )
+
+
+def find_files(pattern: str, flag: str) -> list[Path]:
+    """The file at `pattern`, or else those that it matches as a glob, in sorted order."""
+    path = Path(pattern).expanduser()
+    if not pattern:
+        raise UserError(f"--{flag} is empty. Pass a file, or leave the flag out.")
+    if path.is_dir():
+        raise UserError(f"--{flag}={pattern} is a folder. Pass a file or a glob: '{path}/*.csv'.")
+    if path.exists() and not path.is_file():
+        raise UserError(f"--{flag}={pattern} is a pipe or a device. Save it to a file first.")
+    if path.exists():
+        return [_readable(path)]
+    matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    # Excel keeps a lock file named `~$book.xlsx` beside a workbook that is open.
+    files = [match for match in matches if match.is_file() and not match.name.startswith("~$")]
+    if not files:
+        raise UserError(f"--{flag}={pattern} matches no file. Check the path.")
+    return list(map(_readable, files))
+
+
+def _readable(path: Path) -> Path:
+    for file in _files_in(path):
+        with open_bytes(file):
+            pass
+    return path
+
+
+def _files_in(path: Path) -> list[Path]:
+    return [path / name for name in TRECQA_FILES.values()] if path.is_dir() else [path]
+
+
+def _describe(pattern: str, paths: list[Path]) -> str:
+    return pattern if len(paths) == 1 else f"{pattern} ({len(paths)} files)"

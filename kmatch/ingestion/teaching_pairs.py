@@ -1,0 +1,92 @@
+"""The pairs that a teacher scores: train's, then any unlabelled and mined ones."""
+
+import collections
+import itertools
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from kmatch.data.pairs import Pairs
+from kmatch.errors import UserError
+from kmatch.formats.cells import as_text, folded
+from kmatch.ingestion.split_reader import write_texts
+from kmatch.settings.data import FileSettings
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
+from kmatch.tables.columns import find_columns
+from kmatch.tables.table import open_table
+
+TextPair = tuple[str, str]
+
+log = logging.getLogger(__name__)
+
+
+def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> None:
+    """Writes a split in which the `extra` pairs follow train's, with NaN for a label.
+
+    Those that are there already, or that have a query of dev or test on either side, are left out.
+    """
+    train = Pairs.open(run.data / "train")
+    held_out = {
+        folded(text_a)
+        for split in run.held_out_splits
+        for text_a, _ in Pairs.open(run.data / split)
+    }
+    groups, new_groups = list(train.groups), itertools.count(train.groups.max() + 1)
+    group_of: dict[int, int] = collections.defaultdict(new_groups.__next__)
+    counts: collections.Counter[str] = collections.Counter()
+
+    def kept() -> Iterator[TextPair]:
+        seen = set()  # Of hashes, since the texts might not fit in memory.
+        for pair, group in zip(train, train.groups, strict=True):
+            query, candidate = map(folded, pair)
+            seen.add(hash((query, candidate)))
+            group_of.setdefault(hash(query), group)
+            yield pair
+        for pair in extra:
+            query, candidate = map(folded, pair)
+            if query in held_out or candidate in held_out:
+                counts["with a query of dev or test"] += 1
+            elif (key := hash((query, candidate))) in seen:
+                counts["repeated"] += 1
+            elif not (query and candidate):
+                counts["with a blank text"] += 1
+            else:
+                seen.add(key)
+                groups.append(group_of[hash(query)])
+                yield pair
+
+    write_texts(folder, ((a.encode(errors="ignore"), b.encode(errors="ignore")) for a, b in kept()))
+    added = len(groups) - len(train)
+    np.save(folder / "labels.npy", np.pad(train.labels, (0, added), constant_values=np.nan))
+    np.save(folder / "lines.npy", np.pad(train.lines, (0, added)))
+    np.save(folder / "groups.npy", np.array(groups, np.int32))
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    log.info(
+        f"Pairs for the teacher: {len(train):,} from train and {added:,} without labels."
+        + (f" Left out: {left_out}." if left_out else "")
+    )
+
+
+def read_unlabelled(data: Path, paths: list[Path]) -> Iterator[TextPair]:
+    """Reads the texts by the encoding, header and column names of the files ingested at `data`."""
+    names = artifacts.read_json(data / artifacts.SUMMARY)["columns"]
+    names = {role: names[role] for role in ("text_a", "text_b")}
+    stored = artifacts.read_manifest(data)["settings"]
+    reading = FileSettings(
+        **{name: stored[name] for name in {"encoding", "header", "separator"} & set(stored)}
+    )
+    for path in paths:
+        table = open_table(path, reading, names.values())
+        try:
+            columns = find_columns(table, reading, labelled=False, preferred=names)
+        except UserError:
+            raise UserError(
+                f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
+                "text_a and text_b."
+            ) from None
+        for line, cells in table.rows():
+            table.require_width(line, cells)
+            yield as_text(cells[columns.text_a]), as_text(cells[columns.text_b])

@@ -1,0 +1,1 @@
+"""Each stage from end to end, a file each, for both the command line and Python."""

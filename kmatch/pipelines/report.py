@@ -1,0 +1,39 @@
+"""The report stage from end to end. Slow imports wait until the paths have passed their checks."""
+
+from pathlib import Path
+
+from kmatch.errors import UserError
+from kmatch.report import markup
+from kmatch.settings.report import ReportSettings
+from kmatch.storage import artifacts, outputs
+from kmatch.storage.artifacts import Run
+from kmatch.storage.sweeps import SEED_PREFIX, find_groups
+
+
+def write_report(settings: ReportSettings) -> Path:
+    run = Run.at(settings.run_dir)
+    output = outputs.output_file(settings.output_file or run.root / "report.html", "output_file")
+    if output.exists() and not settings.output_file and not markup.is_report(output):
+        raise UserError(f"{output} was not written by kmatch. Move it, or pass an --output_file.")
+
+    if run.has_started:
+        run.require_model()
+        if settings.baseline:
+            raise UserError(f"{run.root} is one run, and --baseline applies only to a sweep.")
+
+        from kmatch.report.run_page import run_page
+
+        body = run_page(run)
+    else:
+        groups = find_groups(run.root)
+
+        from kmatch.report.sweep_page import sweep_page
+
+        body = sweep_page(groups, settings.baseline)
+
+    folder = run.root.resolve()
+    title = "/".join(folder.parts[-2:]) if folder.name.startswith(SEED_PREFIX) else folder.name
+    with artifacts.whole(output) as draft:
+        # A folder's name need not be valid Unicode.
+        draft.write_text(markup.document(title, body), "utf-8", "replace")
+    return output

@@ -1,0 +1,113 @@
+"""The `ingest` and `train` stages from end to end, for the command line and the Python API.
+
+The backend is imported only once the flags, the files and the run folder have passed their checks.
+"""
+
+import logging
+from pathlib import Path
+
+from kmatch.backbones import hub
+from kmatch.data.pairs import LabelSchema
+from kmatch.planning.earlier_runs import earlier_runs, leak_warnings
+from kmatch.planning.plan import Plan
+from kmatch.planning.preparation import prepare
+from kmatch.storage import artifacts, outputs, run_files
+from kmatch.storage.artifacts import Run
+from kmatch.training import workers
+
+log = logging.getLogger(__name__)
+
+
+def ingest(plan: Plan) -> None:
+    outputs.require_writable(plan.run.root, f"--run_dir={plan.run.root}")
+    with run_files.locked(plan.run):
+        if prepare(plan, for_training=bool(plan.settings.training.teacher)) != plan.run:
+            run_files.accept_replacement(plan.run)
+        _prepare_teaching(plan.run, plan)
+
+
+def train(plan: Plan) -> list[Path]:
+    """Does whatever the run still lacks. Returns the folders of its evaluations."""
+    run = plan.run
+    if plan.settings.training.worker_index:  # The first holds the lock, and does all writing.
+        _fit_if_unfinished(plan)
+        return []
+    outputs.require_writable(run.root, f"--run_dir={run.root}")
+    with run_files.locked(run):
+        if _fit_if_unfinished(plan) != run:
+            run_files.accept_replacement(run)
+
+        splits = run.held_out_splits
+        if missing := [split for split in splits if not _is_as_trained(run.evaluations / split)]:
+            from kmatch.evaluation.evaluator import Evaluator
+
+            evaluator = Evaluator(run)
+            for split in missing:
+                evaluator.evaluate_split(split)
+    return [run.evaluations / split for split in splits]
+
+
+def _prepare_teaching(run: Run, plan: Plan) -> None:
+    if not plan.settings.training.teacher or run.has_started:
+        return
+    inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
+    fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
+    stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
+    if stored.get("fingerprint") != fingerprint:
+        from kmatch.training.teaching import write_teaching  # Imports TensorFlow.
+
+        with artifacts.new_artifact(run.teaching, fingerprint=fingerprint) as draft:
+            write_teaching(run, plan.settings, draft)
+
+
+def _fit_if_unfinished(plan: Plan) -> Run:
+    """Returns the run that holds the finished model: the plan's, or its replacement."""
+    settings, training = plan.settings, plan.settings.training
+    with workers.joined(training):
+        flags = plan.identity, training.devices, training.accumulation_steps
+        workers.require_same(training, flags, "flags, but for --worker_index")
+        is_replacing = workers.on_first(training, lambda: int(_prepare_training(plan) != plan.run))
+        run = plan.run.replacement if is_replacing else plan.run
+        workers.require_same(training, _state_of(run), "--run_dir, on storage they share")
+        if run.is_finished:
+            log.info("This run is already finished, so nothing was trained.")
+        else:
+            from kmatch.training.train import fit
+
+            fit(run, settings, LabelSchema.of(run))
+        return run
+
+
+def _prepare_training(plan: Plan) -> Run:
+    settings, run = plan.settings, prepare(plan, for_training=True)
+    if run != plan.run:
+        log.info(f"The model in {plan.run.root} stays until this one is finished.")
+    _prepare_teaching(run, plan)
+    if run.has_started:
+        return run
+    warnings = leak_warnings(run, earlier_runs(settings.training).values())
+    for warning in warnings:
+        log.info(f"Warning: {warning}")
+    values = settings.flat()
+    manifest = {
+        # Not the device flags: a model card lists these, and must not name a machine.
+        "settings": {name: values[name] for name in plan.identity},
+        "identity": plan.identity,
+        "revision": hub.revision_of(values.get("backbone") or values["embeddings"]),
+        "warnings": warnings,
+    }
+    with artifacts.new_artifact(run.training, **manifest):
+        pass
+    return run
+
+
+def _state_of(run: Run) -> list[object]:
+    files = run.tokens / artifacts.MANIFEST, run.training / artifacts.MANIFEST, run.history
+    found = run.latest_checkpoint.exists(), run.is_finished
+    return [*map(artifacts.read_optional_json, files), *found]
+
+
+def _is_as_trained(evaluation: Path) -> bool:
+    """Whether the folder holds results that no flag of `evaluate` has altered."""
+    manifest = artifacts.read_optional_json(evaluation / artifacts.MANIFEST)
+    return manifest.get("precision") == "float32" and not manifest["ranking_queries"]

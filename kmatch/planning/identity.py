@@ -1,0 +1,47 @@
+"""What makes two runs the same run, in a form that new flags and new defaults do not disturb."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from kmatch.data import tokens
+from kmatch.ingestion.sources import find_files
+from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.run import LOCATIONS, Settings, names, values_before
+from kmatch.storage import artifacts, cache
+from kmatch.storage.artifacts import Run
+
+Identity = dict[str, Any]
+
+
+def unlabelled_files(settings: Settings) -> list[Path]:
+    pattern = settings.training.unlabelled_file
+    return find_files(pattern, "unlabelled_file") if pattern else []
+
+
+def model_identity(settings: Settings, stored: Identity | None = None) -> Identity:
+    """Returns the settings that shape the model, with a digest in place of each local path.
+
+    A path that the command did not give keeps its digest from the `stored` identity, so that a run
+    resumes even if that file has gone.
+    """
+    identity = {name: v for name, v in settings.flat().items() if name not in names(DeviceSettings)}
+    for name in [name for name in LOCATIONS if identity.get(name)]:
+        if stored and name in stored and name not in settings.given:
+            identity[name] = stored[name]
+        elif name == "unlabelled_file":
+            identity[name] = " ".join(map(cache.content_digest, unlabelled_files(settings)))
+        else:
+            identity[name] = tokens.embeddings_identity(identity[name])
+    return identity
+
+
+def stored_identity(run: Run) -> Identity:
+    """A setting that is newer than the run gets the value that stands for the old behaviour."""
+    return values_before() | artifacts.read_manifest(run.training)["identity"]
+
+
+def changed_settings(run: Run, wanted: Identity, among: Collection[str] | None = None) -> list[str]:
+    """Returns the names of the settings in which `wanted` differs from the run's training."""
+    stored = stored_identity(run)
+    return [name for name in among or wanted if wanted.get(name) != stored.get(name)]

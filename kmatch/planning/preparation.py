@@ -1,0 +1,125 @@
+"""Bringing a run's data and tokens up to date, without harm to a model that it holds."""
+
+import logging
+from pathlib import Path
+
+from kmatch.data import tokens
+from kmatch.data.pairs import LabelSchema
+from kmatch.errors import UserError
+from kmatch.ingestion import summary
+from kmatch.ingestion.ingest import ingest_pairs
+from kmatch.ingestion.teaching_pairs import read_unlabelled
+from kmatch.planning.earlier_runs import require_fitting_teacher
+from kmatch.planning.identity import changed_settings, unlabelled_files
+from kmatch.planning.plan import Plan
+from kmatch.settings.run import Settings, values_before
+from kmatch.settings.training import METRICS, TrainingSettings
+from kmatch.storage import artifacts, run_files
+from kmatch.storage.artifacts import Run
+
+log = logging.getLogger(__name__)
+
+
+def prepare(plan: Plan, for_training: bool = False) -> Run:
+    """Ingests and tokenizes whatever has changed. The caller holds the run's lock.
+
+    Returns the run to go on in. If training is to overwrite a model, that is `run.replacement`,
+    which the caller accepts once it holds a finished model.
+    """
+    run, replacement = plan.run, plan.run.replacement
+    log.info("Run: %s", run.root)
+    conflict = _conflict(run, plan, for_training)
+    if conflict and not plan.overwrite:
+        raise UserError(f"{run.root} {conflict}. Pass another --run_dir, or --overwrite.")
+
+    target = run
+    if not conflict and _has_tokens(run, plan):
+        _check_data(run, plan.settings)
+    else:
+        if replacement.has_started and not _conflict(replacement, plan, for_training=True):
+            _check_data(replacement, plan.settings)  # An overwrite that was interrupted goes on.
+        else:
+            _write_replacement(plan, is_overwriting=bool(conflict))
+        if for_training and run.best_checkpoint.is_file():
+            target = replacement
+        else:
+            run_files.accept_replacement(run)
+    log.info("%s", tokens.describe(artifacts.read_json(target.tokens / artifacts.SUMMARY)))
+    return target
+
+
+def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
+    """Gives `run.replacement` its data and tokens, reusing those of the run that still hold."""
+    run, new, tokenizing = plan.run, plan.run.replacement, plan.settings.matcher.tokenizing
+    run_files.discard_replacement(run)
+    try:
+        if plan.source and plan.source.fingerprint != _fingerprint_of(run.data):
+            ingest_pairs(plan.source, new.data)
+        else:
+            run_files.share_own_files(run, run.data, new)
+        _check_data(new, plan.settings)
+        unlabelled = unlabelled_files(plan.settings) if is_overwriting else []
+        for _ in read_unlabelled(new.data, unlabelled):
+            pass
+        if tokens.tokens_fingerprint(new.data, **tokenizing) == _fingerprint_of(run.tokens):
+            run_files.share_own_files(run, run.tokens, new)
+        else:
+            from kmatch.tokenization.token_files import write_tokens  # Imports TensorFlow.
+
+            write_tokens(new.data, new.tokens, **tokenizing)
+    except BaseException:
+        run_files.discard_replacement(run)
+        raise
+
+
+def _has_tokens(run: Run, plan: Plan) -> bool:
+    tokenizing, stored = plan.settings.matcher.tokenizing, _fingerprint_of(run.tokens)
+    if stored is None or run.has_started:  # Once training has begun, their source may have gone.
+        return stored is not None
+    return stored == tokens.tokens_fingerprint(run.data, **tokenizing)
+
+
+def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:
+    """Says why the plan cannot go on from what `run` holds. None if it can."""
+    wanted_data = plan.source.fingerprint if plan.source else _fingerprint_of(plan.run.data)
+    if run.has_data and wanted_data != _fingerprint_of(run.data):
+        return "holds other data, or the same data read with other flags"
+    among = None if for_training else plan.settings.matcher.tokenizing
+    if run.has_started and changed_settings(run, plan.identity, among):
+        stored = values_before() | run.settings
+        changed = [name for name in changed_settings(run, plan.identity) if name in stored]
+        flags = ", ".join(f"--{name}={stored[name]}" for name in changed[:4])
+        return f"was trained with other settings ({flags})"
+    return None
+
+
+def _fingerprint_of(folder: Path) -> str | None:
+    return artifacts.read_manifest(folder)["fingerprint"] if artifacts.is_artifact(folder) else None
+
+
+def _check_data(run: Run, settings: Settings) -> None:
+    """Says what the run's data holds, and refuses settings that do not suit its task."""
+    data_summary = artifacts.read_json(run.data / artifacts.SUMMARY)
+    log.info("%s", summary.describe(data_summary))
+    check_against_task(settings, LabelSchema.from_dict(data_summary))
+
+
+def check_against_task(settings: Settings, schema: LabelSchema) -> None:
+    metric, usable = settings.training.metric, METRICS[schema.task]
+    if metric and metric not in usable:
+        raise UserError(f"--metric={metric} is not for {schema.task}. Use {', '.join(usable)}.")
+    for name in ("ranking_queries", "train_unanswerable") if schema.task != "ranking" else ():
+        if getattr(settings.training, name) != getattr(TrainingSettings, name):
+            raise UserError(f"--{name} applies only to ranking, and this task is {schema.task}.")
+    loss = settings.training.loss_for(schema.task)
+    is_two_way = loss == "in_batch" and len(schema.labels) == 2 and schema.task == "classification"
+    if loss != "pointwise" and schema.task != "ranking" and not is_two_way:
+        suits = "ranking or two classes" if loss == "in_batch" else "ranking"
+        raise UserError(
+            f"--loss={loss} is for {suits}, and this task is {schema.task}. Pass --loss=pointwise."
+        )
+    if settings.training.teacher:
+        require_fitting_teacher(Run.at(settings.training.teacher), schema)
+    lacks_positives = schema.task == "classification" and schema.positive_label is None
+    if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
+        raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")

@@ -1,0 +1,151 @@
+"""What a version must pass before it appears, since TF Serving puts it live at once."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kmatch.data.pairs import Pairs
+from kmatch.data.tokens import Tokens
+from kmatch.errors import UserError
+from kmatch.evaluation.scoring import Scorer
+from kmatch.inference.graph import ServingGraph
+from kmatch.inference.model import Model, load_version
+from kmatch.matchers.saving import load_matcher
+from kmatch.search.faq import FAQ
+from kmatch.settings.training import chosen_metric
+from kmatch.storage.artifacts import Run
+
+# How far a reloaded score may be from the checkpoint's, as a share of its size (or of 1).
+SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
+BFLOAT16_METRIC_TOLERANCE = 0.003
+_LARGEST_LOGIT = 1000  # Sound models stay under 100.
+_MATCH_QUERIES = 16
+_REMEDY = "Pass another --export_dir, or --force to put it live anyway."
+
+log = logging.getLogger(__name__)
+
+
+class DevCheck:
+    """Judges a reloaded export by what it makes of the raw texts of its run's dev split."""
+
+    def __init__(self, run: Run, graph: ServingGraph, export: Model) -> None:
+        self.run, self.graph, self.export = run, graph, export
+        self.precision = export.metadata["precision"]
+        chosen = run.settings["metric"]
+        self.metric = chosen_metric(chosen, export.task)
+        self._pairs, self._tokens = Pairs.open(run.data / "dev"), Tokens.open(run.tokens / "dev")
+        self._outputs = self._outputs_of(export)
+        self.metrics = self._measure(self._outputs)
+
+    def require_checkpoint_scores(self) -> None:
+        """The checkpoint scores as in `evaluate`: from the stored tokens, packed by NumPy."""
+        logits = Scorer(self.graph.matcher).logits(self._tokens, self.graph.unreadable)
+        if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
+            raise UserError(
+                f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
+                "dev. Train it again with a lower --learning_rate."
+            )
+        expected = self.graph.task.output_arrays(logits)["score"]
+        gap = np.abs(self._outputs["score"] - expected).max()
+        if not self._are_close(self._outputs["score"], expected).all():
+            raise UserError(
+                f"Not exported: on dev, the SavedModel's scores are up to {gap:.2g} from the "
+                f"checkpoint's. If no file in {self.run.root} was changed, this is a bug in kmatch."
+            )
+        log.info(
+            f"Reloaded, it gives the checkpoint's scores on {len(expected):,} dev pairs "
+            f"(largest difference {gap:.1g})."
+        )
+
+    def require_ranks_as(self, faq: FAQ) -> None:
+        """The `match` signature gives what `rank` does, which searches by other means."""
+        texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
+        queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
+        expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
+        served = self.export.signatures["match"](query=tf.constant(queries))["scores"].numpy()
+        agreeing = self._are_close(served, expected).all(axis=1).sum()
+        # Rounding can decide which of two texts gets the last place on a shortlist.
+        if len(queries) - agreeing > len(queries) // 8:
+            raise UserError(
+                f"Not exported: the match signature ranks as the checkpoint does for only "
+                f"{agreeing} of {len(queries)} dev queries. This is a bug in kmatch."
+            )
+        log.info(
+            f"Its match signature ranks as it should for {agreeing} of {len(queries)} queries."
+        )
+
+    def require_float32_quality(self) -> None:
+        if self.precision == "float32":
+            return
+        scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
+        logits = scorer.logits(self._tokens, self.graph.unreadable)
+        full = self._value(self._measure(self.graph.task.output_arrays(logits)))
+        reduced = self._value()
+        comparison = f"bfloat16 takes dev {self.metric} from {full:.4f} to {reduced:.4f}"
+        if abs(reduced - full) > BFLOAT16_METRIC_TOLERANCE:
+            raise UserError(
+                f"Not exported: {comparison}, a change of over {BFLOAT16_METRIC_TOLERANCE}. "
+                "Pass --precision=float32, or --force to accept it."
+            )
+        log.info(f"{comparison}.")
+
+    def require_fit_to_replace(self, version: Path, tolerance: float) -> None:
+        try:
+            live = load_version(version)
+        except UserError as error:
+            raise UserError(f"Cannot compare with the newest version. {error} {_REMEDY}") from None
+        offered = _contract(self.export)
+        for term, promised in _contract(live).items():
+            if offered.get(term) != promised:
+                raise UserError(
+                    f"Not exported: clients of {version} rely on its {term}, {promised}, and this "
+                    f"model has {offered.get(term) or 'none'}. {_REMEDY}"
+                )
+        old, new = self._value(self._measure(self._outputs_of(live))), self._value()
+        comparison = f"dev {self.metric} is {new:.4f}, against {old:.4f} for {version}"
+        if new < old - tolerance:
+            raise UserError(
+                f"Not exported: {comparison}, which is worse by more than --tolerance={tolerance}. "
+                f"{_REMEDY}"
+            )
+        log.info(f"Its {comparison}.")
+
+    def _are_close(self, scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """A score near 0 is a sum of terms of the usual size, and is rounded as they are."""
+        usual_size = max(1, np.percentile(np.abs(expected), 75, method="lower"))
+        limits = SCORE_TOLERANCES[self.precision] * np.maximum(np.abs(expected), usual_size)
+        return np.abs(scores - expected) <= limits
+
+    def _outputs_of(self, model: Model) -> dict[str, np.ndarray]:
+        return model.outputs(map(self._pairs.texts, range(len(self._pairs))))
+
+    def _measure(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        if "label" in outputs:
+            indices = [self.export.classes.index(label) for label in outputs["label"]]
+            outputs = outputs | {"class_index": np.array(indices)}
+        return self.graph.task.metrics(self._pairs, outputs)
+
+    def _value(self, metrics: dict[str, Any] | None = None) -> float:
+        """An undefined metric, such as the correlation of constant scores, shows no skill."""
+        return (metrics or self.metrics)[self.metric] or 0.0
+
+
+def _contract(model: Model) -> dict[str, Any]:
+    """What a client may rely on. A later version can add to it, but not change it."""
+    contract = {
+        "task": model.task,
+        "classes": list(model.classes),
+        "positive label": model.metadata.get("positive_label"),
+    }
+    if model.metadata.get("match", {}).get("cutoff") is not None:
+        contract["way to give no answer"] = "a cut-off"
+    for name, signature in model.signatures.items():
+        tensors = signature.structured_input_signature[1] | signature.structured_outputs
+        contract[f"{name} signature"] = ", ".join(
+            f"{key} {tensor.dtype.name}{tensor.shape.as_list()}"
+            for key, tensor in sorted(tensors.items())
+        )
+    return contract

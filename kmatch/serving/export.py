@@ -1,0 +1,80 @@
+"""Adding a run's model to a folder of numbered versions."""
+
+import importlib.metadata
+import re
+from pathlib import Path
+
+import tensorflow as tf
+
+from kmatch import backend
+from kmatch.inference.graph import ServingGraph
+from kmatch.inference.model import Model, load_version
+from kmatch.search import swap_check
+from kmatch.search.candidates import CandidatesFile
+from kmatch.search.cutoff import find_cutoff
+from kmatch.search.faq import FAQ
+from kmatch.serving import model_card, server_files
+from kmatch.serving.checks import DevCheck
+from kmatch.serving.match import add_match
+from kmatch.settings.stages import ExportSettings
+from kmatch.storage import artifacts, versions
+from kmatch.storage.artifacts import Run
+
+
+def export(
+    run: Run,
+    folder: Path,
+    settings: ExportSettings,
+    candidates: CandidatesFile | None = None,
+    encoder: Model | None = None,
+) -> Path:
+    """Returns the new version's folder, which appears only once it has passed its checks.
+
+    `encoder` is the model that shortlists the `candidates`, if `settings` name one.
+    """
+    # Recent GPUs round float32 products to TF32, by more than the checks allow.
+    with tf.device("/CPU:0"):
+        return _export(run, folder, settings, candidates, encoder)
+
+
+def _export(
+    run: Run,
+    folder: Path,
+    settings: ExportSettings,
+    candidates: CandidatesFile | None,
+    encoder: Model | None,
+) -> Path:
+    graph, faq = ServingGraph(run, settings.precision), None
+    if candidates:
+        faq = FAQ(Model(run, graph.metadata, graph), encoder, candidates.texts, settings)
+        faq.cutoff = find_cutoff(faq, settings, candidates)
+        add_match(graph, faq, candidates.answers)
+    name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
+    with versions.locked(folder):
+        newest = versions.newest(folder)
+        version = folder / str(int(newest.name) + 1 if newest else 1)
+        with artifacts.whole(version) as draft:
+            with backend.writing(folder):
+                tf.saved_model.save(graph.module, str(draft), graph.signatures)
+            origin = {
+                "kmatch_version": importlib.metadata.version("kmatch"),
+                "input_digests": versions.input_digests(run),
+            }
+            artifacts.write_json(draft / versions.METADATA, graph.metadata | origin)
+            artifacts.write_json(draft / versions.SIDES, swap_check.checksums(run))
+
+            check = DevCheck(run, graph, load_version(draft))
+            check.require_checkpoint_scores()
+            if faq:
+                check.require_ranks_as(faq)
+            if not settings.force:
+                check.require_float32_quality()
+                if newest:
+                    check.require_fit_to_replace(newest, settings.tolerance)
+
+            with backend.writing(folder):
+                server_files.write_warmup(draft / versions.WARMUP, name, graph.signatures)
+            card = model_card.describe(run, name, graph.metadata, check.metrics)
+            (draft / versions.MODEL_CARD).write_text(card, "utf-8")
+            server_files.write_missing_configs(folder, name)
+    return version

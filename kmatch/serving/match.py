@@ -1,0 +1,132 @@
+"""The `match` signature: an FAQ inside the graph, searched as `kmatch.search` searches it."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kmatch.errors import UserError
+from kmatch.indexes import bm25
+from kmatch.inference.graph import Outputs, ServingGraph, signature
+from kmatch.search.faq import FAQ
+from kmatch.tokenization import tokenizers
+from kmatch.tokenization.normalization import fold, strip, utf8_start
+
+MOST_CANDIDATES = bm25.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
+
+
+def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
+    """`faq` scores with `graph`. `answers` has one for each candidate, to return beside it."""
+    if len(faq.candidates) > MOST_CANDIDATES:
+        raise UserError(
+            f"An export holds at most {MOST_CANDIDATES:,} candidates, and --candidates_file has "
+            f"{len(faq.candidates):,}. Shortlist outside the server, or use rank."
+        )
+    match = _Match(faq, answers)
+    graph.module.faq = match.saved
+    graph.signatures["match"] = signature(match.__call__, "query")
+    graph.metadata["match"] = {
+        "fingerprint": faq.fingerprint,
+        "candidates": len(faq.candidates),
+        "top_k": faq.top_k,
+        "shortlist": str(faq.shortlist),
+        "cutoff": faq.cutoff,
+        "shared_answers": faq.shared_answers,
+        "has_answers": answers is not None,
+    }
+
+
+class _Match:
+    def __init__(self, faq: FAQ, answers: list[str] | None) -> None:
+        self.faq, self.model, self.encoder = faq, faq.model, faq.shortlist.encoder
+        searcher = faq.searcher
+        text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)  # Blank: one more.
+        for position, rows in enumerate(faq.rows):
+            text_of_row[rows] = position
+        arrays: dict[str, Any] = {"texts": _encoded(faq.distinct), "text_of_row": text_of_row}
+        if answers is not None:
+            arrays["answers"] = _encoded(answers)
+        if self.model.embeds:
+            arrays["for_scoring"] = searcher.candidates.for_scoring
+        if self.encoder:
+            arrays["for_shortlist"] = bm25.unit_vectors(searcher.candidates.for_shortlist)
+        if searcher.by_words:
+            arrays |= zip(("starts", "holders", "weights"), searcher.by_words.postings, strict=True)
+        self.saved: dict[str, Any] = {
+            name: tf.Variable(array, trainable=False) for name, array in arrays.items()
+        }
+        if searcher.by_words:
+            ids = searcher.by_words.word_ids
+            pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
+            self.saved["word_ids"] = tf.lookup.StaticHashTable(pairs, 0)  # No text has word 0.
+        if self.encoder and self.encoder is not self.model:
+            # Not its whole module, which may hold another FAQ.
+            self.saved["encoder"] = [self.encoder.module.tokenizer, self.encoder.module.weights]
+
+    def __call__(self, query: tf.Tensor) -> Outputs:
+        start = utf8_start(strip(query), bm25.QUERY_BYTES)  # As much as BM25 reads.
+        faq, inputs = self.faq, {"query": query, "start": start}
+        if self.model.embeds:
+            inputs["for_scoring"] = self.model.signatures["embed"](text=query)["embedding"]
+        if self.encoder is self.model:
+            inputs["for_shortlist"] = inputs["for_scoring"]
+        elif self.encoder:
+            inputs["for_shortlist"] = self.encoder.signatures["embed"](text=query)["embedding"]
+        # A query at a time, so that a request of any size takes bounded memory.
+        specs = (tf.TensorSpec([faq.top_k], tf.float32), tf.TensorSpec([faq.top_k], tf.int32))
+        scores, ids = tf.map_fn(
+            self._rank, inputs, parallel_iterations=1, fn_output_signature=specs
+        )
+        answered = tf.strings.length(start) > 0
+        if faq.cutoff is not None:
+            answered &= scores[:, 0] >= faq.cutoff
+        texts = tf.gather(self.saved["texts"], tf.gather(self.saved["text_of_row"], ids))
+        outputs = {"ids": ids, "texts": texts, "scores": scores, "answered": answered}
+        if "answers" in self.saved:
+            outputs["answers"] = tf.gather(self.saved["answers"], ids)
+        return outputs
+
+    def _rank(self, inputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
+        positions, size = self._shortlist(inputs), self.faq.shortlist.size
+        if self.model.embeds:
+            outputs = self.model.signatures["compare"](
+                embedding_a=tf.tile(inputs["for_scoring"][None], [size, 1]),
+                embedding_b=tf.gather(self.saved["for_scoring"], positions),
+            )
+        else:
+            query = tokenizers.readable_start(
+                inputs["query"], self.model.module.tokenizer.max_length
+            )
+            outputs = self.model.signatures["serving_default"](
+                text_a=tf.fill([size], query), text_b=tf.gather(self.saved["texts"], positions)
+            )
+        unscored = tf.fill([len(self.faq.distinct) + 1], -np.inf)
+        scores = tf.tensor_scatter_nd_update(unscored, positions[:, None], outputs["score"])
+        # `top_k` keeps the order of equal scores.
+        return tuple(tf.math.top_k(tf.gather(scores, self.saved["text_of_row"]), self.faq.top_k))
+
+    def _shortlist(self, inputs: Outputs) -> tf.Tensor:
+        if self.faq.shortlist.method == "all":
+            return tf.range(len(self.faq.distinct))
+        if self.encoder:
+            scores = tf.linalg.matvec(self.saved["for_shortlist"], inputs["for_shortlist"])
+        else:
+            scores = self._bm25(inputs["start"])
+        return tf.math.top_k(scores, self.faq.shortlist.size).indices
+
+    def _bm25(self, query: tf.Tensor) -> tf.Tensor:
+        ids = self.saved["word_ids"].lookup(words(query)[: bm25.QUERY_WORDS])
+        starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
+        postings = tf.ragged.range(starts, ends).values
+        weights, holders = (tf.gather(self.saved[n], postings) for n in ("weights", "holders"))
+        return tf.math.unsorted_segment_sum(weights, holders, len(self.faq.distinct))
+
+
+def words(text: tf.Tensor) -> tf.Tensor:
+    """Splits one text as `bm25.words` does."""
+    text = tf.strings.regex_replace(fold(text[None])[0], bm25.BETWEEN_WORDS, " ")
+    return tf.strings.split(tf.strings.regex_replace(text, bm25.CHARACTER_WORD, r" \0 "))
+
+
+def _encoded(texts: list[str]) -> list[bytes]:
+    return [text.encode(errors="ignore") for text in texts]

@@ -1,0 +1,146 @@
+"""A page that says what a version is and how to call it. It names files, never their folders."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from kmatch.backbones import hub
+from kmatch.evaluation.summaries import describe_metrics, describe_results
+from kmatch.formats.markdown import escaped, is_safe_as_code, quoted
+from kmatch.ingestion import summary
+from kmatch.ingestion.sources import SAMPLE
+from kmatch.serving.server_files import EXAMPLE, IMAGE
+from kmatch.settings.run import LOCATIONS
+from kmatch.storage import artifacts, versions
+from kmatch.storage.artifacts import Run
+
+_CARD = """\
+# {name}
+
+A kmatch `{matcher}` model for {task}, from step {step:,} of its training, in {precision}.
+
+## Use
+
+From the folder that holds the versions:
+
+```sh
+docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
+  --model_config_file=/models/{name}/{model_config} \\
+  --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
+```
+
+```sh
+curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
+```
+
+{outputs}
+- A REST request fails after 30 s. For large ones, start the server with a higher
+  `--rest_api_timeout_in_ms`.
+{faq}
+## Data
+
+{data}
+
+## Metrics
+
+Dev also chose the checkpoint, so its figures are on the high side.
+
+{metrics}
+
+## Settings
+
+{settings}
+"""
+
+_FAQ = """
+## Answering
+
+```sh
+curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
+```
+
+- `ids`, `texts`{answers} and `scores` are those of the best {top_k:,} of {candidates:,} candidates.
+  An id is a row of their file, from 0.
+- Shortlist: {shortlist}.
+- `answered` is {rule}.
+"""
+
+
+def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
+    metrics = [f"dev: {describe_metrics(dev_metrics)}"]
+    if run.is_finished and artifacts.is_artifact(run.evaluations / "test"):
+        metrics.append(describe_results(run, "test"))
+    return _CARD.format(
+        **metadata,
+        name=name,
+        image=IMAGE,
+        model_config=versions.MODEL_CONFIG,
+        batching_config=versions.BATCHING_CONFIG,
+        request=json.dumps({"instances": [EXAMPLE]}),
+        outputs=_bullets(_outputs(metadata)),
+        faq=_faq(name, metadata["match"]) if "match" in metadata else "",
+        data=_bullets(_data(run)),
+        metrics=_bullets(metrics),
+        settings=_settings(_flags(artifacts.read_manifest(run.training))),
+    )
+
+
+def _faq(name: str, match: dict[str, Any]) -> str:
+    rule = "true for any query that is not blank: there is no cut-off"
+    if match["cutoff"] is not None:
+        rule = f"whether the best score reaches the cut-off, {match['cutoff']:.4g}"
+    request = json.dumps({"signature_name": "match", "inputs": {"query": [EXAMPLE["text_a"]]}})
+    answers = ", `answers`" if match["has_answers"] else ""
+    return _FAQ.format(**match, name=name, request=request, answers=answers, rule=rule)
+
+
+def _outputs(metadata: dict[str, Any]) -> list[str]:
+    column_a, column_b = (quoted(metadata["columns"][side]) for side in ("text_a", "text_b"))
+    inputs = f"`text_a` was {column_a} in training, and `text_b` {column_b}."
+    if metadata["task"] == "ranking":
+        return [inputs, "`score` is a logit: among one query's candidates, higher is better."]
+    if metadata["task"] == "regression":
+        scale = f"{metadata['low']:g} to {metadata['high']:g}"
+        return [inputs, f"`score` is on the labels' scale, {scale}, and can pass either end."]
+    positive, threshold = metadata["positive_label"], metadata["threshold"]
+    scored = "the predicted class" if positive is None else quoted(positive)
+    rule = "the likeliest class"
+    if threshold is not None:
+        rule = f"{scored} where `score` is at least {threshold:.4g}, a threshold chosen on dev"
+    classes = ", ".join(map(escaped, metadata["classes"]))
+    return [
+        inputs,
+        f"`score` is the log-odds of {scored}.",
+        f"`label` is {rule}.",
+        f"`probabilities` are calibrated on dev, in this order: {classes}.",
+    ]
+
+
+def _data(run: Run) -> list[str]:
+    ingested, lines = artifacts.read_json(run.data / artifacts.SUMMARY), []
+    for name, split in ingested["splits"].items():
+        first, *others = map(Path, split["files"])
+        source = quoted(first.name) + (f" and {len(others):,} more" if others else "")
+        if first.parts[-3:] == SAMPLE.parts[-3:]:
+            source = escaped(ingested["source"])
+        lines.append(f"{name}, from {source}: {escaped(summary.describe_split(split))}")
+    return lines + [f"Warning: {escaped(warning)}" for warning in run.warnings]
+
+
+def _flags(manifest: dict[str, Any]) -> list[str]:
+    settings = dict(manifest["settings"])
+    for name in settings.keys() & set(LOCATIONS):
+        if settings[name] and manifest["identity"][name] != hub.hub_name(settings[name]):
+            settings[name] = Path(settings[name]).name
+    return [f"--{name}={value}" for name, value in settings.items() if value is not None]
+
+
+def _settings(flags: list[str]) -> str:
+    """Returns a block of flags, and below it any whose value could break out of the block."""
+    block = "\n".join(["```", *filter(is_safe_as_code, flags), "```"])
+    others = [escaped(flag) for flag in flags if not is_safe_as_code(flag)]
+    return f"{block}\n\n{_bullets(others)}".rstrip()
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

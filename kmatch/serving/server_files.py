@@ -1,0 +1,71 @@
+"""What TF Serving reads besides the graph: warm-up requests and its two configs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from kmatch.storage import artifacts, versions
+
+IMAGE = "tensorflow/serving:2.20.0"  # The version whose TensorFlow the tests run exports in.
+# Made up, so that no training text travels with an export.
+EXAMPLE = {
+    "text_a": "How do I reset my password?",
+    "text_b": "Use the link on the sign-in page.",
+}
+_WARMUP_BATCH_SIZES = (1, 64)
+_MATCH_BATCH_SIZES = (1, 2)  # Each query is a batch of pairs already.
+
+_MODEL_CONFIG = """\
+model_config_list {{
+  config {{
+    name: "{name}"
+    base_path: "/models/{name}"
+    model_platform: "tensorflow"
+  }}
+}}
+"""
+
+_BATCHING_CONFIG = """\
+# Requests that arrive within 2 ms are scored together, 64 pairs at a time. A larger request is
+# split, up to max_batch_size pairs, and the queue has room for two of that size.
+batch_timeout_micros { value: 2000 }
+max_execution_batch_size { value: 64 }
+enable_large_batch_splitting { value: true }
+max_batch_size { value: 65536 }
+max_enqueued_batches { value: 2048 }
+"""
+
+
+def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
+    """The server replays these before it takes traffic, so that no client meets a cold graph."""
+    examples: dict[str, dict[str, Any]] = {"serving_default": EXAMPLE}
+    if "embed" in signatures:
+        examples["embed"] = {"text": EXAMPLE["text_a"]}
+        inputs = signatures["compare"].input_signature
+        examples["compare"] = {spec.name: [1.0] * spec.shape[1] for spec in inputs}
+    if "match" in signatures:
+        examples["match"] = {"query": EXAMPLE["text_a"]}
+    with tf.io.TFRecordWriter(str(path)) as file:
+        for signature, inputs in examples.items():
+            for size in _MATCH_BATCH_SIZES if signature == "match" else _WARMUP_BATCH_SIZES:
+                record = prediction_log_pb2.PredictionLog()
+                request = record.predict_log.request
+                request.model_spec.name, request.model_spec.signature_name = name, signature
+                for key, value in inputs.items():
+                    request.inputs[key].CopyFrom(tf.make_tensor_proto([value] * size))
+                file.write(record.SerializeToString())
+
+
+def write_missing_configs(folder: Path, name: str) -> None:
+    """A config that is already there may have been tuned, so it stays."""
+    configs = {
+        versions.MODEL_CONFIG: _MODEL_CONFIG.format(name=name),
+        versions.BATCHING_CONFIG: _BATCHING_CONFIG,
+    }
+    for file, text in configs.items():
+        if not (folder / file).exists():
+            with artifacts.whole(folder / file) as draft:
+                draft.write_text(text, "utf-8")

@@ -1,0 +1,1 @@
+"""Every stored path, atomic writes, fingerprints and metadata."""

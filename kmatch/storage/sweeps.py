@@ -1,0 +1,35 @@
+"""The layout of a sweep, `SWEEP/<cell>/seed-<n>/`, and finding the finished runs in one."""
+
+from pathlib import Path
+
+from kmatch.errors import UserError
+from kmatch.storage.artifacts import Run, is_artifact
+
+SEED_PREFIX = "seed-"
+
+
+def run_of(sweep: Path, cell: str, seed: int) -> Run:
+    return Run(sweep / cell / f"{SEED_PREFIX}{seed}")
+
+
+def is_complete(run: Run) -> bool:
+    """Whether the run is trained, and evaluated on whichever of dev and test it has."""
+    splits = run.held_out_splits
+    return run.is_finished and all(is_artifact(run.evaluations / split) for split in splits)
+
+
+def find_groups(folder: Path) -> dict[str, list[Run]]:
+    """The finished runs in a run, a cell or a sweep: a list for each cell, in order of seed."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Pass a run, a sweep or one of its cells.")
+    if runs := _finished_runs(folder):
+        return {folder.resolve().name: runs}
+    cells = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+    if groups := {cell.name: runs for cell in cells if (runs := _finished_runs(cell))}:
+        return groups
+    raise UserError(f"{folder} holds no finished run. Pass a run, a sweep or one of its cells.")
+
+
+def _finished_runs(folder: Path) -> list[Run]:
+    seeds = sorted(folder.glob(f"{SEED_PREFIX}*"), key=lambda path: (len(path.name), path.name))
+    return [run for run in map(Run, [folder, *seeds]) if is_complete(run)]

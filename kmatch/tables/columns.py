@@ -1,0 +1,213 @@
+"""Finding which of a table's columns hold the texts, the label and the group."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from kmatch.errors import UserError
+from kmatch.formats.cells import are_classes, are_ids, are_numbers, as_name, quoted
+from kmatch.ingestion.labels import label_key
+from kmatch.settings.data import DataSettings, FileSettings
+from kmatch.tables import clues
+from kmatch.tables import column_names as known
+from kmatch.tables.label_column import doubt_about_label, refuse_triplets
+from kmatch.tables.query_column import order_of_texts
+from kmatch.tables.table import ROLES, UNNAMED, Table
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The 0-based position of each role."""
+
+    text_a: int
+    text_b: int
+    label: int | None = None
+    group: int | None = None
+
+    def named(self, table: Table) -> dict[str, str]:
+        positions = dataclasses.asdict(self).items()
+        return {role: table.names[at] for role, at in positions if at is not None}
+
+
+class UnclearSidesError(UserError):
+    """The two texts were found, but not which is the query. `columns` has the likelier order."""
+
+    columns: Columns
+
+
+def find_columns(
+    table: Table,
+    settings: FileSettings,
+    *,
+    labelled: bool = True,
+    preferred: Mapping[str, str] | None = None,
+) -> Columns:
+    """Settles each role by its flag, else by its `preferred` name, a usual name or the content.
+
+    Raises a `UserError` that lists the columns wherever that would take a guess.
+    """
+    preferred = preferred or {}
+    roles = ROLES if labelled else ROLES[:2]
+    found = _flagged(table, settings, roles)
+    flagged = set(found)
+    names = [(role, [as_name(n)]) for role, n in preferred.items() if not n.startswith(UNNAMED)]
+    for role, choices in [*names, *known.in_order_of_trust(table.names)]:
+        matches = [at for at in _spare(table, found) if as_name(table.names[at]) in choices]
+        if role in roles and role not in found and table.has_header and matches:
+            if len(matches) > 1:
+                _ask(table, f"more than one column could be {role}", role)
+            found[role] = matches[0]
+    if labelled and "label" not in found:
+        refuse_triplets(
+            table.path, {name: _cells(table, at) for at, name in enumerate(table.names)}
+        )
+
+    if missing := [role for role in ROLES[:2] if role not in found]:
+        texts = _likely_texts(_unclaimed(table, found), len(missing))
+        if len(texts) != len(missing):
+            _ask(table, "cannot tell which columns hold the two texts", *missing)
+        found.update(zip(missing, texts[::-1] if _came_b_first(preferred) else texts, strict=True))
+        if flagged.isdisjoint(ROLES[:2]):
+            found["text_a"], found["text_b"] = _query_first(table, found, missing, preferred)
+    if labelled and "label" not in flagged:
+        found["label"] = _clear_label(table, settings, found, preferred.get("label"))
+    if "group" in found.keys() - flagged - preferred.keys():
+        _require_group_of_one_query(table, settings, found)
+    return Columns(**found)
+
+
+def _flagged(table: Table, settings: FileSettings, roles: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for role in roles:
+        if flag := getattr(settings, f"{role}_column"):
+            at = _find_flagged(table, role, flag)
+            if at in found.values():
+                _ask(table, f"--{role}_column={flag} already has another role", role)
+            found[role] = at
+    return found
+
+
+def _query_first(
+    table: Table, found: Mapping[str, int], guessed: list[str], preferred: Mapping[str, str]
+) -> tuple[int, int]:
+    texts = found["text_a"], found["text_b"]
+    if order := order_of_texts(table, texts, found.get("group"), guessed, preferred):
+        return order
+    names = " or ".join(quoted(table.names[at]) for at in texts)
+    problem = f"cannot tell whether {names} is the query"
+    error = UnclearSidesError(_question(table, problem, *ROLES[:2]))
+    error.columns = Columns(**found)
+    raise error
+
+
+def _clear_label(
+    table: Table, settings: FileSettings, found: Mapping[str, int], trained_name: str | None
+) -> int:
+    """The label's position, where no flag gives it."""
+    unclaimed = _unclaimed(table, found)
+    labels = [found["label"]] if "label" in found else []
+    labels = labels or [at for at, cells in unclaimed.items() if not are_ids(cells)]
+    if not labels and not _spare(table, found):
+        raise UserError(
+            f"{table.path} has two texts but no label column. Add one or, if all its pairs "
+            "match, let the mine stage find wrong answers for them."
+        )
+    if len(labels) != 1:
+        _ask(table, "cannot tell which column holds the label", "label")
+    [at] = labels
+    name = table.names[at]
+    if as_name(name) in (*known.LABELS, as_name(trained_name or "")):
+        return at
+
+    data = settings if isinstance(settings, DataSettings) else DataSettings()
+    ignored = set(map(label_key, data.ignore_label))
+    cells = ["" if label_key(cell) in ignored else cell for cell in _cells(table, at)]
+    others = {table.names[other]: _cells(table, other) for other in unclaimed if other != at}
+    if doubt := doubt_about_label(name, others, cells, _texts(table, found), data.positive_label):
+        _ask(table, doubt, "label")
+    return at
+
+
+def _require_group_of_one_query(
+    table: Table, settings: FileSettings, found: Mapping[str, int]
+) -> None:
+    """A column named `group` may hold topics, which must not make the task ranking unasked."""
+    name = table.names[found["group"]]
+    queries, groups = (set(_cells(table, found[role])) for role in ("text_a", "group"))
+    has_task = isinstance(settings, DataSettings) and settings.task
+    if as_name(name) == "group" and not has_task and len(queries) >= 2 * len(groups) > 0:
+        raise UserError(
+            f"{table.path}: rows with the same {quoted(name)} have different queries. If they are "
+            "one query's candidates, pass --task=ranking. If the column holds topics, pass "
+            "--task=classification or --task=regression, or rename it."
+        )
+
+
+def _cells(table: Table, at: int) -> list[str]:
+    return [row[at] for row in table.sample]
+
+
+def _texts(table: Table, found: Mapping[str, int]) -> list[clues.Cells]:
+    return [_cells(table, found[role]) for role in ROLES[:2]]
+
+
+def _spare(table: Table, found: Mapping[str, int]) -> list[int]:
+    return [at for at in range(len(table.names)) if at not in found.values()]
+
+
+def _unclaimed(table: Table, found: Mapping[str, int]) -> dict[int, list[str]]:
+    """The filled cells of each column that has no role, is not empty and is not named as an id."""
+    filled = {at: list(filter(None, _cells(table, at))) for at in _spare(table, found)}
+    return {at: cells for at, cells in filled.items() if cells and not known.is_id(table.names[at])}
+
+
+def find_text_column(table: Table, role: str, flag: str | None, likely: Sequence[str]) -> int:
+    """The column that `flag` names, else the first of the `likely` names, else the only text."""
+    if flag:
+        return _find_flagged(table, role, flag)
+    for name in likely if table.has_header else ():
+        if not name.startswith(UNNAMED) and as_name(name) in map(as_name, table.names):
+            return _find_flagged(table, role, name)
+    named = {at: name for at, name in enumerate(table.names) if not known.is_id(name)}
+    samples = {at: [row[at] for row in table.sample if row[at]] for at in named}
+    texts = _likely_texts({at: cells for at, cells in samples.items() if cells}, 1)
+    if len(texts) != 1 and (len(table.names) > 1 or not named):
+        _ask(table, f"cannot tell which column holds the {role}", role)
+    return texts[0] if texts else 0
+
+
+def _came_b_first(preferred: Mapping[str, str] | None) -> bool:
+    """Unnamed columns may since have moved, as when the label is gone. Their order still holds."""
+    a, b = ((preferred or {}).get(role, "").removeprefix(UNNAMED) for role in ROLES[:2])
+    return a.isdecimal() and b.isdecimal() and int(b) < int(a)
+
+
+def _find_flagged(table: Table, role: str, flag: str) -> int:
+    if flag.isdecimal() and 1 <= int(flag) <= len(table.names):
+        return int(flag) - 1
+    exact = [at for at, name in enumerate(table.names) if name == flag]
+    matches = exact or [at for at, name in enumerate(table.names) if as_name(name) == as_name(flag)]
+    if len(matches) != 1:
+        _ask(table, f"{len(matches) or 'no'} columns match --{role}_column={flag}", role)
+    return matches[0]
+
+
+def _likely_texts(columns: dict[int, list[str]], wanted: int) -> list[int]:
+    """The columns of words; if those are too many, the ones that do not look like labels."""
+    texts = [at for at, cells in columns.items() if not are_numbers(cells)]
+    return [at for at in texts if len(texts) <= wanted or not are_classes(columns[at])]
+
+
+def _ask(table: Table, problem: str, *roles: str) -> NoReturn:
+    raise UserError(_question(table, problem, *roles))
+
+
+def _question(table: Table, problem: str, *roles: str) -> str:
+    example = table.sample[0] if table.sample else [""] * len(table.names)
+    columns = [
+        f"  {at + 1}. {name[:40] + ': ' if table.has_header else ''}{quoted(example[at])}"
+        for at, name in enumerate(table.names[:30])
+    ]
+    flags = " and ".join(f"--{role}_column" for role in roles)
+    heading = f"{table.path}: {problem}. Pass {flags} with a name or a position from:"
+    return "\n".join([heading, *columns])

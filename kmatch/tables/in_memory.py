@@ -1,0 +1,84 @@
+"""Pairs that a Python caller holds: tuples, dicts or a pandas DataFrame."""
+
+import json
+import reprlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kmatch.errors import UserError
+from kmatch.tables.table import ROLES
+
+
+def as_texts(texts: Any, name: str) -> list[str]:
+    if isinstance(texts, str | bytes | Mapping) or _is_frame(texts):
+        raise UserError(f"`{name}` must be a list of texts. Received: {type(texts).__name__}.")
+    return [_text(text, name, at) for at, text in enumerate(texts)]
+
+
+def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The two sides. `columns` are their names in training."""
+    if _is_frame(pairs):
+        pairs = zip(*_named_texts(pairs, columns), strict=True)
+    text_a, text_b = [], []
+    for at, pair in enumerate(pairs):
+        if isinstance(pair, Mapping):
+            pair = _named_texts(pair, columns)
+        if not _is_row(pair) or len(pair) != 2:
+            raise UserError(
+                "`pairs` must be a list of (text_a, text_b), even for one pair. "
+                f"Received: pairs[{at}] = {reprlib.repr(pair)}."
+            )
+        text_a.append(_text(pair[0], "pairs", at))
+        text_b.append(_text(pair[1], "pairs", at))
+    return text_a, text_b
+
+
+def write_labelled(pairs: Any, path: Path, name: str) -> None:
+    """Saves the argument called `name` as JSON Lines, for ingest to read like any other file."""
+    if _is_frame(pairs):
+        pairs.to_json(path, orient="records", lines=True, double_precision=15, date_format="iso")
+        return
+    with path.open("w", encoding="utf-8") as file:
+        for at, row in enumerate(pairs):
+            if _is_row(row) and len(row) in (3, 4):
+                row = dict(zip(ROLES, row, strict=False))
+            if not isinstance(row, Mapping):
+                raise UserError(
+                    f"`{name}` must hold dicts, or (text_a, text_b, label) with an optional group. "
+                    f"Received: {name}[{at}] = {reprlib.repr(row)}."
+                )
+            print(json.dumps(dict(row), default=_plain), file=file)
+
+
+def _named_texts(named: Any, columns: Mapping[str, str]) -> list[Any]:
+    for names in (list(columns.values()), list(columns)):
+        if all(name in named for name in names):
+            return [named[name] for name in names]
+    raise UserError(
+        f"`pairs` must name its texts {' and '.join(map(repr, columns.values()))}, as in training. "
+        f"Received: {reprlib.repr(list(named))}. Rename them, or pass (text_a, text_b) tuples."
+    )
+
+
+def _text(text: Any, name: str, at: int) -> str:
+    if not isinstance(text, str):
+        raise UserError(f"Texts must be strings. Received: {reprlib.repr(text)} in {name}[{at}].")
+    return text
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise UserError(f"Pairs must hold only texts and numbers. Received: {reprlib.repr(value)}.")
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, tuple | list | np.ndarray)
+
+
+def _is_frame(value: Iterable[Any]) -> bool:
+    """Told without importing pandas, which kmatch does not depend on."""
+    return hasattr(value, "columns")

@@ -1,0 +1,81 @@
+"""A table with one text a row: queries, candidates, or texts to find duplicates among."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from kmatch.errors import UserError
+from kmatch.formats.cells import are_names, as_text, quoted
+from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
+from kmatch.ingestion.sources import find_files
+from kmatch.settings.data import FileSettings
+from kmatch.tables import writing
+from kmatch.tables.columns import find_text_column
+from kmatch.tables.table import EMPTY_ROW, Table, open_table
+
+log = logging.getLogger(__name__)
+
+
+def find_one_file(pattern: str, flag: str) -> Path:
+    path, *others = find_files(pattern, flag)
+    if others:
+        raise UserError(f"--{flag} matches {len(others) + 1} files. Pass one at a time.")
+    return path
+
+
+class TextColumn:
+    """Making one finds the column, which `--<role>_column` may name. Rows count from 0.
+
+    Without that `flag` it is the first of the `likely` names in the header, or the only text.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        reading: FileSettings,
+        role: str,
+        flag: str | None,
+        likely: Sequence[str] = (),
+    ) -> None:
+        self.path, self._reading = path, reading
+        self._known_names = [*likely, *filter(None, [flag])]
+        self._reported_line = 0
+        table = self._open()
+        self.names = table.names
+        self._at = find_text_column(table, role, flag, likely)
+        log.info(f"Column: {role} = {self.names[self._at]}, in {path}")
+        if not table.has_header and reading.header == "auto" and are_names(table.sample[0]):
+            first = quoted(table.sample[0][self._at])
+            log.info(f"The first row, {first}, is read as a text. If it is not, pass --header=yes.")
+
+    def rows(self) -> Iterator[tuple[str, list[Any]]]:
+        """Each row's text, which may be blank, and its cells."""
+        table, name = self._open(), self.names[self._at]
+        for line, cells in table.rows(self._report_skipped, keep_blank=True):
+            table.require_width(line, cells)
+            if isinstance(cell := cells[self._at], list | dict | bytes):
+                raise UserError(
+                    f"{self.path}, line {line}: {name} holds a {type(cell).__name__} value, not "
+                    "text. Mend the row, or choose another column."
+                )
+            if len(text := as_text(cell)) > MAX_CELL_LENGTH:
+                raise cell_too_long(self.path, line)
+            yield text, cells
+
+    def texts(self) -> list[str]:
+        texts = [text for text, _ in self.rows()]
+        if not any(texts):
+            raise UserError(f"{self.path} has no text in its column {self.names[self._at]!r}.")
+        return texts
+
+    def types(self) -> list[Any]:
+        return writing.column_types(self._open())
+
+    def _report_skipped(self, line: int, why: str) -> None:
+        if why != EMPTY_ROW and line > self._reported_line:  # Not on each reading.
+            self._reported_line = line
+            log.info(f"{self.path}, line {line}, is left out: {why}.")
+
+    def _open(self) -> Table:
+        return open_table(self.path, self._reading, self._known_names, may_be_list=True)

@@ -1,0 +1,176 @@
+"""Writing the tokens artifact: a vocabulary, any embedding table, and each split's ids."""
+
+import itertools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from kmatch.backbones import hub
+from kmatch.data import tokens
+from kmatch.data.arrays import Ragged, RaggedWriter
+from kmatch.data.mapped import copy_out
+from kmatch.data.pairs import SPLITS, Pairs
+from kmatch.errors import UserError
+from kmatch.storage import artifacts
+from kmatch.tokenization import embeddings as tables
+from kmatch.tokenization import tokenizers
+from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
+from kmatch.tokenization.tokenizers import Tokenizer
+from kmatch.tokenization.vocabulary import Vocabulary
+
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MOST_UNKNOWN = 0.5
+_SAMPLE_PAIRS = 2000
+_SAMPLE_BYTES = 4096
+_CHUNK_TEXTS = 8192
+_CHUNK_BYTES = 1 << 20
+
+
+def write_tokens(
+    data: Path, folder: Path, *, embeddings: str | None, backbone: str | None, max_length: int
+) -> None:
+    """Tokenizes the ingested splits in `data` for either `embeddings` or a `backbone`."""
+    source = embeddings or backbone
+    if not source or (embeddings and backbone):
+        raise UserError("Pass either --embeddings or --backbone.")
+    splits = {name: Pairs.open(data / name) for name in SPLITS if (data / name).is_dir()}
+    inputs: dict[str, Any] = {"embeddings": embeddings, "backbone": backbone}
+    fingerprint = tokens.tokens_fingerprint(data, **inputs, max_length=max_length)
+
+    with artifacts.new_artifact(
+        folder, fingerprint=fingerprint, **inputs, max_length=max_length
+    ) as draft:
+        if (earlier := artifacts.Run.at(source)).best_checkpoint.is_file():
+            vocabulary = Vocabulary.load(earlier.tokens)
+            if embeddings:
+                shutil.copy(earlier.tokens / tokens.EMBEDDINGS_FILE, draft)
+        elif embeddings:
+            vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
+        else:
+            model = hub.model_folder(source, "--backbone")
+            vocabulary = read_vocabulary(model, f"--backbone={source}")
+        vocabulary.save(draft)
+
+        tokenizer = Tokenizer(vocabulary, max_length)
+        if embeddings != tokens.RANDOM:
+            flag = "--embeddings" if embeddings else "--backbone"
+            _require_readable(tokenizer, splits["train"], flag, source)
+        summary = {
+            "source": source,
+            "pretrained": embeddings != tokens.RANDOM,
+            "tokenizer": vocabulary.kind,
+            "vocabulary_size": vocabulary.size,
+            "max_length": max_length,
+            "splits": {
+                name: tokenize_split(tokenizer, pairs, draft / name)
+                for name, pairs in splits.items()
+            },
+        }
+        artifacts.write_json(draft / artifacts.SUMMARY, summary)
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    """The tokenizer that wrote the tokens artifact in `folder`."""
+    max_length = artifacts.read_manifest(folder)["max_length"]
+    return Tokenizer(Vocabulary.load(folder), max_length)
+
+
+def tokenize_split(tokenizer: Tokenizer, pairs: Pairs, folder: Path) -> dict[str, Any]:
+    """Writes the ids that `Tokens.open(folder)` reads, and returns their statistics."""
+    summary: dict[str, Any] = {}
+    total = unknown = truncated = 0
+    for side, texts in (("a", pairs.texts_a), ("b", pairs.texts_b)):
+        lengths = [np.zeros(0, np.int32)]
+        with (
+            RaggedWriter(folder / f"token_ids_{side}", np.int32) as token_writer,
+            RaggedWriter(folder / f"word_ids_{side}", np.int32) as word_writer,
+        ):
+            for chunk in _chunks(texts):
+                token_ids, word_ids, was_cut = tokenizer.tokenize(chunk)
+                values = token_ids.values.numpy()
+                lengths.append(np.diff(token_ids.row_splits.numpy()).astype(np.int32))
+                token_writer.append(values, lengths[-1])
+                word_writer.append(word_ids.values.numpy(), lengths[-1])
+                total += len(values)
+                unknown += int(tokenizer.vocabulary.is_unknown(values).sum())
+                truncated += int(was_cut.numpy().sum())
+        summary[f"lengths_{side}"] = _length_statistics(np.concatenate(lengths))
+    return summary | {
+        "tokens": total,
+        "unknown_share": unknown / max(total, 1),
+        "truncated_share": truncated / max(2 * len(pairs), 1),
+    }
+
+
+def _length_statistics(lengths: np.ndarray) -> dict[str, float]:
+    empty = int((lengths == 0).sum())
+    lengths = lengths if len(lengths) else np.zeros(1)
+    median, p95, longest = map(int, np.percentile(lengths, [50, 95, 100], method="higher"))
+    mean = float(lengths.mean())
+    return {"mean": mean, "median": median, "p95": p95, "max": longest, "empty": empty}
+
+
+def _write_embeddings(embeddings: str, train: Pairs, max_length: int, folder: Path) -> Vocabulary:
+    if embeddings == tokens.RANDOM:
+        vocabulary, table = tables.random(_word_counts(train, max_length))
+    elif path := tokens.vector_file(embeddings):
+        vocabulary, table = tables.from_vector_file(path, _word_counts(train, max_length))
+    else:
+        model = hub.model_folder(embeddings, "--embeddings")
+        vocabulary, table = tables.from_model(model, f"--embeddings={embeddings}")
+    np.save(folder / tokens.EMBEDDINGS_FILE, table)
+    return vocabulary
+
+
+def _word_counts(pairs: Pairs, max_length: int) -> Iterator[dict[bytes, int]]:
+    """For each chunk of texts, how often each word occurs in it."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def count(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        words = tokenizers.split_words(tokenizers.readable_start(texts, max_length))
+        return tf.unique_with_counts(words[:, :max_length].values)
+
+    for chunk in itertools.chain(_chunks(pairs.texts_a), _chunks(pairs.texts_b)):
+        words, _, counts = count(chunk)
+        yield dict(zip(words.numpy(), counts.numpy().tolist(), strict=True))
+
+
+def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str) -> None:
+    """Judges by an even sample of train, so that a large file is refused at once."""
+    sample = [
+        copy_out(texts[row], slice(_SAMPLE_BYTES)).tobytes()
+        for texts in (train.texts_a, train.texts_b)
+        for row in range(0, len(train), len(train) // _SAMPLE_PAIRS + 1)
+    ]
+    token_ids, _ = tokenizer(tf.constant(sample, tf.string))
+    unknown = tokenizer.vocabulary.is_unknown(token_ids.values.numpy())
+    if unknown.sum() > _MOST_UNKNOWN * len(unknown):
+        remedies = [f"{flag}={MULTILINGUAL_MODEL} (50 languages)"] * (source != MULTILINGUAL_MODEL)
+        if flag == "--embeddings":
+            remedies += ["a fastText file for the language", "--embeddings=random"]
+        name = f"{flag}={source}"
+        if artifacts.Run.at(source).has_data:
+            name, remedies = f"The run {source}", ["a new run that does not start from it"]
+        raise UserError(
+            f"{name} cannot read this text: {unknown.mean():.0%} of train's tokens are "
+            f"unknown to it. Use {' or '.join(remedies) or 'a model trained on the language'}."
+        )
+
+
+def _chunks(texts: Ragged) -> Iterator[tf.Tensor]:
+    """Runs of consecutive texts, each `string[n]`, bounded in number and in bytes."""
+    start = 0
+    with tqdm(desc="Tokenizing", total=len(texts), leave=False, disable=None, delay=2) as progress:
+        while start < len(texts):
+            offsets = texts.offsets[start : start + _CHUNK_TEXTS + 1]
+            fitting = int(np.searchsorted(offsets, offsets[0] + _CHUNK_BYTES))
+            offsets = offsets[: max(fitting, 2)]
+            joined = copy_out(texts.values, slice(offsets[0], offsets[-1])).tobytes()
+            yield tf.strings.substr(joined, offsets[:-1] - offsets[0], np.diff(offsets))
+            start += len(offsets) - 1
+            progress.update(len(offsets) - 1)

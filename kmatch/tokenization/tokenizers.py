@@ -1,0 +1,235 @@
+"""Text to ids, as one TensorFlow graph that ingest and the export both run."""
+
+import tensorflow as tf
+import tensorflow_text as tf_text
+
+from kmatch.tokenization.byte_pairs import (
+    SPACE,
+    BytePairEncoder,
+    by_text,
+    sentencepiece,
+    split_after,
+)
+from kmatch.tokenization.normalization import fold, lowercase, strip, utf8_start
+from kmatch.tokenization.vocabulary import Vocabulary
+
+# Texts are cut to this many bytes a token before any other work. Real text needs under 20.
+_BYTES_PER_TOKEN = 64
+_LONGEST_WORDPIECE_WORD = 100  # In characters. BERT makes a longer word unknown.
+_TEXTS = tf.TensorSpec([None], tf.string)
+
+# Character classes, for RE2.
+_BERT_IGNORED = r"[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\p{Cf}\p{Co}\x{FFFD}]"
+_BERT_PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
+_BERT_CHINESE = (
+    r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}"
+    r"\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
+)
+_UNUSUAL_SPACE = r"[^\P{Z} ]"
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
+Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
+
+
+class Tokenizer(tf.Module):
+    """Maps `string[n]` to `token_ids` and `word_ids`, both ragged `int32[n, tokens]`.
+
+    Outer white space is ignored. There are no special tokens, and at most `max_length` tokens a
+    text. A token's word id is a hash of the normalised word that it is part of, whether or not
+    the vocabulary knows that word.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, max_length: int) -> None:
+        super().__init__(name="tokenizer")
+        self.vocabulary = vocabulary
+        self.max_length = max_length
+        self._encode = _KINDS[vocabulary.kind](vocabulary)
+
+    def __call__(self, texts: tf.Tensor) -> Ids:
+        token_ids, word_ids, _ = self.tokenize(texts)
+        return token_ids, word_ids
+
+    @tf.function(input_signature=[_TEXTS], autograph=False)
+    def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
+        """The ids, and whether each text was truncated."""
+        texts, limit = strip(texts), _byte_limit(self.max_length)
+        token_ids, word_ids = self._encode(utf8_start(texts, limit))
+        truncated = (token_ids.row_lengths() > self.max_length) | (tf.strings.length(texts) > limit)
+        kept = tf.ragged.range(
+            token_ids.row_starts(),
+            tf.minimum(token_ids.row_limits(), token_ids.row_starts() + self.max_length),
+        )
+        return (
+            kept.with_values(tf.gather(token_ids.values, kept.values)),
+            kept.with_values(tf.gather(word_ids, kept.values)),
+            truncated,
+        )
+
+    def spell(self, text: str) -> list[str]:
+        """The text's tokens, for people to read."""
+        tokens = self._encode.spell(readable_start(tf.constant([text]), self.max_length))
+        return [token.decode() for token in tokens[: self.max_length].numpy()]
+
+
+def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
+    """Strips each text, and returns as much valid UTF-8 of it as `max_length` tokens can need."""
+    return utf8_start(strip(texts), _byte_limit(max_length))
+
+
+def _byte_limit(max_length: int) -> int:
+    return _BYTES_PER_TOKEN * max(max_length, 64)
+
+
+def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Folded words, without punctuation. Symbols and unspaced scripts give a word a character."""
+    texts = tf.strings.regex_replace(fold(texts), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]", " ")
+    return tf.strings.split(
+        tf.strings.regex_replace(texts, rf"[\p{{S}}{_UNSPACED_SCRIPTS}]\pM*", r" \0 ")
+    )
+
+
+# Each kind maps valid UTF-8 to ragged token ids, and to a flat word id for each of those tokens.
+# Its `spell` gives the same tokens as flat strings.
+
+
+class _Words(tf.Module):
+    """Looks words up by hash, so that an export does not spell out words of the training texts."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._first_unknown = vocabulary.unknown_id
+        self._unknown_rows = vocabulary.size - vocabulary.unknown_id
+        keys = _lookup_keys(tf.constant(vocabulary.tokens, tf.string))
+        self._table = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(vocabulary.tokens))), -1
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        words = split_words(texts)
+        word_ids = _hash(words.values)
+        known = self._table.lookup(_lookup_keys(words.values))
+        hashed = self._first_unknown + word_ids % self._unknown_rows
+        return words.with_values(tf.where(known >= 0, known, hashed)), word_ids
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return split_words(texts).values
+
+
+class _WordPiece(tf.Module):
+    """BERT's tokenizer. tensorflow-text's ready-made one changes ß and full-width forms."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+        self._pieces = tf_text.FastWordpieceTokenizer(
+            list(vocabulary.tokens),
+            unknown_token=vocabulary.tokens[vocabulary.unknown_id],
+            max_bytes_per_word=4 * _LONGEST_WORDPIECE_WORD + 1,
+            token_out_type=tf.int32,
+            no_pretokenization=True,
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        words = self._split_words(texts)
+        too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORDPIECE_WORD
+        # No piece is a space, so a space is an unknown word.
+        pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
+        return by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._vocabulary.tokens, self(texts)[0].values)
+
+    def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        texts = tf.strings.regex_replace(texts, _BERT_IGNORED, "")
+        if self._vocabulary.strip_accents:
+            texts = tf.strings.regex_replace(tf_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+        if self._vocabulary.lowercase:
+            texts = lowercase(texts)
+        alone = _BERT_PUNCTUATION + (_BERT_CHINESE if self._vocabulary.split_chinese else "")
+        texts = tf.strings.regex_replace(texts, _UNUSUAL_SPACE, " ")
+        return tf.strings.split(tf.strings.regex_replace(texts, f"[{alone}]", r" \0 "))
+
+
+class _SentencePiece(tf.Module):
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._lowercase = vocabulary.lowercase
+        self._pieces = sentencepiece(vocabulary.sentencepiece_model)
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        if self._lowercase:
+            texts = lowercase(texts)
+        # A word at a time, like Hugging Face, which keeps the sums of scores small and so exact.
+        words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
+        # Pieces come as strings, in which an unknown one keeps its text.
+        pieces = by_text(self._pieces.tokenize(words.values), words)
+        token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
+        return token_ids, self._word_ids(pieces.values)
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        return self._pieces.id_to_string(self(texts)[0].values)
+
+    @staticmethod
+    def _word_ids(pieces: tf.Tensor) -> tf.Tensor:
+        """A word starts at each ▁, which stands for a space, and around punctuation or Chinese."""
+        # Every text opens with a ▁, so no word runs on from the text before.
+        alone = tf.strings.regex_full_match(pieces, rf"▁?[{_BERT_PUNCTUATION}\p{{Han}}].*")
+        bare_space = tf.equal(pieces, "▁")
+        after_space = tf.strings.regex_full_match(pieces, "▁.*")
+        starts = after_space | ((alone | tf.roll(alone, 1, 0)) & ~tf.roll(bare_space, 1, 0))
+        word_of_piece = tf.cumsum(tf.cast(starts, tf.int32))
+        words = tf.strings.unsorted_segment_join(
+            tf.strings.regex_replace(pieces, "▁", ""), word_of_piece, tf.size(pieces) + 1
+        )
+        return tf.gather(_hash(words), word_of_piece)
+
+
+class _BytePairs(tf.Module):
+    """RoBERTa's tokenizer. Its tokens hold every byte of the text, spaces included."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+        self._encode = BytePairEncoder(vocabulary.sentencepiece_model)
+
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        texts = self._normalise(texts)
+        token_ids, sizes = self._encode(texts)
+        # Words are BERT's. A token is part of the one that holds its last byte.
+        alone = _BERT_PUNCTUATION + _BERT_CHINESE
+        words = split_after(texts, f" ?[{alone}]| ?[^{alone}{SPACE}]+|[{SPACE}]").values
+        word_of_token = tf.searchsorted(tf.cumsum(tf.strings.length(words)), tf.cumsum(sizes))
+        return token_ids, tf.gather(_hash(tf.strings.strip(words)), word_of_token)
+
+    def spell(self, texts: tf.Tensor) -> tf.Tensor:
+        """A token with part of a character shows all of it. As in SentencePiece, ▁ is a space."""
+        texts = self._normalise(texts)
+        _, sizes = self._encode(texts)
+        characters = tf.strings.unicode_split(texts, "UTF-8").values
+        character_of_byte = tf.repeat(tf.range(tf.size(characters)), tf.strings.length(characters))
+        first = tf.gather(character_of_byte, tf.cumsum(sizes, exclusive=True))
+        last = tf.gather(character_of_byte, tf.cumsum(sizes) - 1)
+        shown = tf.strings.regex_replace(characters, f"[{SPACE}]", "▁")
+        return tf.strings.reduce_join(tf.gather(shown, tf.ragged.range(first, last + 1)), axis=1)
+
+    def _normalise(self, texts: tf.Tensor) -> tf.Tensor:
+        if self._vocabulary.prefix_space:
+            texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
+        return lowercase(texts) if self._vocabulary.lowercase else texts
+
+
+_KINDS: dict[str, type[tf.Module]] = {
+    "words": _Words,
+    "wordpiece": _WordPiece,
+    "sentencepiece": _SentencePiece,
+    "bpe": _BytePairs,
+}
+
+
+def _lookup_keys(words: tf.Tensor) -> tf.Tensor:
+    """Returns 63-bit hashes: unlike word ids, no two in a vocabulary may be equal."""
+    return tf.strings.to_hash_bucket_fast(words, tf.int64.max)
+
+
+def _hash(words: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.strings.to_hash_bucket_fast(words, tf.int32.max), tf.int32)

@@ -1,0 +1,57 @@
+"""What defines a tokenizer, as plain data."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from kmatch.storage import artifacts
+
+_SETTINGS = "vocabulary.json"
+_SENTENCEPIECE_MODEL = "sentencepiece.model"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """Ids run from 0 to `size`. A joined pair is `prefix, a, suffix, separator, b, suffix`."""
+
+    kind: Literal["wordpiece", "sentencepiece", "bpe", "words"]
+    size: int
+    unknown_id: int  # For words, the first of the ids that unknown words are hashed into.
+    tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # In the order of ids.
+    sentencepiece_model: bytes = dataclasses.field(default=b"", repr=False)  # Holds its own tokens.
+
+    prefix: tuple[int, ...] = ()
+    suffix: tuple[int, ...] = ()
+    separator: tuple[int, ...] = ()
+
+    # A pretrained tokenizer's own settings.
+    lowercase: bool = False
+    strip_accents: bool = False
+    split_chinese: bool = True
+    prefix_space: bool = False
+
+    def is_unknown(self, token_ids: np.ndarray) -> np.ndarray:
+        if self.kind == "words":
+            return token_ids >= self.unknown_id
+        return token_ids == self.unknown_id
+
+    def save(self, folder: Path) -> None:
+        settings = vars(self).copy()
+        model = settings.pop("sentencepiece_model")
+        artifacts.write_json(
+            folder / _SETTINGS, {"format_version": artifacts.FORMAT_VERSION, **settings}
+        )
+        if model:
+            (folder / _SENTENCEPIECE_MODEL).write_bytes(model)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        settings = artifacts.read_versioned(folder / _SETTINGS)
+        del settings["format_version"]
+        for name in ("tokens", "prefix", "suffix", "separator"):
+            settings[name] = tuple(settings[name])
+        if settings["kind"] in ("sentencepiece", "bpe"):
+            settings["sentencepiece_model"] = (folder / _SENTENCEPIECE_MODEL).read_bytes()
+        return cls(**settings)

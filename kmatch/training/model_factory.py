@@ -1,0 +1,124 @@
+"""From settings to a compiled model."""
+
+import dataclasses
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch import matchers, regularizers
+from kmatch.backbones import hub
+from kmatch.data.pairs import LabelSchema
+from kmatch.matchers.warm_start import continued_matcher
+from kmatch.planning.earlier_runs import logits_agree
+from kmatch.settings.matchers import TransformerSettings
+from kmatch.settings.regularizers import (
+    DistanceSettings,
+    RegularizerSettings,
+    WassersteinSettings,
+)
+from kmatch.settings.run import Settings
+from kmatch.settings.training import TrainingSettings
+from kmatch.storage import artifacts
+from kmatch.storage.artifacts import Run
+from kmatch.tasks import task_for
+from kmatch.training import resume_points
+from kmatch.training.devices import uses_xla
+from kmatch.training.losses import MatchingLoss
+from kmatch.training.model import RegularizedMatcher
+
+
+def assemble(
+    settings: Settings, run: Run, schema: LabelSchema, precision: str, total_steps: int
+) -> RegularizedMatcher:
+    # The matcher draws its seeds first, so that it starts the same under every regularizer.
+    keras.utils.set_random_seed(settings.training.seed)
+    task = task_for(schema, settings.training.ranking_queries)
+    options = {"num_outputs": task.num_outputs, "dtype": precision, "name": settings.matcher.name}
+    matcher = _starting_matcher(settings, run, schema, **options)
+    training = settings.training
+    teacher_weight = training.teacher_weight if training.teacher else 0.0
+    matching = MatchingLoss(training.loss_for(schema.task), teacher_weight)
+    model = RegularizedMatcher(
+        matcher, task, matching=matching, **_regularization(settings.regularizer)
+    )
+    critic_optimizer = None
+    if isinstance(settings.regularizer, WassersteinSettings):
+        critic_optimizer = keras.optimizers.Adam(settings.regularizer.critic_learning_rate)
+    optimizer = _optimizer(settings.training, matcher, total_steps)
+    model.compile(optimizer, critic_optimizer, jit_compile=uses_xla(settings.training))
+    model.running_means = False
+    return model
+
+
+def _starting_matcher(
+    settings: Settings, run: Run, schema: LabelSchema, **options: Any
+) -> matchers.Matcher:
+    kind, chosen = matchers.BY_NAME[settings.matcher.name], settings.matcher
+    if config := resume_points.matcher_config(run):  # So a resumed run needs no backbone.
+        matcher = kind(**config | options)
+        matcher.build(None)
+        return matcher
+    if not settings.training.starting_run:
+        if isinstance(chosen, TransformerSettings):
+            revision = artifacts.read_manifest(run.training).get("revision")
+            backbone = hub.at_revision(chosen.backbone, revision)
+            chosen = dataclasses.replace(chosen, backbone=backbone)
+        return kind.from_settings(chosen, run.tokens, schema, **options)
+    earlier = Run.at(settings.training.starting_run)
+    same_labels, layers = (
+        logits_agree(LabelSchema.of(earlier), schema),
+        settings.training.kept_layers,
+    )
+    return continued_matcher(
+        earlier.best_checkpoint, settings.matcher, schema, same_labels, layers, **options
+    )
+
+
+def _regularization(settings: RegularizerSettings) -> dict[str, Any]:
+    if not isinstance(settings, DistanceSettings):
+        return {}
+    options: dict[str, Any] = {
+        "regularizer": regularizers.BY_NAME[settings.name].from_settings(settings),
+        "regularizer_weight": settings.regularizer_weight,
+        "positives_only": settings.positives_only,
+    }
+    if isinstance(settings, WassersteinSettings):
+        options["critic_steps"] = settings.critic_steps
+    return options
+
+
+def _optimizer(
+    settings: TrainingSettings, matcher: keras.Model, total_steps: int
+) -> keras.optimizers.Optimizer:
+    warmup_steps = round(settings.warmup_fraction * total_steps)
+    decay_steps = max(total_steps - warmup_steps, 1) if settings.decay == "linear" else None
+    averaged_steps = max(settings.average_fraction * total_steps, 1)
+    optimizer = keras.optimizers.Adam(
+        WarmupThenDecay(settings.learning_rate, warmup_steps, decay_steps),
+        weight_decay=settings.weight_decay or None,  # Keras decouples it, which makes this AdamW.
+        global_clipnorm=settings.clip_norm,
+        use_ema=averaged_steps > 1,
+        ema_momentum=1 - 1 / averaged_steps,
+    )
+    optimizer.exclude_from_weight_decay([w for w in matcher.trainable_weights if w.ndim < 2])
+    return optimizer
+
+
+@keras.saving.register_keras_serializable("kmatch")
+class WarmupThenDecay(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises linearly to `peak`, then falls linearly to zero, or stays if `decay_steps` is None."""
+
+    def __init__(self, peak: float, warmup_steps: int, decay_steps: int | None) -> None:
+        self.peak = peak
+        self.warmup_steps = warmup_steps
+        self.decay_steps = decay_steps
+
+    def __call__(self, step: Any) -> Any:
+        step = ops.cast(step, "float32")
+        rising = (step + 1) / (self.warmup_steps + 1)
+        falling = 1 - (step - self.warmup_steps) / self.decay_steps if self.decay_steps else 1.0
+        return self.peak * ops.clip(ops.minimum(rising, falling), 0, 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(vars(self))

@@ -1,0 +1,101 @@
+import shutil
+from unittest import mock
+
+import huggingface_hub
+import pytest
+
+from kmatch.backbones import hub
+from kmatch.errors import UserError
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    return hub.model_folder(MINILM, "--backbone")
+
+
+@pytest.fixture
+def requests(minilm, monkeypatch):
+    """Cuts the network, and lists the models that were asked for."""
+    asked = []
+
+    def fail(name, **_):
+        asked.append(name)
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "model_info", fail)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    return asked
+
+
+def test_a_local_folder_is_taken_as_it_is(tmp_path):
+    assert hub.model_folder(str(tmp_path), "--backbone") == tmp_path
+
+
+def test_a_model_comes_with_its_pooling_settings(minilm):
+    for name in ("model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json"):
+        assert (minilm / name).exists()
+
+
+def test_a_cached_model_asks_nothing_of_the_network(minilm, requests):
+    assert hub.model_folder(f"hf://{MINILM}", "--backbone") == minilm
+    assert requests == []
+
+
+def test_a_revision_is_found_after_the_cache_has_moved_on(minilm, requests, tmp_path, monkeypatch):
+    assert hub.revision_of(MINILM) == minilm.name
+    repository, newer = tmp_path / minilm.parent.parent.name, "f" * 40
+    for revision in (minilm.name, newer):
+        (repository / "snapshots" / revision).mkdir(parents=True)
+        (repository / "snapshots" / revision / "model.safetensors").touch()
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(newer)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert hub.revision_of(MINILM) == newer
+    pinned = hub.at_revision(MINILM, minilm.name)
+    assert hub.model_folder(pinned, "--backbone").name == minilm.name
+
+
+def test_a_model_that_another_library_cached_is_completed_or_used_as_it_is(
+    minilm, requests, tmp_path, monkeypatch
+):
+    repository = tmp_path / minilm.parent.parent.name
+    shutil.copytree(minilm.parent.parent / "refs", repository / "refs")
+    snapshot = repository / "snapshots" / minilm.name
+    snapshot.mkdir(parents=True)
+    (snapshot / "model.safetensors").touch()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    assert hub.model_folder(MINILM, "--backbone") == snapshot
+    assert requests == [MINILM]
+
+
+def test_no_network_and_no_cache_names_the_remedies(requests):
+    with pytest.raises(UserError, match=r"local folder, a word-vector file or --embeddings=random"):
+        hub.model_folder("someone/uncached", "--embeddings")
+    with pytest.raises(UserError, match=r"^--backbone: .* local folder\.$"):
+        hub.model_folder("someone/uncached", "--backbone")
+
+
+@pytest.mark.parametrize(
+    "name", ["glove.txt", "data/wiki.vec", "./model", "/no/model", "a/b/c", ""]
+)
+def test_a_mistyped_path_is_not_sent_to_the_hub(requests, name):
+    with pytest.raises(UserError, match=r"--embeddings: .* does not exist"):
+        hub.model_folder(name, "--embeddings")
+    assert requests == []
+
+
+def test_an_unknown_model_is_named(requests, monkeypatch):
+    response = mock.MagicMock(status_code=404)
+    missing = huggingface_hub.errors.RepositoryNotFoundError("Not found", response=response)
+    monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(side_effect=missing))
+    with pytest.raises(UserError, match="--backbone: someone/typo is neither a local path nor"):
+        hub.model_folder("someone/typo", "--backbone")
+
+
+def test_a_model_with_only_pickled_weights_is_refused(requests, monkeypatch):
+    info = mock.Mock(siblings=[mock.Mock(rfilename="pytorch_model.bin")])
+    monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(return_value=info))
+    with pytest.raises(UserError, match=r"has no model\.safetensors"):
+        hub.model_folder("someone/pickled", "--backbone")

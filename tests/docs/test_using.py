@@ -1,0 +1,157 @@
+"""Runs the fenced commands of the pages on using a model, with tiny settings."""
+
+import functools
+import http.server
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import kmatch
+import stages.__main__
+from kmatch.ingestion.sources import SAMPLE
+from kmatch.storage import versions
+
+DOCS = Path(__file__).parents[2] / "docs"
+TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}
+SETTING_UP_TESTS = "KMATCH_SERVING_PYTHON"
+
+
+class RestStandIn(http.server.BaseHTTPRequestHandler):
+    """Takes TF Serving's two forms of request, for the server's `model` under its `name`."""
+
+    def do_POST(self):
+        assert self.path == f"/v1/models/{self.server.name}:predict"
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        frame = pd.DataFrame(body.get("instances") or body["inputs"])
+        signature = self.server.model.signatures[body.get("signature_name", "serving_default")]
+        outputs = signature(**{name: tf.constant(list(texts)) for name, texts in frame.items()})
+        reply = json.dumps(
+            {k: v.numpy().tolist() for k, v in outputs.items()}, default=bytes.decode
+        )
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(reply.encode())
+
+
+class Reader:
+    """Does what a page says. A stand-in takes the place of `docker run`."""
+
+    def __init__(self, server, monkeypatch):
+        self.server, self.monkeypatch, self.variables = server, monkeypatch, {}
+
+    def follow(self, page):
+        blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+        assert blocks
+        for language, code in blocks:
+            if language == "python":
+                exec(code, self.variables)
+            elif SETTING_UP_TESTS not in code:
+                for line in code.replace("\\\n", "").splitlines():
+                    program, *words = shlex.split(line)
+                    getattr(self, program)(words)
+
+    def kmatch(self, words):
+        tiny = [f"--{name}={value}" for name, value in TINY.items() if words[0] == "train"]
+        self.monkeypatch.setattr(sys, "argv", ["kmatch", *words, *tiny])
+        stages.__main__.main()
+
+    def docker(self, words):
+        local, mounted, _ = words[words.index("-v") + 1].replace("$PWD", ".").split(":")
+        files = dict(word.replace(mounted, local).split("=") for word in words if "=" in word)
+        assert all(Path(file).is_file() for file in files.values())
+        config = Path(files["--model_config_file"]).read_text()
+        assert f'base_path: "{mounted}"' in config
+        self.server.name = re.search(r'name: "(.*)"', config)[1]
+        self.server.model = kmatch.load(local)
+
+    def curl(self, words):
+        address = f"127.0.0.1:{self.server.server_port}"
+        words = [word.replace("localhost:8501", address) for word in words]
+        assert address in words[-1]
+        assert json.loads(subprocess.check_output(["curl", "-fsS", "--noproxy", "*", *words]))
+
+
+@pytest.fixture
+def reader(pair_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(kmatch, "train", functools.partial(kmatch.train, **TINY))
+    shutil.copy(pair_files["binary"], "pairs.csv")
+    pd.read_csv("pairs.csv").drop(columns="label").to_csv("new.csv", index=False)
+    with http.server.HTTPServer(("127.0.0.1", 0), RestStandIn) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield Reader(server, monkeypatch)
+        server.shutdown()
+
+
+def test_the_tutorial_and_the_pages_that_build_on_it(reader):
+    for page in ("tutorial.md", "predict.md", "python.md", "serving.md"):
+        reader.follow(DOCS / page)
+    assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
+    assert versions.newest(Path("saved_models/faq")).name == "2"
+
+
+@pytest.fixture
+def search_reader(reader, stage, tiny_backbone):
+    """Its hub models are all the tiny backbone."""
+
+    def run(words):
+        name, *flags = (re.sub(r"hf://\S+", str(tiny_backbone), word) for word in words)
+        stage(
+            name, *flags, **{"backbone": tiny_backbone, "max_steps": 1} if name == "train" else {}
+        )
+
+    reader.kmatch = run
+    pairs = pd.read_csv(SAMPLE)
+    for name, rows in (("pairs", pairs[:300]), ("held_out", pairs[300:])):
+        rows.drop(columns="question_id").to_csv(f"{name}.csv", index=False)
+    pairs[["question"]].drop_duplicates().to_csv("queries.csv", index=False)
+    return reader
+
+
+def test_the_faq_tutorial(search_reader):
+    for name in ("pairs.csv", "held_out.csv"):
+        pd.read_csv(name).set_axis(["asked", "question", "label"], axis=1).to_csv(name, index=False)
+    pd.read_csv("queries.csv").set_axis(["asked"], axis=1).to_csv("queries.csv", index=False)
+    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()
+    pd.DataFrame({"question": entries, "answer": entries.str[::-1]}).to_csv("faq.csv", index=False)
+    search_reader.follow(DOCS / "faq.md")
+    assert pd.read_csv("answers.csv").asked.nunique() == len(pd.read_csv("queries.csv"))
+    assert search_reader.variables["faq"].cutoff is not None
+    search_reader.monkeypatch.chdir("saved_models/faq")
+    search_reader.follow(Path("1", versions.MODEL_CARD))
+
+
+def test_the_duplicates_tutorial(search_reader):
+    pd.read_csv(SAMPLE)[:100].set_axis(["title", "body", "votes", "id"], axis=1).to_csv("posts.csv")
+    search_reader.follow(DOCS / "duplicates.md")
+    assert (pd.read_csv("clusters.csv").cluster_size >= 5).all()  # Each title has five rows.
+    assert len(pd.read_csv("clusters.pairs.csv")) >= 20 * 10
+
+
+def test_the_model_card(reader, exported, monkeypatch):
+    monkeypatch.chdir(exported().parent)
+    reader.follow(exported() / versions.MODEL_CARD)
+
+
+def test_the_page_on_models(reader):
+    reader.follow(DOCS / "models.md")
+    assert reader.variables["model"].optimizer.iterations > 0
+
+
+def test_the_readme(reader):
+    """Its two installing commands are what CI and a new clone run."""
+    page = (DOCS.parent / "README.md").read_text()
+    for name, flags in re.findall(r"^python -m stages\.(\w+) (.*)", page, re.M):
+        reader.kmatch([name, *flags.split()])
+    [code] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    exec(code, {})
+    assert len(pd.read_csv("scored.csv")) == len(pd.read_csv("new.csv"))

@@ -1,0 +1,95 @@
+"""However a run is stopped, the same command ends where an unbroken run does."""
+
+import errno
+import json
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorflow import make_ndarray
+
+from kmatch.storage import artifacts
+
+STEPS = 120
+
+
+@pytest.fixture(scope="module")
+def flags(tiny_flags):
+    # Dropout, a critic, a schedule, a learned table and several epochs: all state must come back.
+    longer = {
+        "max_steps": STEPS,
+        "eval_steps": 30,
+        "train_embeddings": True,
+    }
+    return tiny_flags("re2", "wd") | longer | {"regularizer_weight": 1, "patience": 0}
+
+
+def outcome(run):
+    """Dev's scores, and the last loss on dev, which depends on every step even if best does not."""
+    events = EventAccumulator(str(run / "tensorboard"), {"tensors": 0}, purge_orphaned_data=False)
+    last = max(events.Reload().Tensors("dev/loss"), key=lambda event: event.step)
+    assert last.step == STEPS
+    rows = (run / "eval/dev/predictions.jsonl").read_text("utf-8").splitlines()
+    return [make_ndarray(last.tensor_proto), *(json.loads(row)["score"] for row in rows)]
+
+
+@pytest.fixture(scope="module")
+def unbroken(stage, flags, tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    stage("train", **flags, run_dir=run)
+    return outcome(run)
+
+
+def test_only_the_seed_changes_the_result(stage, flags, unbroken, tmp_path):
+    stage("train", **flags, run_dir=tmp_path / "same")
+    np.testing.assert_allclose(outcome(tmp_path / "same"), unbroken, atol=1e-6)
+    stage("train", **flags, seed=1, run_dir=tmp_path / "other")
+    assert not np.allclose(outcome(tmp_path / "other"), unbroken, atol=1e-2)
+
+
+def test_kills_and_an_interrupt_lose_nothing(stage, flags, unbroken, tmp_path):
+    words = [f"--{name}={value}" for name, value in (flags | {"run_dir": tmp_path}).items()]
+    words.append("--checkpoint_seconds=0")
+    latest = tmp_path / "train" / "latest.safetensors"
+    moments = [random.Random(n).randrange(5, 25) + 25 * n for n in range(4)]
+    for step, how in zip(moments, [signal.SIGKILL] * 3 + [signal.SIGINT], strict=True):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "stages.train", *words],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            # A job started in the background inherits an ignored Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+        while not latest.exists() or artifacts.read_notes(latest)["progress"]["step"] < step:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
+        process.send_signal(how)
+        errors = process.communicate(timeout=60)[1].decode()
+    assert (process.returncode, errors.count("\n")) == (130, 1), errors
+
+    assert "Resuming from step" in stage("train", **flags, run_dir=tmp_path)
+    np.testing.assert_allclose(outcome(tmp_path), unbroken, atol=1e-6)
+    assert not list(tmp_path.rglob(".draft-*"))
+
+
+def test_a_full_disk_loses_nothing(stage, flags, unbroken, tmp_path, monkeypatch):
+    write_bytes, writes = Path.write_bytes, iter(range(1000))
+
+    def until_full(path, content):
+        if next(writes) < 20:
+            return write_bytes(path, content)
+        write_bytes(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="Free some space"):
+        patch.setattr(Path, "write_bytes", until_full)
+        stage("train", **flags, checkpoint_seconds=0, run_dir=tmp_path)
+
+    assert "Resuming from step" in stage("train", **flags, run_dir=tmp_path)
+    np.testing.assert_allclose(outcome(tmp_path), unbroken, atol=1e-6)
