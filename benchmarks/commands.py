@@ -34,4 +34,4 @@ def cost_of(command: list[str]) -> Cost:
 def training_speed(run: Path, *flags: str) -> float:
     """Trains, and returns the pairs a second of all steps but the first, which compiles."""
     cost_of(stage("train", f"--run_dir={run}", *flags))
-    return artifacts.read_json(artifacts.Run(run).training / artifacts.SUMMARY)["pairs_per_second"]
+    return artifacts.read_json(Run(run).training / artifacts.SUMMARY)["pairs_per_second"]

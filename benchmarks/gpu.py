@@ -20,6 +20,7 @@ from benchmarks.training import MODELS
 from kmatch.backbones.hub import model_folder
 from kmatch.settings.matchers import MATCHERS, MINILM, TransformerSettings
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 
 BATCH_SIZE = 128
 
@@ -65,7 +66,7 @@ def write_narrow_minilm(folder: Path) -> None:
 def train(ingested: Path, *flags: str) -> dict:
     """The summary of a run that starts from a copy of `ingested`."""
     with tempfile.TemporaryDirectory() as scratch:
-        run = artifacts.Run(shutil.copytree(ingested, Path(scratch, "run")))
+        run = Run(shutil.copytree(ingested, Path(scratch, "run")))
         training_speed(run.root, *flags)
         return artifacts.read_json(run.training / artifacts.SUMMARY)
 

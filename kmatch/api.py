@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kmatch import pipeline
 from kmatch.errors import UserError
 from kmatch.evaluation.results import METRICS
+from kmatch.inference import sources
+from kmatch.inference.loading import load as load_stage
+from kmatch.inference.loading import load_encoder
 from kmatch.pipelines import train as training
+from kmatch.pipelines.evaluate import evaluate as evaluate_stage
+from kmatch.pipelines.export import export as export_stage
 from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.plan import plan_run
 from kmatch.search.candidates import CandidatesFile
@@ -24,7 +28,7 @@ from kmatch.settings.options import Options
 from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts
 from kmatch.tables.in_memory import as_texts, write_labelled
 
 if TYPE_CHECKING:
@@ -37,7 +41,7 @@ log = logging.getLogger(__name__)
 
 def load(path: Location, precision: str | None = None) -> "Model":
     """Loads a run, an export folder (its newest version), one version or `hf://owner/name`."""
-    return pipeline.load(versions.find_model(path), LoadSettings(precision=precision))
+    return load_stage(sources.find_model(path), LoadSettings(precision=precision))
 
 
 def train(
@@ -86,13 +90,13 @@ def train(
 def export(run_dir: Location, export_dir: Location | None = None, **settings: Any) -> Path:
     """Adds a version as `kmatch export` does, with its flags as `settings`. Returns its folder."""
     values = _flags({**settings, "run_dir": run_dir, "export_dir": export_dir}, ExportSettings)
-    return pipeline.export(ExportSettings(**values))
+    return export_stage(ExportSettings(**values))
 
 
 def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
     """Evaluates as `kmatch evaluate` does, with its flags as `settings`. Returns the metrics."""
     values = _flags({**settings, "run_dir": run_dir}, EvaluateSettings, FileSettings)
-    folder = pipeline.evaluate(select(EvaluateSettings, values), select(FileSettings, values))
+    folder = evaluate_stage(select(EvaluateSettings, values), select(FileSettings, values))
     return artifacts.read_json(folder / METRICS)
 
 
@@ -108,7 +112,7 @@ def faq(model: "Model | Location", candidates: Any, **settings: Any) -> FAQ:
     columns = model.metadata["columns"]
     file = None if path is None else CandidatesFile(options, options.reading, columns)
     texts = file.texts if file else _stripped(candidates, "candidates")
-    ready = FAQ(model, pipeline.load_encoder(options, model.metadata["precision"]), texts, options)
+    ready = FAQ(model, load_encoder(options, model.metadata["precision"]), texts, options)
     ready.cutoff = find_cutoff(ready, options, file)
     return ready
 
@@ -117,7 +121,7 @@ def dedupe(model: "Model | Location", texts: Any, **settings: Any) -> Duplicates
     """Finds duplicates as `kmatch dedupe` does, with its threshold and shortlist as `settings`."""
     options = DuplicateSettings(**_flags(settings, DuplicateSettings))
     texts, model = _stripped(texts, "texts"), _as_model(model)
-    encoder = pipeline.load_encoder(options, model.metadata["precision"])
+    encoder = load_encoder(options, model.metadata["precision"])
     return find_duplicates(model, encoder, texts, options)
 
 

@@ -3,7 +3,7 @@
 python -m stages.dedupe --model=runs/forum --input_file=posts.csv --output_file=clusters.csv
 """
 
-from kmatch import pipeline
+from kmatch.pipelines.dedupe import dedupe
 from kmatch.settings.run import select
 from kmatch.settings.stages import DedupeSettings
 from stages.command_line import Arguments
@@ -13,7 +13,7 @@ GROUPS = (DedupeSettings,)
 
 
 def main(arguments: Arguments) -> None:
-    print(pipeline.dedupe(select(DedupeSettings, arguments.values)))
+    print(dedupe(select(DedupeSettings, arguments.values)))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ With --candidates_file it ranks that whole file for each query, and chooses a cu
 Another --split or an --input_file checks that cut-off, and does not change it.
 """
 
-from kmatch import pipeline
 from kmatch.evaluation.summaries import describe_evaluation, describe_faq, describe_mistakes
+from kmatch.pipelines.evaluate import evaluate
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings
@@ -21,7 +21,7 @@ def main(arguments: Arguments) -> None:
     settings = select(EvaluateSettings, arguments.values)
     if settings.candidates_file:
         use_tensorflow()
-    folder = pipeline.evaluate(settings, select(FileSettings, arguments.values))
+    folder = evaluate(settings, select(FileSettings, arguments.values))
     if settings.candidates_file is not None:
         print(describe_faq(folder))
         if folder.name == "dev":

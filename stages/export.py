@@ -5,7 +5,7 @@ python -m stages.export --run_dir=runs/faq --export_dir=saved_models/faq
 With --candidates_file it also answers queries from that file, through a `match` signature.
 """
 
-from kmatch import pipeline
+from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage.versions import MODEL_CARD
@@ -16,7 +16,7 @@ GROUPS = (ExportSettings,)
 
 
 def main(arguments: Arguments) -> None:
-    version = pipeline.export(select(ExportSettings, arguments.values))
+    version = export(select(ExportSettings, arguments.values))
     print(f"Exported {version}. To serve it, see {version / MODEL_CARD}")
     files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}
     print(f"Next: {command('predict', model=version.parent, **files)}")

@@ -3,7 +3,7 @@
 python -m stages.ingest --train_file=pairs.csv --run_dir=runs/faq
 """
 
-from kmatch.pipelines.train import ingest
+from kmatch.pipelines.ingest import ingest
 from stages import train
 from stages.command_line import Arguments
 from stages.runner import command, run_stage

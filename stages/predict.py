@@ -3,7 +3,7 @@
 python -m stages.predict --model=saved_models/faq --input_file=new.csv --output_file=scored.jsonl
 """
 
-from kmatch import pipeline
+from kmatch.pipelines.predict import predict
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import PredictSettings
@@ -15,7 +15,7 @@ GROUPS = (PredictSettings, FileSettings)
 
 def main(arguments: Arguments) -> None:
     settings = select(PredictSettings, arguments.values)
-    print(pipeline.predict(settings, select(FileSettings, arguments.values)))
+    print(predict(settings, select(FileSettings, arguments.values)))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ python -m stages.rank --model=runs/faq --input_file=queries.csv --candidates_fil
     --output_file=answers.csv
 """
 
-from kmatch import pipeline
+from kmatch.pipelines.rank import rank
 from kmatch.settings.run import select
 from kmatch.settings.stages import RankSettings
 from stages.command_line import Arguments
@@ -14,7 +14,7 @@ GROUPS = (RankSettings,)
 
 
 def main(arguments: Arguments) -> None:
-    print(pipeline.rank(select(RankSettings, arguments.values)))
+    print(rank(select(RankSettings, arguments.values)))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
 from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, find_groups, is_complete
 
 Cell = dict[str, Any]

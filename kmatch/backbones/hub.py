@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 from kmatch.errors import UserError
+from kmatch.storage import artifacts, cache
+from kmatch.storage.run import Run
 
 # Settings, tokenizers and arrays of weights: nothing that can run code when it is loaded.
 _FILES = [
@@ -170,4 +172,24 @@ def _download(repository: str, revision: str | None, flag: str) -> Path:
     raise UserError(
         f"{flag}: {repository} has no model.safetensors and is no keras-hub preset, and kmatch "
         "loads nothing else. Save it with transformers' save_pretrained, and pass that folder."
+    )
+
+
+_MODEL_SUFFIXES = (".json", ".txt", ".model", ".spm", ".safetensors", ".h5")
+
+
+def model_identity(name: str) -> str:
+    folder = local_folder(name)
+    if folder is None:
+        return hub_name(name)
+    if (run := Run(folder)).best_checkpoint.is_file():
+        return cache.content_digest(run.best_checkpoint)
+    # Not every file: a folder may also hold a trainer's checkpoints, or the run itself.
+    paths = [*folder.glob("*"), *folder.glob("[0-9]_*/*"), *folder.glob("assets/tokenizer/*")]
+    return artifacts.fingerprint(
+        {
+            path.relative_to(folder).as_posix(): cache.content_digest(path)
+            for path in paths
+            if path.suffix in _MODEL_SUFFIXES and path.is_file()
+        }
     )

@@ -1,13 +1,12 @@
 """Memory-mapped rows of different lengths: the stored form of texts and token ids."""
 
 import dataclasses
+import mmap
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-
-from kmatch.data.mapped import copy_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,3 +67,14 @@ class RaggedWriter:
     def __exit__(self, *_: object) -> None:
         with self._values, self._offsets:
             pass
+
+
+def copy_out(array: np.ndarray, index: slice | np.ndarray) -> np.ndarray:
+    """A copy of `array[index]`. The pages that it touched stop counting as the process's memory."""
+    part = np.array(array[index])
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap):
+        owner.madvise(mmap.MADV_DONTNEED)
+    return part

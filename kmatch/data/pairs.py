@@ -9,6 +9,7 @@ import numpy as np
 
 from kmatch.data.arrays import Ragged
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 
 SPLITS = ("train", "dev", "test")
 LEFT_OUT = "left_out.csv"  # The file, line and reason of each row that is in no split.
@@ -24,7 +25,7 @@ class LabelSchema:
     label_range: tuple[float, float] = (0.0, 1.0)  # Train's lowest and highest stored label.
 
     @classmethod
-    def of(cls, run: artifacts.Run) -> Self:
+    def of(cls, run: Run) -> Self:
         return cls.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
 
     @classmethod

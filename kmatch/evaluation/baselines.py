@@ -6,7 +6,7 @@ from kmatch.data.pairs import Pairs
 from kmatch.evaluation.metrics import Metrics
 from kmatch.evaluation.results import BASELINE, fractions
 from kmatch.indexes.bm25 import BM25Index
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Task
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import Task, task_from_dict
 
 log = logging.getLogger(__name__)

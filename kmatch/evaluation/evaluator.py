@@ -28,7 +28,7 @@ from kmatch.ingestion.ingest import ingest_file
 from kmatch.ingestion.sources import Source
 from kmatch.ingestion.summary import describe_file
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Ranking
 from kmatch.tokenization.vocabulary import Vocabulary
 

@@ -10,7 +10,7 @@ from kmatch.data.pairs import SPLITS
 from kmatch.errors import UserError
 from kmatch.ingestion.sources import Source
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 Row = dict[str, Any]
 METRICS = "metrics.json"

@@ -9,7 +9,7 @@ from kmatch.data.measurable import why_unmeasurable
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.evaluation.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _COUNTED_QUERIES = {
     "answerable": "those with a right answer",

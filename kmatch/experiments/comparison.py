@@ -16,7 +16,7 @@ from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
 from kmatch.formats.markdown import escaped
 from kmatch.settings.experiments import CompareSettings
 from kmatch.storage import artifacts, outputs
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.storage.sweeps import find_groups
 
 

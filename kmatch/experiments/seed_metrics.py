@@ -15,7 +15,7 @@ from kmatch.evaluation.ranking import query_metrics
 from kmatch.evaluation.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.settings.training import METRICS, chosen_metric
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def data_fingerprint(run: Run) -> str:

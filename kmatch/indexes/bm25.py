@@ -14,13 +14,11 @@ import scipy  # Loads a submodule on its first use, which keeps this import chea
 BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
 CHARACTER_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 QUERY_BYTES, QUERY_WORDS = 4096, 256  # BM25 reads no more of a query.
-MOST_EXACT_VECTORS = 20_000
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _BETWEEN_WORDS, _CHARACTER_WORD = regex.compile(BETWEEN_WORDS), regex.compile(CHARACTER_WORD)
 _K1, _B = 1.5, 0.75  # BM25's saturation of repeated words, and its correction for length.
 _QUERIES_A_PRODUCT = 64
-_LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 16, 40, 64  # HNSW's M, efConstruction and efSearch.
 
 
 class Found(NamedTuple):
@@ -127,37 +125,3 @@ def _keep_largest(matrix: "scipy.sparse.csr_array", count: int) -> None:
         values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
         values[np.argsort(-values, kind="stable")[count:]] = 0
     matrix.eliminate_zeros()
-
-
-class VectorIndex:
-    """Nearest by cosine: exactly up to `MOST_EXACT_VECTORS`, and through an HNSW graph beyond.
-
-    The same vectors in the same order give the same graph, on any number of threads.
-    """
-
-    def __init__(self, vectors: np.ndarray) -> None:
-        import faiss  # Slow to import, and most commands never need it.
-
-        self.size, dim = vectors.shape
-        self._exact: faiss.Index = faiss.IndexFlatIP(dim)
-        self._index: faiss.Index = self._exact
-        if self.size > MOST_EXACT_VECTORS:
-            graph = faiss.IndexHNSWFlat(dim, _LINKS, faiss.METRIC_INNER_PRODUCT)
-            graph.hnsw.efConstruction, graph.hnsw.efSearch = _BUILD_BREADTH, _SEARCH_BREADTH
-            self._index, self._exact = graph, graph.storage
-        self._index.add(unit_vectors(vectors))
-
-    def search(self, vectors: np.ndarray, k: int) -> Found:
-        k = min(k, self.size)
-        if k == 0:
-            return Found(np.empty((len(vectors), 0), np.int64), np.empty((len(vectors), 0), "f"))
-        vectors = unit_vectors(vectors)
-        scores, positions = self._index.search(vectors, k)
-        if (short := positions[:, -1] < 0).any():  # Their part of the graph had fewer than k.
-            scores[short], positions[short] = self._exact.search(vectors[short], k)
-        return Found(positions, scores)
-
-
-def unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32, copy=False)

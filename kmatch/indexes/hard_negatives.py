@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kmatch.indexes.bm25 import BM25Index, VectorIndex
+from kmatch.indexes.bm25 import BM25Index
+from kmatch.indexes.vectors import VectorIndex
 
 MOST_POSTINGS = 2000
 _CHUNK = 128

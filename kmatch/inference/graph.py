@@ -16,9 +16,10 @@ from kmatch.evaluation.results import fractions
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.pretrained import open_pretrained
+from kmatch.inference.sources import Pretrained, training_columns
 from kmatch.matchers import SBERT
-from kmatch.storage.artifacts import FORMAT_VERSION, Run
-from kmatch.storage.versions import Pretrained, training_columns
+from kmatch.storage.artifacts import FORMAT_VERSION
+from kmatch.storage.run import Run
 from kmatch.tasks import Classification
 from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Ids

@@ -14,10 +14,10 @@ from google.protobuf.message import DecodeError
 from kmatch.backbones.hub import hub_name
 from kmatch.errors import UserError
 from kmatch.inference.ranked import Ranked
+from kmatch.inference.sources import ModelSource, Pretrained
 from kmatch.progress import steps
 from kmatch.storage import versions
-from kmatch.storage.artifacts import Run
-from kmatch.storage.versions import ModelSource, Pretrained
+from kmatch.storage.run import Run
 from kmatch.tables.in_memory import as_texts, text_pairs
 
 _TEXTS_A_CALL = 4096

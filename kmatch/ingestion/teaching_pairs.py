@@ -14,7 +14,7 @@ from kmatch.formats.cells import as_text, folded
 from kmatch.ingestion.split_reader import write_texts
 from kmatch.settings.data import FileSettings
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tables.columns import find_columns
 from kmatch.tables.table import open_table
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from kmatch import pipeline
 from kmatch.data.pairs import SPLITS
 from kmatch.errors import UserError
-from kmatch.indexes.bm25 import unit_vectors
+from kmatch.indexes.vectors import unit_vectors
+from kmatch.inference.loading import load_encoder
 from kmatch.ingestion.sources import find_files
 from kmatch.mining.negatives import Group, Miner, Recipe
 from kmatch.mining.reading import MatchReader
@@ -109,7 +109,7 @@ def _read_splits(
 
 
 def _embed(texts: Texts, shortlist: str) -> np.ndarray | None:
-    model = pipeline.load_encoder(ShortlistSettings(shortlist=shortlist), precision=None)
+    model = load_encoder(ShortlistSettings(shortlist=shortlist), precision=None)
     if model is None:
         return None
     _say("Model", str(model.path))

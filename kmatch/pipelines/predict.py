@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from kmatch.errors import UserError
 from kmatch.formats.cells import as_text
+from kmatch.inference import sources
+from kmatch.inference.loading import find_model_for, load
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import PredictSettings
+from kmatch.settings.stages import (
+    PredictSettings,
+)
 from kmatch.tables import writing
 from kmatch.tables.columns import UnclearSidesError, find_columns
 from kmatch.tables.table import EMPTY_ROW, UNNAMED, Table, open_table
 from kmatch.tables.text_column import find_one_file
+
+if TYPE_CHECKING:
+    from kmatch.inference.model import Model
 
 if TYPE_CHECKING:
     from kmatch.inference.model import Model
@@ -136,3 +144,13 @@ class FilePredictor:
             if not as_text(cells[at]):
                 return f"{names[at]} is blank"
         return None
+
+
+def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
+    if file_settings.label_column or file_settings.group_column:
+        raise UserError("predict reads only the texts. Remove --label_column and --group_column.")
+    found = find_model_for(settings)
+    predictor = FilePredictor(settings, file_settings, sources.training_columns(found))
+    model = load(found, settings)
+    log.info("Model: %s", model.path)
+    return predictor.write(model)

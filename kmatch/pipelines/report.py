@@ -6,7 +6,7 @@ from kmatch.errors import UserError
 from kmatch.report import markup
 from kmatch.settings.report import ReportSettings
 from kmatch.storage import artifacts, outputs
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, find_groups
 
 

@@ -20,7 +20,7 @@ from kmatch.ingestion.sources import Source, find_source
 from kmatch.planning.identity import changed_settings, model_identity
 from kmatch.planning.preparation import check_against_task
 from kmatch.storage import artifacts, outputs, run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, is_complete, run_of
 
 LOG = "log.txt"

@@ -12,18 +12,10 @@ from kmatch.planning.earlier_runs import earlier_runs, leak_warnings
 from kmatch.planning.plan import Plan
 from kmatch.planning.preparation import prepare
 from kmatch.storage import artifacts, outputs, run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.training import workers
 
 log = logging.getLogger(__name__)
-
-
-def ingest(plan: Plan) -> None:
-    outputs.require_writable(plan.run.root, f"--run_dir={plan.run.root}")
-    with run_files.locked(plan.run):
-        if prepare(plan, for_training=bool(plan.settings.training.teacher)) != plan.run:
-            run_files.accept_replacement(plan.run)
-        _prepare_teaching(plan.run, plan)
 
 
 def train(plan: Plan) -> list[Path]:
@@ -47,7 +39,7 @@ def train(plan: Plan) -> list[Path]:
     return [run.evaluations / split for split in splits]
 
 
-def _prepare_teaching(run: Run, plan: Plan) -> None:
+def prepare_teaching(run: Run, plan: Plan) -> None:
     if not plan.settings.training.teacher or run.has_started:
         return
     inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
@@ -82,7 +74,7 @@ def _prepare_training(plan: Plan) -> Run:
     settings, run = plan.settings, prepare(plan, for_training=True)
     if run != plan.run:
         log.info(f"The model in {plan.run.root} stays until this one is finished.")
-    _prepare_teaching(run, plan)
+    prepare_teaching(run, plan)
     if run.has_started:
         return run
     warnings = leak_warnings(run, earlier_runs(settings.training).values())

@@ -16,7 +16,7 @@ from kmatch.settings.losses import LossSettings
 from kmatch.settings.matchers import MATCHERS, TransformerSettings
 from kmatch.settings.run import Settings, names, select
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 # The matcher's settings that no weight depends on, but for a new head's.
 CHANGEABLE = ("dropout", "max_length", "symmetric", "train_embeddings", "head")

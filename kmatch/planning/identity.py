@@ -4,12 +4,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from kmatch.data import tokens
 from kmatch.ingestion.sources import find_files
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.run import LOCATIONS, Settings, names, values_before
 from kmatch.storage import artifacts, cache
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
+from kmatch.tokenization import sources
 
 Identity = dict[str, Any]
 
@@ -32,7 +32,7 @@ def model_identity(settings: Settings, stored: Identity | None = None) -> Identi
         elif name == "unlabelled_file":
             identity[name] = " ".join(map(cache.content_digest, unlabelled_files(settings)))
         else:
-            identity[name] = tokens.embeddings_identity(identity[name])
+            identity[name] = sources.embeddings_identity(identity[name])
     return identity
 
 

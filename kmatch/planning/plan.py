@@ -6,7 +6,6 @@ import logging
 from typing import Any
 
 from kmatch.backbones.backbone import read_backbone
-from kmatch.data import tokens
 from kmatch.errors import UserError
 from kmatch.ingestion.sources import Source, find_source
 from kmatch.planning.earlier_runs import earlier_runs, inherit_model
@@ -21,7 +20,8 @@ from kmatch.settings.data import DataSettings
 from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings, for_fingerprint, names, select, values_before
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
+from kmatch.tokenization import sources
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def _resolved(settings: Settings) -> Settings:
     complete = inherit_model if settings.training.starting_run else _completed_by_backbone
     settings = _suited_to_loss(complete(settings))
     if embeddings := settings.matcher.tokenizing["embeddings"]:
-        tokens.require_findable(embeddings)
+        sources.require_findable(embeddings)
     return settings
 
 

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-from kmatch.data import tokens
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.ingestion import summary
@@ -15,7 +14,8 @@ from kmatch.planning.plan import Plan
 from kmatch.settings.run import Settings, values_before
 from kmatch.settings.training import METRICS, TrainingSettings
 from kmatch.storage import artifacts, run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
+from kmatch.tokenization import sources
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
             target = replacement
         else:
             run_files.accept_replacement(run)
-    log.info("%s", tokens.describe(artifacts.read_json(target.tokens / artifacts.SUMMARY)))
+    log.info("%s", sources.describe(artifacts.read_json(target.tokens / artifacts.SUMMARY)))
     return target
 
 
@@ -61,7 +61,7 @@ def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
         unlabelled = unlabelled_files(plan.settings) if is_overwriting else []
         for _ in read_unlabelled(new.data, unlabelled):
             pass
-        if tokens.tokens_fingerprint(new.data, **tokenizing) == _fingerprint_of(run.tokens):
+        if sources.tokens_fingerprint(new.data, **tokenizing) == _fingerprint_of(run.tokens):
             run_files.share_own_files(run, run.tokens, new)
         else:
             from kmatch.tokenization.token_files import write_tokens  # Imports TensorFlow.
@@ -76,7 +76,7 @@ def _has_tokens(run: Run, plan: Plan) -> bool:
     tokenizing, stored = plan.settings.matcher.tokenizing, _fingerprint_of(run.tokens)
     if stored is None or run.has_started:  # Once training has begun, their source may have gone.
         return stored is not None
-    return stored == tokens.tokens_fingerprint(run.data, **tokenizing)
+    return stored == sources.tokens_fingerprint(run.data, **tokenizing)
 
 
 def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:

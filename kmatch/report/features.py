@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 from kmatch.errors import UserError
 from kmatch.report import charts
 from kmatch.report.markup import Html, figure, notice, panel, section
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 FEWEST_PAIRS = 5
 

@@ -12,7 +12,7 @@ from kmatch.matchers.aligning_matcher import AligningMatcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.report.markup import Html, figure, grid, notice, own, panel, shaded, tag
 from kmatch.report.mistakes import pairs_table
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Tokenizer
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from kmatch.report import charts
 from kmatch.report.markup import Html, figure, notice, own, panel, section, table, tag
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _UNFINISHED = -1  # In place of the best step.
 _DISTANCES = {"energy": "Energy distance", "wasserstein": "Wasserstein distance"}

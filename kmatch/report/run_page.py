@@ -13,7 +13,7 @@ from kmatch.report.mistakes import mistakes
 from kmatch.settings.run import LOCATIONS
 from kmatch.settings.training import chosen_metric
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _ATTENTION = (
     "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "

@@ -5,7 +5,7 @@ from kmatch.experiments.seed_metrics import Measure
 from kmatch.report import charts, history
 from kmatch.report.markup import LONGEST_TEXT, Html, figure, join, notice, own, section, table, tag
 from kmatch.report.run_page import run_page
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def sweep_page(groups: dict[str, list[Run]], baseline: str | None) -> list[Html]:

@@ -20,7 +20,7 @@ from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import AnsweringSettings
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
 

@@ -23,7 +23,7 @@ from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import FALSE_ANSWER_RATE
 from kmatch.settings.stages import EvaluateSettings
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kmatch.errors import UserError
+from kmatch.inference import sources
 from kmatch.inference.ranked import Ranked
 from kmatch.progress import steps
 from kmatch.search import swap_check
 from kmatch.search.candidates import SharedAnswers
 from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist, require_readable
 from kmatch.settings.search import FAQSettings
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts
 from kmatch.tables.in_memory import as_texts
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class FAQ:
             self.model.metadata["step"],
             self.shortlist.method,
             self.shortlist.size,
-            versions.identity(encoder.source) if encoder and encoder is not self.model else None,
+            sources.identity(encoder.source) if encoder and encoder is not self.model else None,
         )
 
     def answer(self, query: str) -> Answer:

@@ -8,7 +8,7 @@ from kmatch.data.pairs import Pairs
 from kmatch.formats.cells import folded
 from kmatch.search.faq import FAQ
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def right_entries(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.indexes.bm25 import BM25Index, Found, VectorIndex
+from kmatch.indexes.bm25 import BM25Index, Found
+from kmatch.indexes.vectors import VectorIndex
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
+from kmatch.inference import sources
 from kmatch.storage import artifacts, versions
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 if TYPE_CHECKING:
     from kmatch.inference.model import Model
@@ -28,7 +29,7 @@ def checksums(run: Run) -> dict[str, list[int]]:
 
 def require_not_swapped(model: "Model", candidates: list[str]) -> None:
     source = model.source
-    if model.symmetric or isinstance(source, versions.Pretrained):
+    if model.symmetric or isinstance(source, sources.Pretrained):
         return
     if isinstance(source, Run):
         sides = checksums(source)

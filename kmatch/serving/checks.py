@@ -16,7 +16,7 @@ from kmatch.inference.model import Model, load_version
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
 from kmatch.settings.training import chosen_metric
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 # How far a reloaded score may be from the checkpoint's, as a share of its size (or of 1).
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}

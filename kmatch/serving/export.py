@@ -7,6 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from kmatch import backend
+from kmatch.inference import sources
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model, load_version
 from kmatch.search import swap_check
@@ -18,7 +19,7 @@ from kmatch.serving.checks import DevCheck
 from kmatch.serving.match import add_match
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage import artifacts, versions
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def export(
@@ -58,7 +59,7 @@ def _export(
                 tf.saved_model.save(graph.module, str(draft), graph.signatures)
             origin = {
                 "kmatch_version": importlib.metadata.version("kmatch"),
-                "input_digests": versions.input_digests(run),
+                "input_digests": sources.input_digests(run),
             }
             artifacts.write_json(draft / versions.METADATA, graph.metadata | origin)
             artifacts.write_json(draft / versions.SIDES, swap_check.checksums(run))

@@ -6,13 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from kmatch.errors import UserError
-from kmatch.indexes import bm25
+from kmatch.indexes import bm25, vectors
 from kmatch.inference.graph import Outputs, ServingGraph, signature
 from kmatch.search.faq import FAQ
 from kmatch.tokenization import tokenizers
 from kmatch.tokenization.normalization import fold, strip, utf8_start
 
-MOST_CANDIDATES = bm25.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
+MOST_CANDIDATES = vectors.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
 
 
 def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
@@ -49,7 +49,7 @@ class _Match:
         if self.model.embeds:
             arrays["for_scoring"] = searcher.candidates.for_scoring
         if self.encoder:
-            arrays["for_shortlist"] = bm25.unit_vectors(searcher.candidates.for_shortlist)
+            arrays["for_shortlist"] = vectors.unit_vectors(searcher.candidates.for_shortlist)
         if searcher.by_words:
             arrays |= zip(("starts", "holders", "weights"), searcher.by_words.postings, strict=True)
         self.saved: dict[str, Any] = {

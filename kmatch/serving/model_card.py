@@ -12,7 +12,7 @@ from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving.server_files import EXAMPLE, IMAGE
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts, versions
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _CARD = """\
 # {name}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def output_file(name: str | Path, flag: str, inputs: Iterable[Path] = ()) -> Path:

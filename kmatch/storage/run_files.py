@@ -15,7 +15,7 @@ import filelock
 
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, drafts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 _SPLIT = "(train|dev|test)"
 _VARIANT = "(-mixed_bfloat16)?(-[a-z]+_queries)?"

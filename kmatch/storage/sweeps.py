@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from kmatch.errors import UserError
-from kmatch.storage.artifacts import Run, is_artifact
+from kmatch.storage.artifacts import is_artifact
+from kmatch.storage.run import Run
 
 SEED_PREFIX = "seed-"
 

@@ -12,13 +12,13 @@ from tqdm import tqdm
 
 from kmatch.backbones import hub
 from kmatch.data import tokens
-from kmatch.data.arrays import Ragged, RaggedWriter
-from kmatch.data.mapped import copy_out
+from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
 from kmatch.data.pairs import SPLITS, Pairs
 from kmatch.errors import UserError
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 from kmatch.tokenization import embeddings as tables
-from kmatch.tokenization import tokenizers
+from kmatch.tokenization import sources, tokenizers
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary
@@ -40,12 +40,12 @@ def write_tokens(
         raise UserError("Pass either --embeddings or --backbone.")
     splits = {name: Pairs.open(data / name) for name in SPLITS if (data / name).is_dir()}
     inputs: dict[str, Any] = {"embeddings": embeddings, "backbone": backbone}
-    fingerprint = tokens.tokens_fingerprint(data, **inputs, max_length=max_length)
+    fingerprint = sources.tokens_fingerprint(data, **inputs, max_length=max_length)
 
     with artifacts.new_artifact(
         folder, fingerprint=fingerprint, **inputs, max_length=max_length
     ) as draft:
-        if (earlier := artifacts.Run.at(source)).best_checkpoint.is_file():
+        if (earlier := Run.at(source)).best_checkpoint.is_file():
             vocabulary = Vocabulary.load(earlier.tokens)
             if embeddings:
                 shutil.copy(earlier.tokens / tokens.EMBEDDINGS_FILE, draft)
@@ -118,7 +118,7 @@ def _length_statistics(lengths: np.ndarray) -> dict[str, float]:
 def _write_embeddings(embeddings: str, train: Pairs, max_length: int, folder: Path) -> Vocabulary:
     if embeddings == tokens.RANDOM:
         vocabulary, table = tables.random(_word_counts(train, max_length))
-    elif path := tokens.vector_file(embeddings):
+    elif path := sources.vector_file(embeddings):
         vocabulary, table = tables.from_vector_file(path, _word_counts(train, max_length))
     else:
         model = hub.model_folder(embeddings, "--embeddings")
@@ -154,7 +154,7 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
         if flag == "--embeddings":
             remedies += ["a fastText file for the language", "--embeddings=random"]
         name = f"{flag}={source}"
-        if artifacts.Run.at(source).has_data:
+        if Run.at(source).has_data:
             name, remedies = f"The run {source}", ["a new run that does not start from it"]
         raise UserError(
             f"{name} cannot read this text: {unknown.mean():.0%} of train's tokens are "

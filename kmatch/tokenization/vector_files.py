@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from kmatch.data.mapped import copy_out
+from kmatch.data.arrays import copy_out
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, cache
 

@@ -11,7 +11,7 @@ from kmatch.data.shuffling import InLists, Shuffled
 from kmatch.data.tokens import Tokens, number_texts
 from kmatch.errors import UserError
 from kmatch.settings.training import TrainingSettings
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import task_for
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from kmatch.settings.regularizers import (
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import task_for
 from kmatch.training import resume_points
 from kmatch.training.devices import uses_xla

@@ -9,7 +9,7 @@ import keras
 
 from kmatch.matchers import saving
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.training.model import RegularizedMatcher
 
 Variables = dict[str, keras.Variable]

@@ -24,7 +24,7 @@ from kmatch.matchers import saving
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tokenization.vocabulary import Vocabulary
 from kmatch.training import resume_points, workers
 from kmatch.training.model import RegularizedMatcher

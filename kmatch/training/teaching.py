@@ -18,7 +18,7 @@ from kmatch.matchers.saving import load_matcher
 from kmatch.planning.identity import unlabelled_files
 from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, cache
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Regression, Task, task_for, task_from_dict
 from kmatch.tokenization.token_files import load_tokenizer, tokenize_split
 

@@ -14,7 +14,7 @@ from kmatch.data.pairs import LabelSchema
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.training import workers
 from kmatch.training.devices import memory_remedy, require_devices
 from kmatch.training.examples import training_examples

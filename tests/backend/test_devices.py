@@ -12,7 +12,8 @@ import tensorflow as tf
 from kmatch import backend
 from kmatch.matchers import DecAtt
 from kmatch.storage import artifacts
-from kmatch.storage.artifacts import Run, read_json
+from kmatch.storage.artifacts import read_json
+from kmatch.storage.run import Run
 
 STEPS = 45
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from kmatch.indexes import bm25
-from kmatch.indexes.bm25 import BM25Index, VectorIndex, words
+from kmatch.indexes.bm25 import BM25Index, words
+from kmatch.indexes.vectors import VectorIndex
 
 
 def textbook_bm25(query, texts):

@@ -16,7 +16,7 @@ from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Regression
 
 # The tiny backbone knows only ASCII.

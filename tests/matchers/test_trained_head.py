@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import safetensors.numpy
 
-from kmatch.storage.artifacts import Run, read_notes
+from kmatch.storage.artifacts import read_notes
+from kmatch.storage.run import Run
 
 
 def test_regression_starts_and_scores_on_the_labels_scale(

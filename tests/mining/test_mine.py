@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from kmatch.data.pairs import Pairs
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 ROOT = Path(__file__).parents[2]
 ODD_TEXTS = [

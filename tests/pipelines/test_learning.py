@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import kmatch
 from kmatch.data.pairs import Pairs
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def weights(run):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kmatch.storage import run_files
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 
 def contents(folder):

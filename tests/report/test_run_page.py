@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 MARKUP = '<b onclick="x()">$\\frac{$ &amp; </td>'
 LABELS = [MARKUP, "是", "نعم"]

@@ -11,7 +11,7 @@ from kmatch.inference.model import Model
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 
 STALE = "chosen for other candidates"
 

@@ -24,7 +24,7 @@ from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.serving import checks
 from kmatch.storage import artifacts, versions
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from tests.support.text_ops import unserved_ops
 
 

@@ -16,7 +16,7 @@ from kmatch.inference.graph import ServingGraph
 from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving import checks, match
 from kmatch.storage import versions
-from kmatch.storage.artifacts import Run
+from kmatch.storage.run import Run
 from tests.support.text_ops import unserved_ops
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]

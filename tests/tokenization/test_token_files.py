@@ -14,7 +14,7 @@ from kmatch.data import tokens
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.storage import artifacts
-from kmatch.tokenization import embeddings, token_files
+from kmatch.tokenization import embeddings, sources, token_files
 from kmatch.tokenization.vocabulary import Vocabulary
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -30,7 +30,7 @@ def write(ingested, tmp_path):
         sources = {"embeddings": embeddings, "backbone": backbone, "max_length": 8}
         token_files.write_tokens(data, tmp_path / "tokens", **sources)
         manifest = artifacts.read_manifest(tmp_path / "tokens")
-        assert manifest["fingerprint"] == tokens.tokens_fingerprint(data, **sources)
+        assert manifest["fingerprint"] == sources.tokens_fingerprint(data, **sources)
         return tmp_path / "tokens"
 
     return run
@@ -104,7 +104,7 @@ def test_the_summary_counts_lengths_cuts_and_unknown_words(write):
     assert train["lengths_a"] == {"mean": 5 / 3, "median": 2, "p95": 3, "max": 3, "empty": 1}
     assert (train["truncated_share"], train["unknown_share"]) == (1 / 6, 0)
     assert (dev["truncated_share"], dev["unknown_share"]) == (0, 1 / 4)
-    assert "25.0% of dev" in tokens.describe(found)
+    assert "25.0% of dev" in sources.describe(found)
 
 
 @pytest.mark.parametrize(("most_texts", "most_bytes"), [(1, 1000), (7, 1000), (1000, 10)])
@@ -137,22 +137,22 @@ def test_a_file_is_identified_by_its_content_and_hashed_once(tmp_path, monkeypat
     first, copy = tmp_path / "first.txt", tmp_path / "copy.txt"
     for path in (first, copy):
         path.write_text("a 1 2\n")
-    identity = tokens.embeddings_identity(str(first))
-    assert tokens.embeddings_identity(str(copy)) == identity
+    identity = sources.embeddings_identity(str(first))
+    assert sources.embeddings_identity(str(copy)) == identity
     copy.write_text("a 1 2.5\n")
-    assert tokens.embeddings_identity(str(copy)) != identity
+    assert sources.embeddings_identity(str(copy)) != identity
     monkeypatch.delattr("hashlib.file_digest")
-    assert tokens.embeddings_identity(str(first)) == identity
-    assert tokens.embeddings_identity(f"hf://{MINILM}") == MINILM
+    assert sources.embeddings_identity(str(first)) == identity
+    assert sources.embeddings_identity(f"hf://{MINILM}") == MINILM
 
 
 def test_a_local_model_is_identified_by_its_files(tmp_path):
     (tmp_path / "vocab.txt").write_text("a\n")
-    identity = tokens.model_identity(str(tmp_path))
+    identity = hub.model_identity(str(tmp_path))
     (tmp_path / "README.md").write_text("Notes")
-    assert tokens.model_identity(str(tmp_path)) == identity
+    assert hub.model_identity(str(tmp_path)) == identity
     (tmp_path / "model.safetensors").write_text("weights")
-    assert tokens.model_identity(str(tmp_path)) != identity
+    assert hub.model_identity(str(tmp_path)) != identity
 
 
 WITHOUT_TENSORFLOW = """
@@ -162,7 +162,7 @@ from kmatch.data import tokens, vocabulary
 folder = pathlib.Path(sys.argv[1])
 assert len(tokens.Tokens.open(folder / "train")) == 3
 assert len(tokens.load_embeddings(folder)) == vocabulary.Vocabulary.load(folder).size
-tokens.tokens_fingerprint(folder.parent / "data", embeddings="random", backbone=None, max_length=8)
+sources.tokens_fingerprint(folder.parent / "data", embeddings="random", backbone=None, max_length=8)
 """
 
 

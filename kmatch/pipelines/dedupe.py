@@ -1,69 +1,37 @@
-"""Reading queries, candidates and texts from tables, and writing what was found for them."""
+"""The dedupe stage: writes the cluster of each row of a file, and the duplicate pairs."""
 
-import itertools
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kmatch.errors import UserError
 from kmatch.formats.files import open_bytes
 from kmatch.formats.grid import read_grid
-from kmatch.search.candidates import CandidatesFile
-from kmatch.search.duplicates import Duplicates
-from kmatch.search.faq import FAQ
+from kmatch.inference.loading import find_model_for, load, load_encoder
+from kmatch.search.duplicates import Duplicates, find_duplicates
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import DedupeSettings, RankSettings
+from kmatch.settings.stages import (
+    DedupeSettings,
+)
 from kmatch.tables import writing
-from kmatch.tables.column_names import QUERIES
 from kmatch.tables.text_column import TextColumn, find_one_file
 
-_RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
+if TYPE_CHECKING:
+    pass
+
+
+def dedupe(settings: DedupeSettings) -> str:
+    """Returns a summary."""
+    found = find_model_for(settings)
+    deduper = FileDeduper(settings)
+    encoder = load_encoder(settings, settings.precision)
+    return deduper.write(find_duplicates(load(found, settings), encoder, deduper.texts, settings))
+
+
 _CLUSTER = {"cluster": int, "cluster_size": int}
+
 _PAIR = {"row_a": int, "row_b": int, "text_a": str, "text_b": str, "score": float}
-_QUERIES_A_STEP = 2048
-
-
-class FileRanker:
-    """Making one checks the paths and the columns, which needs no model."""
-
-    def __init__(self, settings: RankSettings, columns: Mapping[str, str]) -> None:
-        source = find_one_file(settings.input_file, "input_file")
-        likely = [columns["text_a"], *QUERIES]
-        self._queries = TextColumn(source, settings.reading, "query", settings.query_column, likely)
-        self.candidates = CandidatesFile(settings, settings.reading, columns)
-        inputs = [source, self.candidates.path]
-        self._output = writing.checked_output(settings.output_file, "output_file", inputs)
-        self._answered: list[bool] = []
-
-    def write(self, faq: FAQ) -> str:
-        """Returns a line that sums it up."""
-        queries, candidates = self._queries, self.candidates.column
-        taken = {*queries.names, *_RANKING}
-        carried = [f"candidate_{name}" if name in taken else name for name in candidates.names]
-        writing.write_table(
-            self._output,
-            writing.distinct_names(queries.names, [*_RANKING, *carried]),
-            self._ranked_rows(faq),
-            types=lambda: [*queries.types(), *_RANKING.values(), *candidates.types()],
-        )
-        return (
-            f"Answered {sum(self._answered):,} of {len(self._answered):,} queries: {self._output}"
-        )
-
-    def _ranked_rows(self, faq: FAQ) -> Iterator[list[Any]]:
-        entries = [cells for _, cells in self.candidates.column.rows()]
-        rows = self._queries.rows()
-        while chunk := list(itertools.islice(rows, _QUERIES_A_STEP)):
-            answers = faq.answers(text for text, _ in chunk)
-            for (_, cells), (answered, ranked) in zip(chunk, answers, strict=True):
-                self._answered.append(answered)
-                if not answered:
-                    best_score = ranked[0].score if ranked else None
-                    yield [*cells, False, None, best_score, None, *[None] * len(entries[0])]
-                for rank, (row, _, score) in enumerate(ranked if answered else (), 1):
-                    yield [*cells, True, rank, score, row, *entries[row]]
 
 
 class FileDeduper:
