@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 
 # A child's peak starts at its parent's size, so a small process stands between.
 _PEAK_MEMORY = """

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 import kmatch
 from benchmarks.scoring import bulk, dev_pairs
 from benchmarks.side_by_side import PEER_HELP, in_turns, peer_speed
-from kmatch.evaluation.results import METRICS
 from kmatch.storage.artifacts import read_json
+from kmatch.storage.results import METRICS
 from kmatch.storage.sweeps import find_groups
 
 PRECISIONS = {"float32": "white", "mixed_bfloat16": "C0"}  # With their markers' fill.

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.evaluation.results import METRICS
 from kmatch.inference import sources
 from kmatch.inference.loading import load as load_stage
 from kmatch.inference.loading import load_encoder
@@ -29,6 +28,7 @@ from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
 from kmatch.storage import artifacts
+from kmatch.storage.results import METRICS
 from kmatch.tables.in_memory import as_texts, write_labelled
 
 if TYPE_CHECKING:

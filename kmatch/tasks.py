@@ -7,10 +7,10 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.evaluation.calibration import choose_threshold, fit_line, fit_offsets, fit_temperature
-from kmatch.evaluation.metrics import classification_metrics, regression_metrics
-from kmatch.evaluation.ranking import ranking_metrics
 from kmatch.layers.layout import Tensor
+from kmatch.metrics.calibration import choose_threshold, fit_line, fit_offsets, fit_temperature
+from kmatch.metrics.pointwise import classification_metrics, regression_metrics
+from kmatch.metrics.ranking import ranking_metrics
 
 
 @dataclasses.dataclass(frozen=True)

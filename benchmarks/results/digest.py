@@ -15,12 +15,12 @@ from typing import Any
 import safetensors
 
 from kmatch.errors import UserError
-from kmatch.evaluation import results, significance
 from kmatch.experiments.comparison import require_comparable
 from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
+from kmatch.metrics import significance
 from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
-from kmatch.storage import artifacts
+from kmatch.storage import artifacts, results
 from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, find_groups, is_complete
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks.results.digest import METRICS, Cell, baselines_of, seeds_of
-from kmatch.evaluation import significance
 from kmatch.experiments import tables
 from kmatch.experiments.comparison import winner
 from kmatch.experiments.seed_metrics import Sample
+from kmatch.metrics import significance
 
 HELPED, HURT, LEVEL = "helped", "hurt", "made no measurable difference"
 FELL, ROSE, STAYED = "fell", "rose", "did not measurably change"

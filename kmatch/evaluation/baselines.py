@@ -3,9 +3,9 @@
 import numpy as np
 
 from kmatch.data.pairs import Pairs
-from kmatch.evaluation.metrics import Metrics
-from kmatch.evaluation.results import BASELINE, fractions
 from kmatch.indexes.bm25 import BM25Index
+from kmatch.metrics.pointwise import Metrics
+from kmatch.storage.results import BASELINE, fractions
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Task
 

@@ -14,7 +14,13 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import baseline_metrics
 from kmatch.evaluation.checkpoint import open_best
-from kmatch.evaluation.results import (
+from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.unreadable import UnreadableRule
+from kmatch.ingestion.ingest import ingest_file
+from kmatch.ingestion.sources import Source
+from kmatch.ingestion.summary import describe_file
+from kmatch.storage import artifacts
+from kmatch.storage.results import (
     METRICS,
     MISTAKES,
     PREDICTIONS,
@@ -22,12 +28,6 @@ from kmatch.evaluation.results import (
     require_split,
     variant_suffix,
 )
-from kmatch.evaluation.scoring import Scorer
-from kmatch.evaluation.unreadable import UnreadableRule
-from kmatch.ingestion.ingest import ingest_file
-from kmatch.ingestion.sources import Source
-from kmatch.ingestion.summary import describe_file
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Ranking
 from kmatch.tokenization.vocabulary import Vocabulary

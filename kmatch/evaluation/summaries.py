@@ -7,8 +7,8 @@ from typing import Any
 
 from kmatch.data.measurable import why_unmeasurable
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.evaluation.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
 from kmatch.storage import artifacts
+from kmatch.storage.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
 from kmatch.storage.run import Run
 
 _COUNTED_QUERIES = {

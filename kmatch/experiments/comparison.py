@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.evaluation import significance
-from kmatch.evaluation.significance import Estimate
 from kmatch.experiments import tables
 from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
 from kmatch.formats.markdown import escaped
+from kmatch.metrics import significance
+from kmatch.metrics.significance import Estimate
 from kmatch.settings.experiments import CompareSettings
 from kmatch.storage import artifacts, outputs
 from kmatch.storage.run import Run

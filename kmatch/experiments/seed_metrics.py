@@ -9,12 +9,12 @@ import numpy as np
 from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
-from kmatch.evaluation import significance
-from kmatch.evaluation.metrics import classification_metrics, regression_metrics
-from kmatch.evaluation.ranking import query_metrics
-from kmatch.evaluation.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
+from kmatch.metrics import significance
+from kmatch.metrics.pointwise import classification_metrics, regression_metrics
+from kmatch.metrics.ranking import query_metrics
 from kmatch.settings.training import METRICS, chosen_metric
 from kmatch.storage import artifacts
+from kmatch.storage.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.storage.run import Run
 
 

@@ -12,13 +12,13 @@ from kmatch.data.buckets import recurring_sizes
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import open_best
-from kmatch.evaluation.results import fractions
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.pretrained import open_pretrained
 from kmatch.inference.sources import Pretrained, training_columns
 from kmatch.matchers import SBERT
 from kmatch.storage.artifacts import FORMAT_VERSION
+from kmatch.storage.results import fractions
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification
 from kmatch.tokenization.token_files import load_tokenizer

@@ -9,7 +9,6 @@ from typing import Any
 
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
-from kmatch.evaluation import results
 from kmatch.evaluation.summaries import describe_evaluation
 from kmatch.experiments.comparison import Comparison, compare
 from kmatch.experiments.grid import PACE, Cell
@@ -19,7 +18,7 @@ from kmatch.ingestion import summary
 from kmatch.ingestion.sources import Source, find_source
 from kmatch.planning.identity import changed_settings, model_identity
 from kmatch.planning.preparation import check_against_task
-from kmatch.storage import artifacts, outputs, run_files
+from kmatch.storage import artifacts, outputs, results, run_files
 from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, is_complete, run_of
 

@@ -6,12 +6,12 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Texts, pack_pairs
-from kmatch.evaluation import results
-from kmatch.evaluation.results import Row, read_rows
 from kmatch.matchers.aligning_matcher import AligningMatcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.report.markup import Html, figure, grid, notice, own, panel, shaded, tag
 from kmatch.report.mistakes import pairs_table
+from kmatch.storage import results
+from kmatch.storage.results import Row, read_rows
 from kmatch.storage.run import Run
 from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Tokenizer

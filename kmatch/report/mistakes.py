@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kmatch.data.pairs import LabelSchema
-from kmatch.evaluation import results
-from kmatch.evaluation.results import Row, read_rows
 from kmatch.report.markup import LONGEST_TEXT, Html, figure, own, section, table, tag
+from kmatch.storage import results
+from kmatch.storage.results import Row, read_rows
 
 MOST_MISTAKES = 10
 

@@ -9,9 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_curve
 
 from kmatch.data.pairs import LabelSchema
-from kmatch.evaluation import results
-from kmatch.evaluation.metrics import Metrics
-from kmatch.evaluation.results import read_rows
+from kmatch.metrics.pointwise import Metrics
 from kmatch.report import charts
 from kmatch.report.markup import (
     Html,
@@ -26,7 +24,8 @@ from kmatch.report.markup import (
     table,
     tag,
 )
-from kmatch.storage import artifacts
+from kmatch.storage import artifacts, results
+from kmatch.storage.results import read_rows
 
 MOST_CLASSES = 10
 MOST_DOTS = 600

@@ -14,12 +14,12 @@ import numpy as np
 
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
-from kmatch.evaluation.results import METRICS, PREDICTIONS, read_rows
 from kmatch.search.candidates import AnswerColumn, CandidatesFile, SharedAnswers
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import AnsweringSettings
 from kmatch.storage import artifacts
+from kmatch.storage.results import METRICS, PREDICTIONS, read_rows
 from kmatch.storage.run import Run
 
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.

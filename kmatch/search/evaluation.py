@@ -11,7 +11,6 @@ import scipy  # Loads a submodule on its first use, which keeps this import chea
 
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
-from kmatch.evaluation import results
 from kmatch.indexes.bm25 import BM25Index
 from kmatch.ingestion.ingest import ingest_file
 from kmatch.ingestion.sources import Source
@@ -22,7 +21,7 @@ from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import FALSE_ANSWER_RATE
 from kmatch.settings.stages import EvaluateSettings
-from kmatch.storage import artifacts
+from kmatch.storage import artifacts, results
 from kmatch.storage.run import Run
 
 log = logging.getLogger(__name__)

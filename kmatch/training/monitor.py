@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from tqdm import tqdm
 
-from kmatch.evaluation.results import fractions
 from kmatch.regularizers import Wasserstein
 from kmatch.settings.run import Settings
+from kmatch.storage.results import fractions
 from kmatch.training.events import EventFile
 from kmatch.training.model import RegularizedMatcher
 

@@ -16,14 +16,14 @@ from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.results import fractions
 from kmatch.evaluation.scoring import FEATURES, Scorer
-from kmatch.evaluation.separation import probed_rows, separation
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
+from kmatch.metrics.separation import probed_rows, separation
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
 from kmatch.settings.training import TrainingSettings, chosen_metric
 from kmatch.storage import artifacts
+from kmatch.storage.results import fractions
 from kmatch.storage.run import Run
 from kmatch.tokenization.vocabulary import Vocabulary
 from kmatch.training import resume_points, workers

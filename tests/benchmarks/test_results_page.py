@@ -10,8 +10,8 @@ from scipy import stats
 
 from benchmarks.results import __main__ as results
 from benchmarks.results import digest, page, tuning
-from kmatch.evaluation.ranking import ranking_metrics
 from kmatch.experiments.seed_metrics import Sample
+from kmatch.metrics.ranking import ranking_metrics
 
 
 def edit(path, change):

@@ -6,12 +6,12 @@ import pytest
 
 import kmatch
 from kmatch.errors import UserError
-from kmatch.evaluation.results import read_rows
 from kmatch.indexes import bm25
 from kmatch.pipelines.dedupe import FileDeduper
 from kmatch.search.clusters import cluster
 from kmatch.search.duplicates import Duplicates
 from kmatch.settings.stages import DedupeSettings
+from kmatch.storage.results import read_rows
 from kmatch.tables.writing import write_table
 
 

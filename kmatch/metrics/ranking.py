@@ -8,7 +8,7 @@ import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 from numpy.typing import ArrayLike
 
-from kmatch.evaluation.metrics import Metrics, mean_or_none
+from kmatch.metrics.pointwise import Metrics, mean_or_none
 
 QUERY_RULES = ("answerable", "mixed", "all")
 NDCG_DEPTH = 10

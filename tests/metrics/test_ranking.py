@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 
-from kmatch.evaluation.ranking import ranking_metrics
+from kmatch.metrics.ranking import ranking_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kmatch.evaluation.significance import difference, holm, mean_of, pseudo_values
+from kmatch.metrics.significance import difference, holm, mean_of, pseudo_values
 
 A = np.array([0.61, 0.75, 0.33, 1.0, 0.5, 0.25, 0.9, 0.42])
 B = np.array([0.55, 0.5, 0.33, 0.8, 0.58, 0.2, 0.7, 0.45])

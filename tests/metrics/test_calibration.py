@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from kmatch.evaluation.calibration import TEMPERATURE_BOUNDS, choose_threshold, fit_temperature
+from kmatch.metrics.calibration import TEMPERATURE_BOUNDS, choose_threshold, fit_temperature
 
 pytestmark = pytest.mark.filterwarnings("error")
 

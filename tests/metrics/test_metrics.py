@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from kmatch.evaluation.metrics import classification_metrics, regression_metrics
+from kmatch.metrics.pointwise import classification_metrics, regression_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
 

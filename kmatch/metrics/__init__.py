@@ -1,0 +1,1 @@
+"""Metrics, calibration and statistical tests, as plain functions of arrays."""
