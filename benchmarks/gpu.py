@@ -68,7 +68,7 @@ def train(ingested: Path, *flags: str) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         run = Run(shutil.copytree(ingested, Path(scratch, "run")))
         training_speed(run.root, *flags)
-        return artifacts.read_json(run.training / artifacts.SUMMARY)
+        return run.training_summary
 
 
 def main() -> None:

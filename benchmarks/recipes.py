@@ -59,7 +59,7 @@ def main() -> None:
     pairs, measurements, quality = dev_pairs(options.data_dir), {}, {}
     for name, folder in options.run:
         [runs] = find_groups(Path(folder)).values()
-        tests = (read_json(run.evaluations / "test" / METRICS) for run in runs)
+        tests = (read_json(run.evaluation_of("test") / METRICS) for run in runs)
         quality[name] = statistics.mean(test["map"] for test in tests)
         for precision in PRECISIONS:
             model = kmatch.load(runs[0].root, precision)

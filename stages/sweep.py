@@ -15,7 +15,7 @@ from typing import Any
 from kmatch.errors import UserError
 from kmatch.experiments.comparison import winner
 from kmatch.experiments.grid import Grid, cells_of
-from kmatch.pipelines.sweep import LOG, Sweep
+from kmatch.pipelines.sweep import Sweep
 from kmatch.settings import run
 from kmatch.settings.experiments import SweepSettings
 from kmatch.settings.options import Options
@@ -93,7 +93,7 @@ def main(arguments: Arguments) -> None:
         print(f"{sweep.name_of(failed)} failed: {reason}")
     if failures:
         raise UserError(
-            f"{len(failures)} of {len(sweep.runs)} runs failed: see the {LOG} in their folders. "
+            f"{len(failures)} of {len(sweep.runs)} runs failed: see the log.txt in their folders. "
             "The same command tries them again."
         )
 

@@ -12,7 +12,6 @@ from kmatch.planning.plan import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
 from kmatch.settings.stages import RunSettings
-from kmatch.storage import artifacts
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 
@@ -32,7 +31,7 @@ def main(arguments: Arguments) -> None:
     if not evaluations:
         print("Worker 0 has the results.")
         return
-    summary = artifacts.read_json(plan.run.training / artifacts.SUMMARY)
+    summary = plan.run.training_summary
     early = ", where dev had stopped improving" if summary["stopped_early"] else ""
     print(
         f"The best checkpoint is from step {summary['best_step']:,} of {summary['steps']:,}{early}."

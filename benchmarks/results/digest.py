@@ -124,9 +124,9 @@ def _fingerprint(*cells: Cell) -> str:
 
 def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
     first, settings = runs[0], runs[0].settings
-    data = artifacts.read_manifest(first.data)["settings"]
+    data = first.data_manifest["settings"]
     dataset, is_cleaned = data["dataset"], "clean" in (data["dataset_variant"] or "")
-    splits = artifacts.read_json(first.data / artifacts.SUMMARY)["splits"]
+    splits = first.data_summary["splits"]
     if dataset not in METRICS or is_cleaned or "test" not in splits:
         raise UserError(f"{first.root} is not on one of the papers' datasets, with its test set.")
     changed = {flag: settings[flag] for flag in re.findall(r",(\w+)=", name)}
@@ -151,13 +151,13 @@ def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
 
 
 def _run(run: Run) -> dict[str, Any]:
-    summary = artifacts.read_json(run.training / artifacts.SUMMARY)
+    summary = run.training_summary
     points = {point["step"]: point for point in artifacts.read_json(run.history)["points"]}
     return {
         "seed": run.settings["seed"],
         **{name: summary[name] for name in ("best_step", "precision", "pairs_per_second")},
         **{
-            split: results.fractions(artifacts.read_json(run.evaluations / split / results.METRICS))
+            split: results.fractions(results.read_metrics(run.evaluation_of(split)))
             for split in ("dev", "test")
         },
         "separation": points[summary["best_step"]]["separation"],

@@ -1,17 +1,15 @@
 """Ingested pairs, as the later stages read them."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from kmatch.data.arrays import Ragged
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
-SPLITS = ("train", "dev", "test")
 LEFT_OUT = "left_out.csv"  # The file, line and reason of each row that is in no split.
 
 
@@ -26,10 +24,10 @@ class LabelSchema:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls.from_dict(artifacts.read_json(run.data / artifacts.SUMMARY))
+        return cls.from_dict(run.data_summary)
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         low, high = stored["label_range"]
         return cls(stored["task"], tuple(stored["labels"]), stored["positive_label"], (low, high))
 

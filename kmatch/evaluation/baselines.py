@@ -13,7 +13,7 @@ from kmatch.tasks import Classification, Task
 def baseline_metrics(run: Run, task: Task, pairs: Pairs) -> Metrics:
     """`baseline` names it, and `baseline_map` and so on are its figures."""
     if isinstance(task, Classification):
-        commonest = np.bincount(Pairs.open(run.data / "train").labels.astype(np.int64)).argmax()
+        commonest = np.bincount(Pairs.open(run.pairs_of("train")).labels.astype(np.int64)).argmax()
         name = f"always {task.classes[commonest]}"
         figures = {"accuracy": float(np.mean(pairs.labels == commonest))}
     else:

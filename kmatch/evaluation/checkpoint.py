@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 from kmatch.tasks import Task, task_from_dict
 
@@ -20,7 +19,7 @@ class Checkpoint(NamedTuple):
 
 def open_best(run: Run, precision: str) -> Checkpoint:
     run.require_model()
-    notes = artifacts.read_notes(run.best_checkpoint)
+    notes = run.checkpoint_notes
     if not run.is_finished:
         log.info("Training has not finished: using its best checkpoint so far.")
     matcher = load_matcher(run.best_checkpoint, precision)

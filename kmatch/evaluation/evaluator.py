@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
@@ -65,11 +64,11 @@ class Evaluator:
     def evaluate_split(self, split: str) -> Path:
         pairs = Pairs.open(require_split(self.run, split))
         remedy = "Pass an --input_file with both pairs that match and pairs that do not."
-        require_measurable(self.task.name, pairs, f"The {split} split of {self.run.root}", remedy)
-        folder = self.run.evaluations / (split + self._suffix)
+        self.task.require_measurable(pairs, f"The {split} split of {self.run.root}", remedy)
+        folder = self.run.evaluation_of(split + self._suffix)
         with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:
-            files = artifacts.read_json(self.run.data / artifacts.SUMMARY)["splits"][split]["files"]
-            self._write(pairs, files, self.run.tokens / split, draft)
+            files = self.run.data_summary["splits"][split]["files"]
+            self._write(pairs, files, self.run.tokens_of(split), draft)
         return folder
 
     def evaluate_file(self, source: Source) -> Path:
@@ -78,12 +77,14 @@ class Evaluator:
             tokenize_split,  # Imports TensorFlow.
         )
 
-        folder = self.run.evaluations / "files" / (folder_name(source) + self._suffix)
+        folder = self.run.file_evaluations / (
+            folder_name(source.files["input"][0], source.fingerprint) + self._suffix
+        )
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
             summary = ingest_file(source, self.run.data, draft / "data")
             log.info("%s", describe_file(source.description, summary))
             pairs = Pairs.open(draft / "data")
-            require_measurable(self.task.name, pairs, source.description)
+            self.task.require_measurable(pairs, source.description)
             tokenize_split(load_tokenizer(self.run.tokens), pairs, draft / "tokens")
             self._write(pairs, summary["files"], draft / "tokens", draft)
             artifacts.write_json(draft / artifacts.SUMMARY, summary)
@@ -91,7 +92,7 @@ class Evaluator:
 
     def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
         """`files` gives the number of pairs from each file, in order."""
-        outputs = self.task.output_arrays(self.scorer.logits(Tokens.open(tokens), self._unreadable))
+        outputs = self.task.outputs(self.scorer.logits(Tokens.open(tokens), self._unreadable))
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
         metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)

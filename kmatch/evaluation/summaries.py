@@ -5,11 +5,11 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from kmatch.data.measurable import why_unmeasurable
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.storage import artifacts
 from kmatch.storage.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
 from kmatch.storage.run import Run
+from kmatch.tasks import task_of
 
 _COUNTED_QUERIES = {
     "answerable": "those with a right answer",
@@ -39,9 +39,9 @@ def describe_evaluation(folder: Path) -> str:
 
 def describe_results(run: Run, split: str) -> str:
     """Words for the run's evaluation on `split`. Format 1 also stored ones that mean nothing."""
-    if reason := why_unmeasurable(LabelSchema.of(run).task, Pairs.open(run.data / split)):
+    if reason := task_of(run).why_unmeasurable(Pairs.open(run.pairs_of(split))):
         return f"{split} cannot tell a good model from a bad one: {reason}."
-    return describe_evaluation(run.evaluations / split)
+    return describe_evaluation(run.evaluation_of(split))
 
 
 def describe_faq(folder: Path) -> str:

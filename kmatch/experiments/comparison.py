@@ -107,7 +107,7 @@ def require_comparable(groups: Mapping[str, Sequence[Run]]) -> None:
                     f"{first.root} and {run.root} have different data, or read it with other "
                     "flags, so they cannot be compared. Pass runs on the same data."
                 )
-        identities = [artifacts.read_manifest(run.training)["identity"] for run in runs]
+        identities = [run.training_manifest["identity"] for run in runs]
         shared = set.intersection(*map(set, identities))  # A newer run may know more settings.
         differing = {n for n in shared if len({identity[n] for identity in identities}) > 1}
         if differing - {"seed"} or len({run.settings["seed"] for run in runs}) < len(runs):

@@ -6,20 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.metrics import significance
 from kmatch.metrics.pointwise import classification_metrics, regression_metrics
 from kmatch.metrics.ranking import query_metrics
-from kmatch.settings.training import METRICS, chosen_metric
-from kmatch.storage import artifacts
 from kmatch.storage.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.storage.run import Run
+from kmatch.tasks import task_of
 
 
 def data_fingerprint(run: Run) -> str:
-    return artifacts.read_manifest(run.data)["fingerprint"]
+    return run.data_manifest["fingerprint"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,16 +49,16 @@ class Measure:
     ) -> Self:
         """What is not given is as in the training of `run`."""
         schema = LabelSchema.of(run)
-        trained, usable = run.settings, METRICS[schema.task]
-        metric = chosen_metric(metric or trained["metric"], schema.task)
+        trained, usable = run.settings, task_of(run).metric_names
+        metric = task_of(run).chosen_metric(metric or trained["metric"])
         if metric not in usable:
             raise UserError(f"These runs have no {metric}. Pass a --metric of {', '.join(usable)}.")
         if ranking_queries and schema.task != "ranking":
             raise UserError(f"--ranking_queries does not apply to {schema.task}.")
         if not run.has_split(split):
             raise UserError(f"{run.root} has no {split} split. Pass --split=dev.")
-        pairs = Pairs.open(run.data / split)
-        require_measurable(schema.task, pairs, f"The {split} split of {run.root}")
+        pairs = Pairs.open(run.pairs_of(split))
+        task_of(run).require_measurable(pairs, f"The {split} split of {run.root}")
         return cls(schema, pairs, split, metric, ranking_queries or trained["ranking_queries"])
 
     def sample(self, runs: Sequence[Run]) -> Sample:

@@ -105,7 +105,7 @@ class ServingGraph:
         return self._outputs(self.unreadable.apply(ops, self.matcher.compare(*vectors), *summaries))
 
     def _outputs(self, logits: tf.Tensor) -> Outputs:
-        outputs = self.task.outputs(logits)
+        outputs = self.task.outputs(logits, ops)
         if isinstance(self.task, Classification):
             outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
         return outputs

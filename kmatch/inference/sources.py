@@ -62,7 +62,7 @@ def training_columns(model: ModelSource) -> dict[str, str]:
     if isinstance(model, Pretrained):
         return {"text_a": "text_a", "text_b": "text_b"}
     if isinstance(model, Run):
-        columns = artifacts.read_json(model.data / artifacts.SUMMARY)["columns"]
+        columns = model.data_summary["columns"]
         return {role: columns[role] for role in ("text_a", "text_b")}
     return read_metadata(model)["columns"]
 
@@ -71,7 +71,7 @@ def input_digests(model: ModelSource) -> list[str]:
     """Digests of the labelled files that the model was made from. Format 1 recorded none."""
     if isinstance(model, Pretrained):
         return []
-    stored = artifacts.read_manifest(model.data) if isinstance(model, Run) else read_metadata(model)
+    stored = model.data_manifest if isinstance(model, Run) else read_metadata(model)
     return stored.get("input_digests", [])
 
 
@@ -81,7 +81,7 @@ def require_not_labelled_file(model: ModelSource, name: str | None, flag: str) -
         return
     paths = []
     if isinstance(model, Run):
-        splits = artifacts.read_json(model.data / artifacts.SUMMARY)["splits"].values()
+        splits = model.data_summary["splits"].values()
         paths = [Path(file).resolve() for split in splits for file in split["files"]]
     if output.resolve() in paths or artifacts.fingerprint(output) in input_digests(model):
         raise UserError(f"--{flag}={output} holds the model's labelled pairs. Pass another name.")

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.data.measurable import require_measurable
 from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.ingestion import summary as summaries
@@ -19,6 +18,7 @@ from kmatch.ingestion.sources import Source
 from kmatch.ingestion.split_reader import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
 from kmatch.ingestion.splitting import choose_dev, number_by_first_row
 from kmatch.storage import artifacts
+from kmatch.tasks import task_for
 
 MAX_GROUP_SIZE = 100_000
 
@@ -135,7 +135,7 @@ def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None
         )
     elif blank := split.rows.left_out[BLANK_LABEL]:
         remedy = f"{blank:,} rows have a blank label: if that means no match, fill it in."
-    require_measurable(schema.task, pairs, name, remedy)
+    task_for(schema).require_measurable(pairs, name, remedy)
 
 
 def _write(split: Split, schema: LabelSchema, folder: Path) -> None:

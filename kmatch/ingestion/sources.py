@@ -6,13 +6,13 @@ import glob
 from collections.abc import Callable
 from pathlib import Path
 
-from kmatch.data.pairs import SPLITS
 from kmatch.errors import UserError
 from kmatch.formats.files import format_of, open_bytes
 from kmatch.ingestion.datasets import TRECQA_FILES, find_dataset
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.settings.run import for_fingerprint
 from kmatch.storage import artifacts
+from kmatch.storage.run import SPLITS
 from kmatch.tables.table import Table, open_table
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"

@@ -1,7 +1,7 @@
 """What ingest understood: the content of `summary.json`, its warnings, and the lines to print."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,7 @@ def _warn(summary: dict[str, Any]) -> Iterator[str]:
         yield f"dev has only {_count(dev['pairs'], 'pair')}: too few to trust its scores."
 
 
-def describe(summary: dict[str, Any]) -> str:
+def describe(summary: Mapping[str, Any]) -> str:
     """The few lines that tell a user how their files were read."""
     lines = [("Task", _describe_task(summary))]
     for name, split in summary["splits"].items():
@@ -127,14 +127,14 @@ def describe_file(source: str, summary: dict[str, Any]) -> str:
     return _report(source, summary, [("Rows", describe_split(summary))])
 
 
-def _report(source: str, summary: dict[str, Any], lines: list[tuple[str, str]]) -> str:
+def _report(source: str, summary: Mapping[str, Any], lines: list[tuple[str, str]]) -> str:
     columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
     lines = [("Data", source), ("Columns", columns), *lines]
     lines += [("Warning", warning) for warning in summary["warnings"]]
     return "\n".join(f"{heading + ':':9}{text}" for heading, text in lines)
 
 
-def describe_split(split: dict[str, Any], overlap: dict[str, int] | None = None) -> str:
+def describe_split(split: Mapping[str, Any], overlap: dict[str, int] | None = None) -> str:
     text = _count(split["pairs"], "pair")
     if "queries" in split:
         queries = _count(split["queries"], "query", "queries")
@@ -152,7 +152,7 @@ def describe_split(split: dict[str, Any], overlap: dict[str, int] | None = None)
     return text
 
 
-def _describe_task(summary: dict[str, Any]) -> str:
+def _describe_task(summary: Mapping[str, Any]) -> str:
     task, labels, positive = summary["task"], summary["labels"], summary["positive_label"]
     if not labels:
         low, high = summary["label_range"]

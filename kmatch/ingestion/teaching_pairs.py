@@ -28,11 +28,11 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
 
     Those that are there already, or that have a query of dev or test on either side, are left out.
     """
-    train = Pairs.open(run.data / "train")
+    train = Pairs.open(run.pairs_of("train"))
     held_out = {
         folded(text_a)
         for split in run.held_out_splits
-        for text_a, _ in Pairs.open(run.data / split)
+        for text_a, _ in Pairs.open(run.pairs_of(split))
     }
     groups, new_groups = list(train.groups), itertools.count(train.groups.max() + 1)
     group_of: dict[int, int] = collections.defaultdict(new_groups.__next__)

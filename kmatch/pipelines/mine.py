@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from kmatch.data.pairs import SPLITS
 from kmatch.errors import UserError
 from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.loading import load_encoder
@@ -24,6 +23,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.mining import DEFAULT_MARGIN, MineSettings
 from kmatch.settings.search import ShortlistSettings
 from kmatch.storage.outputs import require_writable
+from kmatch.storage.run import SPLITS
 from kmatch.tables.table import ROLES
 from kmatch.tables.writing import write_table
 

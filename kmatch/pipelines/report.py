@@ -12,7 +12,7 @@ from kmatch.storage.sweeps import SEED_PREFIX, find_groups
 
 def write_report(settings: ReportSettings) -> Path:
     run = Run.at(settings.run_dir)
-    output = outputs.output_file(settings.output_file or run.root / "report.html", "output_file")
+    output = outputs.output_file(settings.output_file or run.report, "output_file")
     if output.exists() and not settings.output_file and not markup.is_report(output):
         raise UserError(f"{output} was not written by kmatch. Move it, or pass an --output_file.")
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.evaluation.summaries import describe_evaluation
 from kmatch.experiments.comparison import Comparison, compare
@@ -21,9 +20,7 @@ from kmatch.planning.preparation import check_against_task
 from kmatch.storage import artifacts, outputs, results, run_files
 from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, is_complete, run_of
-
-LOG = "log.txt"
-FAILURE = "failure.txt"
+from kmatch.tasks import task_of
 
 # Gives the command that runs a stage with these settings.
 StageCommand = Callable[[str, Mapping[str, Any]], list[str]]
@@ -91,7 +88,7 @@ class Sweep:
                 log.info(f"Training {self.name_of(run)}")
                 pace = {name: v for name, v in cell.settings.given.items() if name in PACE}
                 flags = {**cell.flags, **pace, "seed": seed, "run_dir": run.root}
-                yield command("train", flags), run.root / LOG
+                yield command("train", flags), run.sweep_log
 
         for run in filter(is_complete, runs):
             _show_in_tensorboard(run)
@@ -100,10 +97,10 @@ class Sweep:
                 run = Run(log_file.parent)
                 if failure:
                     failures[run] = failure
-                    (run.root / FAILURE).write_text(failure + "\n", "utf-8")
+                    run.sweep_failure.write_text(failure + "\n", "utf-8")
                 else:
                     _show_in_tensorboard(run)
-                dev = run.evaluations / "dev"
+                dev = run.evaluation_of("dev")
                 outcome = f"failed: {failure}" if failure else describe_evaluation(dev)
                 log.info(f"[{done}/{len(waiting)}] {self.name_of(run)} {outcome}")
         return failures
@@ -130,17 +127,17 @@ class Sweep:
             # In a process of its own too, so that this one never claims a GPU.
             flags = {**dataclasses.asdict(settings.data), **cell.flags, "run_dir": shared.root}
             shared.root.mkdir(parents=True, exist_ok=True)
-            [(_, failure)] = run_commands([(command("ingest", flags), shared.root / LOG)], jobs=1)
+            [(_, failure)] = run_commands([(command("ingest", flags), shared.sweep_log)], jobs=1)
             if failure:
                 raise UserError(failure)
-            log.info("%s", summary.describe(artifacts.read_json(shared.data / artifacts.SUMMARY)))
-        check_against_task(settings, LabelSchema.of(shared))
+            log.info("%s", summary.describe(shared.data_summary))
+        check_against_task(settings, task_of(shared))
         return shared
 
 
 def _share(prepared: Run, run: Run) -> None:
     with run_files.locked(run):
-        (run.root / FAILURE).unlink(missing_ok=True)
+        run.sweep_failure.unlink(missing_ok=True)
         if not run.has_started:
             run_files.discard_replacement(run)
             for folder in (prepared.data, prepared.tokens):
@@ -150,11 +147,11 @@ def _share(prepared: Run, run: Run) -> None:
 
 def _show_in_tensorboard(run: Run) -> None:
     """HParams shows a curve's last point, so the best checkpoint's metrics get curves of one."""
-    if (folder := run.tensorboard / "best").exists():
+    if (folder := run.best_events).exists():
         return
     from kmatch.training.events import EventFile  # TensorBoard is slow to import.
 
-    step = artifacts.read_json(run.training / artifacts.SUMMARY)["best_step"]
-    metrics = artifacts.read_json(run.evaluations / "dev" / results.METRICS)
+    step = run.training_summary["best_step"]
+    metrics = results.read_metrics(run.evaluation_of("dev"))
     with artifacts.whole(folder) as draft, contextlib.closing(EventFile(draft)) as events:
         events.scalars(step, {f"dev/{name}": v for name, v in results.fractions(metrics).items()})

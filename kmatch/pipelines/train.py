@@ -9,6 +9,7 @@ from pathlib import Path
 from kmatch.backbones import hub
 from kmatch.data.pairs import LabelSchema
 from kmatch.planning.earlier_runs import earlier_runs, leak_warnings
+from kmatch.planning.identity import unlabelled_files
 from kmatch.planning.plan import Plan
 from kmatch.planning.preparation import prepare
 from kmatch.storage import artifacts, outputs, run_files
@@ -30,26 +31,26 @@ def train(plan: Plan) -> list[Path]:
             run_files.accept_replacement(run)
 
         splits = run.held_out_splits
-        if missing := [split for split in splits if not _is_as_trained(run.evaluations / split)]:
+        if missing := [split for split in splits if not _is_as_trained(run.evaluation_of(split))]:
             from kmatch.evaluation.evaluator import Evaluator
 
             evaluator = Evaluator(run)
             for split in missing:
                 evaluator.evaluate_split(split)
-    return [run.evaluations / split for split in splits]
+    return [run.evaluation_of(split) for split in splits]
 
 
 def prepare_teaching(run: Run, plan: Plan) -> None:
     if not plan.settings.training.teacher or run.has_started:
         return
     inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
-    fingerprint = artifacts.fingerprint(artifacts.read_manifest(run.tokens)["fingerprint"], inputs)
+    fingerprint = artifacts.fingerprint(run.tokens_manifest["fingerprint"], inputs)
     stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
     if stored.get("fingerprint") != fingerprint:
         from kmatch.training.teaching import write_teaching  # Imports TensorFlow.
 
         with artifacts.new_artifact(run.teaching, fingerprint=fingerprint) as draft:
-            write_teaching(run, plan.settings, draft)
+            write_teaching(run, plan.settings, unlabelled_files(plan.settings), draft)
 
 
 def _fit_if_unfinished(plan: Plan) -> Run:

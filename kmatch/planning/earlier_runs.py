@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
 from kmatch.settings.losses import LossSettings
@@ -17,6 +17,7 @@ from kmatch.settings.matchers import MATCHERS, TransformerSettings
 from kmatch.settings.run import Settings, names, select
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
+from kmatch.tasks import Classification, Task, task_of
 
 # The matcher's settings that no weight depends on, but for a new head's.
 CHANGEABLE = ("dropout", "max_length", "symmetric", "train_embeddings", "head")
@@ -78,24 +79,16 @@ def _require_within(notes: dict[str, Any], settings: Settings) -> None:
         raise UserError(f"--max_length must be at most {most} for this model.")
 
 
-def logits_agree(theirs: LabelSchema, ours: LabelSchema) -> bool:
-    """Whether a logit of one model means what the other's does. A ranker's is that of a match."""
-    if theirs.task == ours.task == "classification":
-        return (theirs.labels, theirs.positive_label) == (ours.labels, ours.positive_label)
-    return theirs.task == ours.task or all(
-        schema.task == "ranking" or (schema.task == "classification" and len(schema.labels) == 2)
-        for schema in (theirs, ours)
-    )
+def require_fitting_teacher(teacher: Run, task: Task) -> None:
+    """Refuses a teacher whose logits do not mean what the student's will."""
 
+    def described(t: Task) -> str:
+        return f"{t.name} into {', '.join(t.classes)}" if isinstance(t, Classification) else t.name
 
-def require_fitting_teacher(teacher: Run, schema: LabelSchema) -> None:
-    def described(of: LabelSchema) -> str:
-        return f"{of.task} into {', '.join(of.labels)}" if of.task == "classification" else of.task
-
-    if not logits_agree(theirs := LabelSchema.of(teacher), schema):
+    if not task.has_logits_like(theirs := task_of(teacher)):
         raise UserError(
             f"--teacher={teacher.root} does {described(theirs)}, and this run does "
-            f"{described(schema)}. Train a teacher on the same labels."
+            f"{described(task)}. Train a teacher on the same labels."
         )
 
 
@@ -109,8 +102,8 @@ def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
 
     warnings = []
     for other, split in itertools.product(_with_ancestors(earlier), run.held_out_splits):
-        held_out, is_taught = hashes(run.data / split), artifacts.is_artifact(other.teaching)
-        learnt = hashes(other.teaching if is_taught else other.data / "train")
+        held_out, is_taught = hashes(run.pairs_of(split)), artifacts.is_artifact(other.teaching)
+        learnt = hashes(other.teaching if is_taught else other.pairs_of("train"))
         if seen := np.isin(held_out, learnt, assume_unique=True).sum():
             warnings.append(
                 f"The run {other.root.name!r} was trained on {seen:,} of the {len(held_out):,} "

@@ -7,7 +7,7 @@ from typing import Any
 from kmatch.ingestion.sources import find_files
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.run import LOCATIONS, Settings, names, values_before
-from kmatch.storage import artifacts, cache
+from kmatch.storage import cache
 from kmatch.storage.run import Run
 from kmatch.tokenization import sources
 
@@ -38,7 +38,7 @@ def model_identity(settings: Settings, stored: Identity | None = None) -> Identi
 
 def stored_identity(run: Run) -> Identity:
     """A setting that is newer than the run gets the value that stands for the old behaviour."""
-    return values_before() | artifacts.read_manifest(run.training)["identity"]
+    return values_before() | run.training_manifest["identity"]
 
 
 def changed_settings(run: Run, wanted: Identity, among: Collection[str] | None = None) -> list[str]:

@@ -106,7 +106,7 @@ def _source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source 
     source = find_source(settings.data)
     if not (run and run.has_data):
         return source
-    manifest = artifacts.read_manifest(run.data)
+    manifest = run.data_manifest
     stored = values_before() | manifest["settings"]
     given = {name: settings.given[name] for name in names(DataSettings) if name in settings.given}
     if source.is_sample and settings.data == DataSettings():

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.ingestion import summary
 from kmatch.ingestion.ingest import ingest_pairs
@@ -12,9 +11,10 @@ from kmatch.planning.earlier_runs import require_fitting_teacher
 from kmatch.planning.identity import changed_settings, unlabelled_files
 from kmatch.planning.plan import Plan
 from kmatch.settings.run import Settings, values_before
-from kmatch.settings.training import METRICS, TrainingSettings
+from kmatch.settings.training import TrainingSettings
 from kmatch.storage import artifacts, run_files
 from kmatch.storage.run import Run
+from kmatch.tasks import Ranking, Task, task_of
 from kmatch.tokenization import sources
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
             target = replacement
         else:
             run_files.accept_replacement(run)
-    log.info("%s", sources.describe(artifacts.read_json(target.tokens / artifacts.SUMMARY)))
+    log.info("%s", sources.describe(target.tokens_summary))
     return target
 
 
@@ -99,27 +99,26 @@ def _fingerprint_of(folder: Path) -> str | None:
 
 def _check_data(run: Run, settings: Settings) -> None:
     """Says what the run's data holds, and refuses settings that do not suit its task."""
-    data_summary = artifacts.read_json(run.data / artifacts.SUMMARY)
-    log.info("%s", summary.describe(data_summary))
-    check_against_task(settings, LabelSchema.from_dict(data_summary))
+    log.info("%s", summary.describe(run.data_summary))
+    check_against_task(settings, task_of(run))
 
 
-def check_against_task(settings: Settings, schema: LabelSchema) -> None:
-    metric, usable = settings.training.metric, METRICS[schema.task]
-    if metric and metric not in usable:
-        raise UserError(f"--metric={metric} is not for {schema.task}. Use {', '.join(usable)}.")
-    for name in ("ranking_queries", "train_unanswerable") if schema.task != "ranking" else ():
-        if getattr(settings.training, name) != getattr(TrainingSettings, name):
-            raise UserError(f"--{name} applies only to ranking, and this task is {schema.task}.")
-    loss = settings.training.loss_for(schema.task)
-    is_two_way = loss == "in_batch" and len(schema.labels) == 2 and schema.task == "classification"
-    if loss != "pointwise" and schema.task != "ranking" and not is_two_way:
+def check_against_task(settings: Settings, task: Task) -> None:
+    """Refuses a metric, loss, teacher or regularizer that does not suit the task."""
+    training, is_ranking = settings.training, isinstance(task, Ranking)
+    if training.metric and training.metric not in task.metric_names:
+        usable = ", ".join(task.metric_names)
+        raise UserError(f"--metric={training.metric} is not for {task.name}. Use {usable}.")
+    for name in () if is_ranking else ("ranking_queries", "train_unanswerable"):
+        if getattr(training, name) != getattr(TrainingSettings, name):
+            raise UserError(f"--{name} applies only to ranking, and this task is {task.name}.")
+    loss = training.loss_for(task)
+    if loss != "pointwise" and not (task.has_match_logit if loss == "in_batch" else is_ranking):
         suits = "ranking or two classes" if loss == "in_batch" else "ranking"
         raise UserError(
-            f"--loss={loss} is for {suits}, and this task is {schema.task}. Pass --loss=pointwise."
+            f"--loss={loss} is for {suits}, and this task is {task.name}. Pass --loss=pointwise."
         )
-    if settings.training.teacher:
-        require_fitting_teacher(Run.at(settings.training.teacher), schema)
-    lacks_positives = schema.task == "classification" and schema.positive_label is None
-    if getattr(settings.regularizer, "positives_only", False) and lacks_positives:
+    if training.teacher:
+        require_fitting_teacher(Run.at(training.teacher), task)
+    if getattr(settings.regularizer, "positives_only", False) and not task.scores_a_match:
         raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")

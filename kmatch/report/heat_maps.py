@@ -24,7 +24,7 @@ def heat_maps(run: Run) -> list[Html]:
     """For the highest and the lowest score on dev, and its worst mistake."""
     matcher, tokenizer = load_matcher(run.best_checkpoint, "float32"), load_tokenizer(run.tokens)
     assert isinstance(matcher, AligningMatcher)
-    dev, score = run.evaluations / "dev", operator.itemgetter("score")
+    dev, score = run.evaluation_of("dev"), operator.itemgetter("score")
     examples = {
         "The highest score on dev": max(read_rows(dev / results.PREDICTIONS), key=score),
         "The lowest score on dev": min(read_rows(dev / results.PREDICTIONS), key=score),

@@ -24,7 +24,7 @@ from kmatch.report.markup import (
     table,
     tag,
 )
-from kmatch.storage import artifacts, results
+from kmatch.storage import results
 from kmatch.storage.results import read_rows
 
 MOST_CLASSES = 10
@@ -43,7 +43,7 @@ _METRICS = {
 
 def quality(folders: Sequence[Path], schema: LabelSchema) -> Html:
     """`folders` holds an evaluation for each split."""
-    metrics = {folder.name: artifacts.read_json(folder / results.METRICS) for folder in folders}
+    metrics = {folder.name: results.read_metrics(folder) for folder in folders}
     precisions = {folder.name: results.precision_of(folder) for folder in folders}
     parts = [_metrics_table(metrics, precisions, schema.task)]
     if schema.task == "classification":

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from kmatch.data.measurable import why_unmeasurable
-from kmatch.data.pairs import SPLITS, LabelSchema, Pairs
+from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.ingestion.summary import describe_split
 from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
 from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section, table, tag
 from kmatch.report.mistakes import mistakes
 from kmatch.settings.run import LOCATIONS
-from kmatch.settings.training import chosen_metric
 from kmatch.storage import artifacts
-from kmatch.storage.run import Run
+from kmatch.storage.run import SPLITS, Run
+from kmatch.tasks import task_of
 
 _ATTENTION = (
     "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "
@@ -30,13 +29,13 @@ _ALIGNMENTS = {
 
 def run_page(run: Run) -> list[Html]:
     settings = run.settings
-    data = artifacts.read_json(run.data / artifacts.SUMMARY)
+    data = run.data_summary
     summary = artifacts.read_optional_json(run.training / artifacts.SUMMARY)
     schema = LabelSchema.from_dict(data)
     # An evaluation of an unfinished run may be of an earlier checkpoint than the best.
-    folders = [run.evaluations / split for split in SPLITS if run.is_finished]
+    folders = [run.evaluation_of(split) for split in SPLITS if run.is_finished]
     folders = [folder for folder in folders if artifacts.is_artifact(folder)]
-    dev, histories = run.evaluations / "dev", {"": history.History([run])}
+    dev, histories = run.evaluation_of("dev"), {"": history.History([run])}
 
     parts = [_overview(settings, schema, summary)]
     parts += [notice(own(warning, LONGEST_TEXT)) for warning in run.warnings]
@@ -50,7 +49,7 @@ def run_page(run: Run) -> list[Html]:
         )
     parts += _results(run, folders, schema)
     parts += [
-        history.learning(histories, chosen_metric(settings["metric"], schema.task)),
+        history.learning(histories, task_of(run).chosen_metric(settings["metric"])),
         history.distances(histories),
         feature_maps(run, was_trained=summary.get("steps") != 0),
     ]
@@ -63,7 +62,7 @@ def _results(run: Run, folders: list[Path], schema: LabelSchema) -> list[Html]:
     """The figures of those evaluations that can tell models apart, and a notice for any other."""
     notices, shown = [], []
     for folder in folders:
-        if reason := why_unmeasurable(schema.task, Pairs.open(run.data / folder.name)):
+        if reason := task_of(run).why_unmeasurable(Pairs.open(run.pairs_of(folder.name))):
             notices.append(notice(f"There are no figures for {folder.name}: {reason}."))
         else:
             shown.append(folder)

@@ -53,7 +53,7 @@ def results_folder(run: Run, faq: FAQ) -> Path:
     """It holds a folder for each evaluation. The cut-off is among the metrics of `dev`."""
     precision = faq.model.metadata["precision"]
     suffix = "" if precision == "float32" else f"-{precision}"
-    return run.evaluations / "faq" / f"{faq.fingerprint[:12]}{suffix}"
+    return run.faq_evaluations / f"{faq.fingerprint[:12]}{suffix}"
 
 
 def dependencies(run: Run, faq: FAQ, answers: AnswerColumn | None) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _cutoff_by_predictions(
     Its predictions list each dev query's right entries, and the cut-off holds if they still are.
     """
     listed = {row["query"]: set(row["right"]) for row in read_rows(folder / PREDICTIONS)}
-    dev = Pairs.open(run.data / "dev")
+    dev = Pairs.open(run.pairs_of("dev"))
     for answers in itertools.chain([None], file.likely_answers() if file else ()):
         right, _ = right_entries(run, faq, answers.texts if answers else None, dev)
         if listed == {query: {faq.distinct[at] for at in own} for query, own in right.items()}:

@@ -55,7 +55,10 @@ class FAQEvaluator:
         with tempfile.TemporaryDirectory() as scratch:
             summary = ingest_file(source, self.run.data, Path(scratch))
             log.info("%s", describe_file(source.description, summary))
-            return self._evaluate(results.folder_name(source), Pairs.open(Path(scratch)))
+            return self._evaluate(
+                results.folder_name(source.files["input"][0], source.fingerprint),
+                Pairs.open(Path(scratch)),
+            )
 
     def _evaluate(self, name: str, pairs: Pairs) -> Path:
         faq = self.faq
@@ -164,7 +167,7 @@ class FAQEvaluator:
         return {name: None if each is None else float(each.mean()) for name, each in shares.items()}
 
     def _count_in_train(self, right: dict[str, list[int]]) -> int:
-        train = Pairs.open(self.run.data / "train")
+        train = Pairs.open(self.run.pairs_of("train"))
         return len({t for row in range(len(train)) for t in train.texts(row) if t in right})
 
 

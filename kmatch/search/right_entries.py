@@ -7,7 +7,6 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.formats.cells import folded
 from kmatch.search.faq import FAQ
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
 
@@ -22,7 +21,7 @@ def right_entries(
     """
     from kmatch.tasks import task_from_dict  # It imports Keras, as the model has.
 
-    task = task_from_dict(artifacts.read_notes(run.best_checkpoint)["task"])
+    task = task_from_dict(run.checkpoint_notes["task"])
     equals = _equal_entries(faq, answers)
     texts = list(map(pairs.texts, range(len(pairs))))
     matches = [texts[row] for row in np.flatnonzero(task.is_positive(pairs.labels))]

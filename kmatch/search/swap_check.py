@@ -21,7 +21,7 @@ _TELLING_SHARE, _TELLING_RATIO = 0.1, 3
 
 def checksums(run: Run) -> dict[str, list[int]]:
     """Of each side of an even sample of train. An FAQ's entries recur, so it has most of them."""
-    train = Pairs.open(run.data / "train")
+    train = Pairs.open(run.pairs_of("train"))
     sample = map(train.texts, range(0, len(train), len(train) // _SAMPLE_PAIRS + 1))
     text_a, text_b = zip(*sample, strict=True)
     return {"text_a": sorted(_checksums(text_a)), "text_b": sorted(_checksums(text_b))}

@@ -15,7 +15,6 @@ from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model, load_version
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
-from kmatch.settings.training import chosen_metric
 from kmatch.storage.run import Run
 
 # How far a reloaded score may be from the checkpoint's, as a share of its size (or of 1).
@@ -35,8 +34,11 @@ class DevCheck:
         self.run, self.graph, self.export = run, graph, export
         self.precision = export.metadata["precision"]
         chosen = run.settings["metric"]
-        self.metric = chosen_metric(chosen, export.task)
-        self._pairs, self._tokens = Pairs.open(run.data / "dev"), Tokens.open(run.tokens / "dev")
+        self.metric = graph.task.chosen_metric(chosen)
+        self._pairs, self._tokens = (
+            Pairs.open(run.pairs_of("dev")),
+            Tokens.open(run.tokens_of("dev")),
+        )
         self._outputs = self._outputs_of(export)
         self.metrics = self._measure(self._outputs)
 
@@ -48,7 +50,7 @@ class DevCheck:
                 f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
                 "dev. Train it again with a lower --learning_rate."
             )
-        expected = self.graph.task.output_arrays(logits)["score"]
+        expected = self.graph.task.outputs(logits)["score"]
         gap = np.abs(self._outputs["score"] - expected).max()
         if not self._are_close(self._outputs["score"], expected).all():
             raise UserError(
@@ -82,7 +84,7 @@ class DevCheck:
             return
         scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
         logits = scorer.logits(self._tokens, self.graph.unreadable)
-        full = self._value(self._measure(self.graph.task.output_arrays(logits)))
+        full = self._value(self._measure(self.graph.task.outputs(logits)))
         reduced = self._value()
         comparison = f"bfloat16 takes dev {self.metric} from {full:.4f} to {reduced:.4f}"
         if abs(reduced - full) > BFLOAT16_METRIC_TOLERANCE:

@@ -68,7 +68,7 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 
 def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
     metrics = [f"dev: {describe_metrics(dev_metrics)}"]
-    if run.is_finished and artifacts.is_artifact(run.evaluations / "test"):
+    if run.is_finished and artifacts.is_artifact(run.evaluation_of("test")):
         metrics.append(describe_results(run, "test"))
     return _CARD.format(
         **metadata,
@@ -81,7 +81,7 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
         faq=_faq(name, metadata["match"]) if "match" in metadata else "",
         data=_bullets(_data(run)),
         metrics=_bullets(metrics),
-        settings=_settings(_flags(artifacts.read_manifest(run.training))),
+        settings=_settings(_flags(run.training_manifest)),
     )
 
 
@@ -117,7 +117,7 @@ def _outputs(metadata: dict[str, Any]) -> list[str]:
 
 
 def _data(run: Run) -> list[str]:
-    ingested, lines = artifacts.read_json(run.data / artifacts.SUMMARY), []
+    ingested, lines = run.data_summary, []
     for name, split in ingested["splits"].items():
         first, *others = map(Path, split["files"])
         source = quoted(first.name) + (f" and {len(others):,} more" if others else "")

@@ -2,11 +2,12 @@
 
 import dataclasses
 
+from kmatch import tasks
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
 DATASETS = ("wikiqa", "trecqa", "sick", "snli", "scitail", "quora", "stsb")
-TASKS = ("classification", "ranking", "regression")
+TASKS = tuple(tasks.BY_NAME)
 TRECQA_VARIANTS = ("raw", "clean", "raw-train", "clean-train")
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "none": ""}
 

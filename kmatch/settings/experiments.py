@@ -40,7 +40,7 @@ class CompareSettings(Options):
     baseline: str | None = option(None, "The row to compare the others with. By default the first.")
     split: str | None = option(None, "By default test, if there is one.", ("dev", "test"))
     metric: str | None = option(
-        None, "By default, the one that chose the baseline's checkpoint.", sum(METRICS.values(), ())
+        None, "By default, the one that chose the baseline's checkpoint.", METRICS
     )
     ranking_queries: str | None = option(
         None, "The queries that count. By default, as in the baseline's training.", RANKING_QUERIES

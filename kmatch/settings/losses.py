@@ -5,6 +5,7 @@ import re
 
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
+from kmatch.tasks import Ranking, Task
 
 LOSSES = ("pointwise", "pairwise", "listwise", "in_batch")
 TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs")
@@ -58,10 +59,11 @@ class LossSettings(Options):
         if self.list_size and self.loss == "pointwise":
             raise UserError("--list_size does not apply to --loss=pointwise.")
 
-    def loss_for(self, task: str) -> str:
+    def loss_for(self, task: Task) -> str:
+        """Returns the loss to train with, which for `auto` depends on the task."""
         if self.loss != "auto":
             return self.loss
-        return "listwise" if task == "ranking" else "pointwise"
+        return "listwise" if isinstance(task, Ranking) else "pointwise"
 
     @property
     def starting_run(self) -> str | None:

@@ -2,21 +2,14 @@
 
 import dataclasses
 
+from kmatch import tasks
 from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.losses import LossSettings
 from kmatch.settings.options import option
 
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
 RANKING_QUERIES = ("answerable", "mixed", "all")
-METRICS = {  # The first of each task is its default.
-    "classification": ("accuracy", "f1", "auc"),
-    "ranking": ("map", "mrr", "ndcg@10", "p@1"),
-    "regression": ("spearman", "pearson"),
-}
-
-
-def chosen_metric(metric: str | None, task: str) -> str:
-    return metric or METRICS[task][0]
+METRICS = sum((task.metric_names for task in tasks.BY_NAME.values()), ())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,7 +44,7 @@ class TrainingSettings(DeviceSettings, LossSettings):
     metric: str | None = option(
         None,
         "The dev metric that chooses the checkpoint. By default accuracy, map or spearman.",
-        sum(METRICS.values(), ()),
+        METRICS,
     )
     ranking_queries: str = option(
         "answerable",

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kmatch.data.pairs import SPLITS
 from kmatch.errors import UserError
-from kmatch.ingestion.sources import Source
 from kmatch.storage import artifacts
-from kmatch.storage.run import Run
+from kmatch.storage.run import SPLITS, Run
 
 Row = dict[str, Any]
 METRICS = "metrics.json"
@@ -27,12 +25,13 @@ def require_split(run: Run, split: str) -> Path:
         raise UserError(
             f"{run.root} has no {split} split, only {present}. Pass --input_file instead."
         )
-    return run.data / split
+    return run.pairs_of(split)
 
 
-def folder_name(source: Source) -> str:
-    name = re.sub(r"[^\w-]", "_", source.files["input"][0].name.split(".")[0])
-    return f"{name}-{source.fingerprint[:8]}"
+def folder_name(file: Path, fingerprint: str) -> str:
+    """Names the folder of an evaluation on a user's file."""
+    name = re.sub(r"[^\w-]", "_", file.name.split(".")[0])
+    return f"{name}-{fingerprint[:8]}"
 
 
 def variant_suffix(precision: str, ranking_queries: str | None) -> str:
@@ -44,6 +43,10 @@ def variant_suffix(precision: str, ranking_queries: str | None) -> str:
 def precision_of(evaluation: Path) -> str:
     """What the scores in this folder were computed in."""
     return artifacts.read_manifest(evaluation)["precision"]
+
+
+def read_metrics(evaluation: Path) -> dict[str, Any]:
+    return artifacts.read_json(evaluation / METRICS)
 
 
 def read_rows(path: Path) -> Iterator[Row]:

@@ -1,112 +1,122 @@
-"""The layout of a run folder."""
+"""The layout of a run folder. Stages find each other's results only through this class."""
 
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, cast
 
 from kmatch.errors import UserError
+from kmatch.storage import metadata
 from kmatch.storage.artifacts import (
-    MANIFEST,
     SUMMARY,
     is_artifact,
     read_json,
     read_manifest,
-    read_optional_json,
+    read_notes,
 )
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inside:
+    """A class attribute that gives a path inside each run's folder."""
+
+    relative: str
+
+    def __get__(self, run: "Run", owner: type) -> Path:
+        return run.root / self.relative
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """Where each stage finds the others' results."""
+    """A run's folder, with the path of everything in it and the metadata that it stores."""
 
     root: Path
+
+    data = _Inside("data")  # Texts, labels and groups, in a folder for each split.
+    tokens = _Inside("tokens")  # The tokenizer, any embedding table, and each split's token ids.
+    teaching = _Inside("teaching")  # The texts and tokens of the pairs that a teacher scored.
+    teacher_logits = _Inside("teaching/teacher_logits.npy")
+    training = _Inside("train")
+    best_checkpoint = _Inside("train/best.safetensors")
+    latest_checkpoint = _Inside("train/latest.safetensors")  # The resume point.
+    history = _Inside("train/history.json")  # The losses and dev metrics at each evaluation.
+    first_features = _Inside("train/first_features.npy")  # [2, pairs, dim], on a sample of dev.
+    best_features = _Inside("train/best_features.npy")
+    training_summary_file = _Inside(f"train/{SUMMARY}")
+    tensorboard = _Inside("tensorboard")
+    best_events = _Inside("tensorboard/best")  # A sweep's record of the best checkpoint's metrics.
+    evaluations = _Inside("eval")
+    file_evaluations = _Inside("eval/files")
+    faq_evaluations = _Inside("eval/faq")
+    report = _Inside("report.html")
+    sweep_log = _Inside("log.txt")
+    sweep_failure = _Inside("failure.txt")
 
     @classmethod
     def at(cls, folder: str | os.PathLike[str]) -> Self:
         return cls(Path(folder).expanduser())
 
-    @property
-    def data(self) -> Path:
-        """Texts, labels and groups, in a folder a split."""
-        return self.root / "data"
+    def pairs_of(self, split: str) -> Path:
+        return self.data / split
 
-    @property
-    def tokens(self) -> Path:
-        """The tokenizer, any embedding table, and token ids in a folder a split."""
-        return self.root / "tokens"
+    def tokens_of(self, split: str) -> Path:
+        return self.tokens / split
 
-    @property
-    def teaching(self) -> Path:
-        """With a teacher: one split's texts and tokens, of all the pairs that it has scored."""
-        return self.root / "teaching"
-
-    @property
-    def teacher_logits(self) -> Path:
-        return self.teaching / "teacher_logits.npy"
-
-    @property
-    def training(self) -> Path:
-        """The settings, the checkpoints and, once training has ended, a summary."""
-        return self.root / "train"
-
-    @property
-    def best_checkpoint(self) -> Path:
-        return self.training / "best.safetensors"
-
-    @property
-    def latest_checkpoint(self) -> Path:
-        return self.training / "latest.safetensors"
-
-    @property
-    def history(self) -> Path:
-        """The losses, dev metrics and distances at the start and at each evaluation."""
-        return self.training / "history.json"
-
-    @property
-    def first_features(self) -> Path:
-        """`[2, pairs, dim]`: both sides' features on a sample of dev, before training."""
-        return self.training / "first_features.npy"
-
-    @property
-    def best_features(self) -> Path:
-        return self.training / "best_features.npy"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.root / "tensorboard"
-
-    @property
-    def evaluations(self) -> Path:
-        return self.root / "eval"
+    def evaluation_of(self, split: str) -> Path:
+        return self.evaluations / split
 
     @property
     def folders(self) -> list[Path]:
+        """The folders that stages write, with the latest stage's first."""
         results = [self.evaluations, self.tensorboard, self.training, self.teaching]
         return [*results, self.tokens, self.data]
 
     @property
     def replacement(self) -> "Run":
-        """Where a run that is to replace this one is made, so that this one lasts until then."""
+        """The hidden run that an overwrite trains in, so that this one lasts until it is done."""
         return Run(self.root / ".replacement")
 
-    def has_split(self, split: str) -> bool:
-        return (self.data / split / "labels.npy").is_file()
+    @property
+    def data_manifest(self) -> metadata.DataManifest:
+        return cast(metadata.DataManifest, read_manifest(self.data))
 
     @property
-    def held_out_splits(self) -> list[str]:
-        return list(filter(self.has_split, ("dev", "test")))
+    def data_summary(self) -> metadata.DataSummary:
+        return cast(metadata.DataSummary, read_json(self.data / SUMMARY))
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """Those that shaped its model."""
-        return read_manifest(self.training)["settings"]
+    def tokens_manifest(self) -> metadata.TokensManifest:
+        return cast(metadata.TokensManifest, read_manifest(self.tokens))
+
+    @property
+    def tokens_summary(self) -> metadata.Json:
+        return read_json(self.tokens / SUMMARY)
+
+    @property
+    def training_manifest(self) -> metadata.TrainingManifest:
+        return cast(metadata.TrainingManifest, read_manifest(self.training))
+
+    @property
+    def training_summary(self) -> metadata.TrainingSummary:
+        """Only a finished run has one."""
+        return cast(metadata.TrainingSummary, read_json(self.training_summary_file))
+
+    @property
+    def checkpoint_notes(self) -> metadata.CheckpointNotes:
+        return cast(metadata.CheckpointNotes, read_notes(self.best_checkpoint))
+
+    @property
+    def settings(self) -> metadata.Json:
+        """The resolved settings that shaped the run's model."""
+        return self.training_manifest["settings"]
 
     @property
     def warnings(self) -> list[str]:
-        """What may make its figures misleading."""
-        on_training = read_optional_json(self.training / MANIFEST).get("warnings", [])
-        return [*read_json(self.data / SUMMARY)["warnings"], *on_training]
+        """The warnings from ingest and training about what may make the figures misleading."""
+        on_training = self.training_manifest["warnings"] if self.has_started else []
+        return [*self.data_summary["warnings"], *on_training]
 
     @property
     def has_data(self) -> bool:
@@ -114,12 +124,19 @@ class Run:
 
     @property
     def has_started(self) -> bool:
-        """Whether training has recorded its settings."""
+        """Whether training has begun, and so has recorded its settings."""
         return is_artifact(self.training)
 
     @property
     def is_finished(self) -> bool:
-        return (self.training / SUMMARY).is_file()
+        return self.training_summary_file.is_file()
+
+    def has_split(self, split: str) -> bool:
+        return (self.pairs_of(split) / "labels.npy").is_file()
+
+    @property
+    def held_out_splits(self) -> list[str]:
+        return list(filter(self.has_split, ("dev", "test")))
 
     def require_outside(self, path: Path) -> None:
         """Refuses an input among the run's files, where a later command could write over it."""
@@ -131,6 +148,7 @@ class Run:
                 )
 
     def require_model(self) -> None:
+        """Refuses a folder with no trained model, or one that a newer kmatch wrote."""
         if not self.best_checkpoint.is_file():
             found = "holds no trained model" if self.root.is_dir() else "does not exist"
             raise UserError(f"{self.root} {found}. Pass the --run_dir that training printed.")

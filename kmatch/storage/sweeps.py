@@ -16,7 +16,7 @@ def run_of(sweep: Path, cell: str, seed: int) -> Run:
 def is_complete(run: Run) -> bool:
     """Whether the run is trained, and evaluated on whichever of dev and test it has."""
     splits = run.held_out_splits
-    return run.is_finished and all(is_artifact(run.evaluations / split) for split in splits)
+    return run.is_finished and all(is_artifact(run.evaluation_of(split)) for split in splits)
 
 
 def find_groups(folder: Path) -> dict[str, list[Run]]:

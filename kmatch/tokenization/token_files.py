@@ -13,10 +13,10 @@ from tqdm import tqdm
 from kmatch.backbones import hub
 from kmatch.data import tokens
 from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
-from kmatch.data.pairs import SPLITS, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.storage import artifacts
-from kmatch.storage.run import Run
+from kmatch.storage.run import SPLITS, Run
 from kmatch.tokenization import embeddings as tables
 from kmatch.tokenization import sources, tokenizers
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary

@@ -6,13 +6,13 @@ import logging
 import numpy as np
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.data.shuffling import InLists, Shuffled
 from kmatch.data.tokens import Tokens, number_texts
 from kmatch.errors import UserError
 from kmatch.settings.training import TrainingSettings
 from kmatch.storage.run import Run
-from kmatch.tasks import task_for
+from kmatch.tasks import Ranking, Task
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +24,12 @@ class Examples:
     order: Shuffled
 
 
-def training_examples(run: Run, schema: LabelSchema, settings: TrainingSettings) -> Examples:
-    folders = [run.teaching] * 2 if settings.teacher else [run.data / "train", run.tokens / "train"]
+def training_examples(run: Run, task: Task, settings: TrainingSettings) -> Examples:
+    folders = (
+        [run.teaching] * 2 if settings.teacher else [run.pairs_of("train"), run.tokens_of("train")]
+    )
     pairs, tokens = Pairs.open(folders[0]), Tokens.open(folders[1])
-    is_labelled = _has_usable_label(pairs, schema, settings)
+    is_labelled = _has_usable_label(pairs, task, settings)
     targets, rows = {"labels": pairs.labels}, np.flatnonzero(is_labelled)
     if settings.teacher:
         targets = {"labels": np.nan_to_num(pairs.labels), "is_labelled": is_labelled}
@@ -41,18 +43,18 @@ def training_examples(run: Run, schema: LabelSchema, settings: TrainingSettings)
 
     order = Shuffled(rows, settings.batch_size)
     if settings.loss == "in_batch":
-        is_match = task_for(schema, settings.ranking_queries).is_positive(pairs.labels)
+        is_match = task.is_positive(pairs.labels)
         targets |= _topics(tokens, np.asarray(is_match))
-    if settings.loss != "pointwise" and schema.task == "ranking":
+    if settings.loss != "pointwise" and isinstance(task, Ranking):
         targets["groups"] = pairs.groups
         size = settings.list_size or (4 if settings.loss == "in_batch" else 16)
         order = InLists(rows, settings.batch_size, pairs.groups[rows], pairs.labels[rows] > 0, size)
     return Examples(tokens, targets, order)
 
 
-def _has_usable_label(pairs: Pairs, schema: LabelSchema, settings: TrainingSettings) -> np.ndarray:
+def _has_usable_label(pairs: Pairs, task: Task, settings: TrainingSettings) -> np.ndarray:
     usable = ~np.isnan(pairs.labels)
-    if schema.task == "ranking" and not settings.train_unanswerable:
+    if isinstance(task, Ranking) and not settings.train_unanswerable:
         usable &= np.isin(pairs.groups, pairs.groups[pairs.labels > 0])
     return usable
 

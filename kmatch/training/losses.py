@@ -42,7 +42,7 @@ class MatchingLoss:
     def _on_labels(self, task: Task, outputs: Fields, targets: Fields, weights: Tensor) -> Tensor:
         labels, logits = targets["labels"], outputs["logits"]
         if self.kind == "pointwise":
-            return _mean(task.losses(labels, logits), weights)
+            return _mean(task.losses(labels, logits, ops), weights)
         if self.kind == "in_batch":
             anchors = ops.where(task.is_positive(labels), weights, 0)
             is_negative = ops.not_equal(targets["topics_a"][:, None], targets["topics_b"])

@@ -11,7 +11,7 @@ from kmatch.data.batching import PARTS
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import WassersteinSettings
-from kmatch.tasks import Classification, Task, task_from_dict
+from kmatch.tasks import Task, task_from_dict
 from kmatch.training.losses import MatchingLoss, is_labelled
 from kmatch.training.shards import match_in_parts
 
@@ -46,7 +46,7 @@ class RegularizedMatcher(backend.Trainer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
-        if positives_only and isinstance(task, Classification) and task.positive is None:
+        if positives_only and not task.scores_a_match:
             raise ValueError(f"`positives_only` needs a `positive_label`. Received: task={task}")
         self.matcher = matcher
         self.task = task

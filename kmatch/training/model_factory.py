@@ -10,7 +10,6 @@ from kmatch import matchers, regularizers
 from kmatch.backbones import hub
 from kmatch.data.pairs import LabelSchema
 from kmatch.matchers.warm_start import continued_matcher
-from kmatch.planning.earlier_runs import logits_agree
 from kmatch.settings.matchers import TransformerSettings
 from kmatch.settings.regularizers import (
     DistanceSettings,
@@ -19,9 +18,8 @@ from kmatch.settings.regularizers import (
 )
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
-from kmatch.tasks import task_for
+from kmatch.tasks import task_for, task_of
 from kmatch.training import resume_points
 from kmatch.training.devices import uses_xla
 from kmatch.training.losses import MatchingLoss
@@ -38,7 +36,7 @@ def assemble(
     matcher = _starting_matcher(settings, run, schema, **options)
     training = settings.training
     teacher_weight = training.teacher_weight if training.teacher else 0.0
-    matching = MatchingLoss(training.loss_for(schema.task), teacher_weight)
+    matching = MatchingLoss(training.loss_for(task), teacher_weight)
     model = RegularizedMatcher(
         matcher, task, matching=matching, **_regularization(settings.regularizer)
     )
@@ -61,15 +59,13 @@ def _starting_matcher(
         return matcher
     if not settings.training.starting_run:
         if isinstance(chosen, TransformerSettings):
-            revision = artifacts.read_manifest(run.training).get("revision")
+            revision = run.training_manifest.get("revision")
             backbone = hub.at_revision(chosen.backbone, revision)
             chosen = dataclasses.replace(chosen, backbone=backbone)
         return kind.from_settings(chosen, run.tokens, schema, **options)
     earlier = Run.at(settings.training.starting_run)
-    same_labels, layers = (
-        logits_agree(LabelSchema.of(earlier), schema),
-        settings.training.kept_layers,
-    )
+    same_labels = task_for(schema).has_logits_like(task_of(earlier))
+    layers = settings.training.kept_layers
     return continued_matcher(
         earlier.best_checkpoint, settings.matcher, schema, same_labels, layers, **options
     )

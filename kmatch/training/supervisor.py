@@ -21,7 +21,7 @@ from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
 from kmatch.metrics.separation import probed_rows, separation
 from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
-from kmatch.settings.training import TrainingSettings, chosen_metric
+from kmatch.settings.training import TrainingSettings
 from kmatch.storage import artifacts
 from kmatch.storage.results import fractions
 from kmatch.storage.run import Run
@@ -75,13 +75,13 @@ class Supervisor(keras.callbacks.Callback):
         self._queued: list[dict[str, Any]] = []  # The losses of steps that may still be running.
         usual = STEPS_PER_EXECUTION_ON_GPU if backend.device_name() == "GPU" else 1
         self._most_queued = settings.steps_per_execution or usual
-        self._dev_pairs = Pairs.open(run.data / "dev")
-        self._dev_tokens = Tokens.open(run.tokens / "dev")
+        self._dev_pairs = Pairs.open(run.pairs_of("dev"))
+        self._dev_tokens = Tokens.open(run.tokens_of("dev"))
 
     def start(self, model: RegularizedMatcher) -> int:
         """Restores the latest checkpoint, if there is one, and returns the step to start at."""
         self.set_model(model)
-        self.metric = chosen_metric(self.settings.metric, model.task.name)
+        self.metric = model.task.chosen_metric(self.settings.metric)
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._unreadable = UnreadableRule.of(Vocabulary.load(self.run.tokens), model.task)
         self._saved_at = time.monotonic()
@@ -145,7 +145,7 @@ class Supervisor(keras.callbacks.Callback):
             scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
             notes = self._judge(scorer.logits(self._dev_tokens, self._unreadable))
             saving.update_notes(self.run.best_checkpoint, **notes)
-        best = artifacts.read_notes(self.run.best_checkpoint)
+        best = self.run.checkpoint_notes
         return {
             "steps": self.progress.step,
             "stopped_early": self.progress.step < self.total_steps,
@@ -212,7 +212,7 @@ class Supervisor(keras.callbacks.Callback):
         """What a checkpoint notes about dev: the task as calibrated on it, and the metrics."""
         pairs = self._dev_pairs
         task = self.model.task.calibrated(pairs, logits)
-        metrics = task.metrics(pairs, task.output_arrays(logits))
+        metrics = task.metrics(pairs, task.outputs(logits))
         metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
         return {"task": task.to_dict(), "dev": metrics}
 

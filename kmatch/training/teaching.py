@@ -9,35 +9,34 @@ from pathlib import Path
 import numpy as np
 
 from kmatch import backend
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.scoring import Scorer
 from kmatch.indexes import hard_negatives
 from kmatch.ingestion.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.matchers.saving import load_matcher
-from kmatch.planning.identity import unlabelled_files
 from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, cache
 from kmatch.storage.run import Run
-from kmatch.tasks import Classification, Regression, Task, task_for, task_from_dict
+from kmatch.tasks import Classification, Regression, Task, task_from_dict, task_of
 from kmatch.tokenization.token_files import load_tokenizer, tokenize_split
 
 log = logging.getLogger(__name__)
 
 
-def write_teaching(run: Run, settings: Settings, folder: Path) -> None:
+def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder: Path) -> None:
     teacher = Run.at(str(settings.training.teacher))
     extra = itertools.chain(
-        read_unlabelled(run.data, unlabelled_files(settings)),
-        _mined(Pairs.open(run.data / "train"), settings.training.mined_pairs),
+        read_unlabelled(run.data, unlabelled),
+        _mined(Pairs.open(run.pairs_of("train")), settings.training.mined_pairs),
     )
     write_teaching_pairs(run, extra, folder)
     tokenize_split(load_tokenizer(run.tokens), Pairs.open(folder), folder)
     logits = _teacher_logits(
         teacher, folder, backend.resolve_precision(settings.training.precision)
     )
-    theirs = task_from_dict(artifacts.read_notes(teacher.best_checkpoint)["task"])
-    logits = _for_student(logits, theirs, task_for(LabelSchema.of(run), "all"))
+    theirs = task_from_dict(teacher.checkpoint_notes["task"])
+    logits = _for_student(logits, theirs, task_of(run))
     np.save(folder / run.teacher_logits.name, logits)
 
 
@@ -72,7 +71,7 @@ def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
 
 def _for_student(logits: np.ndarray, theirs: Task, ours: Task) -> np.ndarray:
     if isinstance(ours, Regression):  # The two runs' labels may span different ranges.
-        return (theirs.output_arrays(logits)["score"][:, None] - ours.low) / (ours.high - ours.low)
+        return ours.as_logits(theirs.outputs(logits)["score"][:, None])
     if isinstance(theirs, Classification):  # The student learns the decisions that it makes.
         logits = theirs.with_offsets(logits)
     # A softmax ignores what the classes' logits have in common.

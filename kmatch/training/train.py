@@ -15,6 +15,7 @@ from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, run_files
 from kmatch.storage.run import Run
+from kmatch.tasks import task_for
 from kmatch.training import workers
 from kmatch.training.devices import memory_remedy, require_devices
 from kmatch.training.examples import training_examples
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     """Leaves the best checkpoint and, at the end, a summary in `run.training`."""
     training = settings.training
-    examples = training_examples(run, schema, training)
+    examples = training_examples(run, task_for(schema), training)
     steps_per_epoch = examples.order.steps
     total_steps = training.epochs * steps_per_epoch
     if training.max_steps is not None:
@@ -75,7 +76,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         }
         summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
         run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
-        artifacts.write_json(run.training / artifacts.SUMMARY, summary)
+        artifacts.write_json(run.training_summary_file, summary)
         run.latest_checkpoint.unlink(missing_ok=True)
 
 

@@ -99,7 +99,7 @@ def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
 def scored_as_unreadable(task, logits):
     rule, ones = UnreadableRule(1, task), np.ones((1, 1), np.int32)
     a, b = (rule.summarize(np, Texts(ones, word * ones, ones[0])) for word in (5, 6))
-    return task.output_arrays(rule.apply(np, np.array([logits], np.float32), a, b))["score"][0]
+    return task.outputs(rule.apply(np, np.array([logits], np.float32), a, b))["score"][0]
 
 
 def test_no_calibration_turns_an_unreadable_pair_into_a_match():

@@ -33,7 +33,7 @@ def test_two_classes_share_a_logit_that_favours_the_positive_one(positive):
     task, labels = Classification(("a", "b"), "ab"[positive]), floats(0, 1, 1)
     matching = sigmoid(LOGIT[:, 0])
     assert_close(task.losses(labels, LOGIT), cross_entropy(labels == positive, matching))
-    outputs = task.output_arrays(LOGIT)
+    outputs = task.outputs(LOGIT)
     assert_close(outputs["score"], LOGIT[:, 0])
     assert_close(outputs["probabilities"][:, positive], matching)
     assert list(outputs["class_index"] == positive) == [True, False, True]
@@ -42,7 +42,7 @@ def test_two_classes_share_a_logit_that_favours_the_positive_one(positive):
 
 def test_a_threshold_is_the_lowest_positive_score():
     task = Classification(("a", "b"), "a", threshold=1.5)
-    assert list(task.output_arrays(LOGIT)["class_index"]) == [0, 1, 1]
+    assert list(task.outputs(LOGIT)["class_index"]) == [0, 1, 1]
 
 
 @pytest.mark.parametrize(("positive", "scored"), [("b", [1, 1, 1]), (None, [0, 1, 2])])
@@ -52,19 +52,19 @@ def test_more_classes_score_the_log_odds_of_the_positive_or_predicted_one(positi
     probabilities = softmax(LOGITS.T / 2).T
     expected = {"probabilities": probabilities, "class_index": np.array([0, 1, 2])}
     expected["score"] = log_odds(probabilities[range(3), scored])
-    assert_close(task.output_arrays(LOGITS), expected)
+    assert_close(task.outputs(LOGITS), expected)
 
 
 def test_ranking_is_cross_entropy_on_the_share_of_the_top_grade():
     task, grades = Ranking(top_grade=4.0), floats(0, 1, 4)
     assert_close(task.losses(grades, LOGIT), cross_entropy(grades / 4, sigmoid(LOGIT[:, 0])))
-    assert_close(task.output_arrays(LOGIT)["score"], LOGIT[:, 0])
+    assert_close(task.outputs(LOGIT)["score"], LOGIT[:, 0])
     assert list(task.is_positive(grades)) == [False, True, True]
 
 
 def test_regression_scores_on_the_labels_scale_and_trains_on_its_own():
     task, labels = Regression(low=1.0, high=5.0), floats(1, 3, 4)
-    assert_close(task.output_arrays(LOGIT)["score"], floats(7, -7, 2.6))
+    assert_close(task.outputs(LOGIT)["score"], floats(7, -7, 2.6))
     assert_close(task.losses(labels, LOGIT), floats(1.5**2, 2.5**2, 0.35**2))
     assert list(task.is_positive(labels)) == [False, False, True]
 
@@ -77,7 +77,7 @@ def test_regression_scores_on_the_labels_scale_and_trains_on_its_own():
 def test_scores_and_losses_never_saturate(task):
     logits = np.zeros((8, task.num_outputs), "float32")
     logits[:, 0] = [-1001, -1000, -41, -40, 40, 41, 1000, 1001]
-    scores = task.output_arrays(logits)["score"]
+    scores = task.outputs(logits)["score"]
     assert np.isfinite(scores).all() and (np.diff(scores) > 0.9).all()
     worst = np.max([task.losses(np.full(8, label, "float32"), logits) for label in (0, 1)], axis=0)
     assert np.isfinite(worst).all() and (worst >= abs(logits[:, 0]) - 1).all()
@@ -100,7 +100,7 @@ def calibrated_outputs(task, labels, logits):
     """On the pairs that the task was calibrated on, and after it has been stored."""
     logits = np.asarray(logits, "float32").reshape(len(labels), -1)
     task = task.calibrated(types.SimpleNamespace(labels=labels), logits)
-    return task_from_dict(json.loads(json.dumps(task.to_dict()))).output_arrays(logits)
+    return task_from_dict(json.loads(json.dumps(task.to_dict()))).outputs(logits)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.1])
@@ -144,7 +144,7 @@ def test_a_model_that_is_wrong_on_dev_is_not_turned_round():
 
 def test_tasks_stored_without_offsets_or_a_line_score_as_they_did():
     stored = {"classes": ["a", "b"], "positive_label": "b", "temperature": 2.0, "threshold": 0.5}
-    outputs = task_from_dict({"task": "classification", **stored}).output_arrays(LOGIT)
+    outputs = task_from_dict({"task": "classification", **stored}).outputs(LOGIT)
     assert_close(outputs["score"], LOGIT[:, 0] / 2)
     assert list(outputs["class_index"]) == [1, 0, 0]
 
