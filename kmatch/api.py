@@ -78,7 +78,7 @@ def train(
                 plan = dataclasses.replace(plan, source=source)
             training.train(plan)
         except UserError as error:
-            message = str(error)
+            message = error.message
             for path, name in arguments.items():
                 message = message.replace(f"{path}, line", f"{name}, row").replace(path, name)
             raise UserError(message) from None

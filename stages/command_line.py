@@ -12,6 +12,7 @@ from absl import flags
 import kmatch
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, value_type
+from stages.spelling import as_flags
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -100,7 +101,7 @@ def usage(description: str, groups: Sequence[type[Options]]) -> str:
     lines = [description.strip(), "", "  --flagfile", "      A file of flags, or a config's name."]
     for name, field in _fields(groups).items():
         choices = "|".join(field.metadata["choices"])
-        text = f"{field.metadata['help']} {_defaults(name, groups)}"
+        text = f"{as_flags(field.metadata['help'])} {_defaults(name, groups)}"
         lines += [
             f"  --{name}={choices}".rstrip("="),
             textwrap.indent(textwrap.fill(text), " " * 6),

@@ -13,6 +13,7 @@ from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings
 from stages.command_line import Arguments
 from stages.runner import run_stage, use_tensorflow
+from stages.spelling import as_flags
 
 GROUPS = (EvaluateSettings, FileSettings)
 
@@ -23,7 +24,7 @@ def main(arguments: Arguments) -> None:
         use_tensorflow()
     folder = evaluate(settings, select(FileSettings, arguments.values))
     if settings.candidates_file is not None:
-        print(describe_faq(folder))
+        print(as_flags(describe_faq(folder)))
         if folder.name == "dev":
             print("Dev chose the cut-off, so check it with --split=test or an --input_file.")
         print(f"Metrics and predictions are in {folder}")

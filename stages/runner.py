@@ -19,6 +19,7 @@ from kmatch.settings.stages import EvaluateSettings
 from kmatch.settings.training import TrainingSettings
 from stages import command_line
 from stages.command_line import Arguments
+from stages.spelling import as_flags
 
 _WITHOUT = {
     "tensorflow": "This needs TensorFlow, which is not installed here. Without it, "
@@ -49,7 +50,7 @@ def run_stage(
         with _ignoring_closed_pipe(), _messages_on_screen(), _native_logs_hidden():
             stage(command_line.parse(argv, groups))
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {as_flags(error.message)}")
     except ModuleNotFoundError as error:
         if not (remedy := _WITHOUT.get(str(error.name).partition(".")[0])):
             raise
@@ -77,7 +78,7 @@ def command(stage: str, **flags: object) -> str:
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with _ignoring_closed_pipe():
-            tqdm.write(record.getMessage())
+            tqdm.write(as_flags(record.getMessage()))
 
 
 @contextlib.contextmanager

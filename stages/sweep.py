@@ -22,6 +22,7 @@ from kmatch.settings.options import Options
 from kmatch.storage.sweeps import is_complete
 from stages.command_line import Arguments, parse
 from stages.runner import command, run_stage
+from stages.spelling import as_flags
 
 GROUPS: tuple[type[Options], ...] = (SweepSettings, *run.GROUPS)
 
@@ -90,7 +91,7 @@ def main(arguments: Arguments) -> None:
                 print(f"Best on dev: {shlex.join(_flags(cell.flags))}")
         print(f"Next: {command('compare', run_dir=folder, baseline=comparison.baseline)}")
     for failed, reason in failures.items():
-        print(f"{sweep.name_of(failed)} failed: {reason}")
+        print(f"{sweep.name_of(failed)} failed: {as_flags(reason)}")
     if failures:
         raise UserError(
             f"{len(failures)} of {len(sweep.runs)} runs failed: see the log.txt in their folders. "

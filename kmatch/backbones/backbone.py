@@ -71,9 +71,9 @@ class Backbone:
 
 
 def read_backbone(name: str) -> Backbone:
-    folder = hub.model_folder(name, "--backbone")
+    folder = hub.model_folder(name, "backbone")
     if not (folder / "config.json").is_file():
-        raise UserError(f"--backbone={name} has no config.json. Pass a saved model's own folder.")
+        raise UserError(f"`backbone={name}` has no config.json. Pass a saved model's own folder.")
     config = artifacts.read_json(folder / "config.json")
     sentence_config = artifacts.read_optional_json(folder / "config_sentence_transformers.json")
     try:
@@ -83,11 +83,11 @@ def read_backbone(name: str) -> Backbone:
         pooling, normalize = _preset_task(folder) if is_preset else _sentence_modules(folder)
     except _Unsupported as problem:
         raise UserError(
-            f"--backbone={name} has {problem}, which kmatch does not support. Choose a model of "
+            f"`backbone={name}` has {problem}, which kmatch does not support. Choose a model of "
             "the BERT (MiniLM, E5), DistilBERT, ELECTRA, RoBERTa or XLM-R families."
         ) from None
     except KeyError as error:
-        raise UserError(f"--backbone={name} has no {error} in its settings.") from None
+        raise UserError(f"`backbone={name}` has no {error} in its settings.") from None
     max_length = (
         artifacts.read_optional_json(folder / "sentence_bert_config.json").get("max_seq_length")
         or artifacts.read_optional_json(folder / "tokenizer_config.json").get("model_max_length")

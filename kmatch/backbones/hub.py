@@ -44,7 +44,6 @@ def model_folder(name: str, flag: str) -> Path:
 
     A hub model's name may end in `@revision`.
     """
-    flag = f"--{flag.removeprefix('--')}"
     if folder := local_folder(name):
         return folder
     repository, _, revision = hub_name(name).partition("@")
@@ -81,7 +80,7 @@ def require_hub_name(name: str, flag: str) -> None:
     if not _HUB_NAME.fullmatch(repository) or repository.endswith(_FILE_SUFFIXES):
         found = "is a file, not a model's folder" if Path(name).is_file() else "does not exist"
         raise UserError(
-            f"{flag}: {name} {found}. Check the path, or name a hub model such as "
+            f"`{flag}`: {name} {found}. Check the path, or name a hub model such as "
             "sentence-transformers/all-MiniLM-L6-v2."
         )
 
@@ -102,12 +101,12 @@ def _preset_folder(name: str, flag: str) -> Path | None:
 
     if name not in models.Backbone.presets:
         return None
-    if flag != "--backbone":
-        raise UserError(f"{flag}: {name} is a keras-hub preset, which only --backbone takes.")
+    if flag != "backbone":
+        raise UserError(f"`{flag}`: {name} is a keras-hub preset, which only `backbone` takes.")
     families = (models.BertBackbone, models.DistilBertBackbone, models.XLMRobertaBackbone)
     if not any(name in family.presets for family in families):
         raise UserError(
-            f"{flag}: {name} is a keras-hub preset of another family than kmatch supports. "
+            f"`{flag}`: {name} is a keras-hub preset of another family than kmatch supports. "
             "Choose one of BERT, DistilBERT or XLM-R, such as bert_base_en_uncased."
         )
     handle = models.Backbone.presets[name]["kaggle_handle"].removeprefix("kaggle://")
@@ -115,7 +114,7 @@ def _preset_folder(name: str, flag: str) -> Path | None:
         return Path(kagglehub.model_download(handle))
     except Exception as error:  # Kaggle's client, too, passes on other libraries' errors.
         raise UserError(
-            f"{flag}: {name} is not cached and could not be downloaded from Kaggle "
+            f"`{flag}`: {name} is not cached and could not be downloaded from Kaggle "
             f"({type(error).__name__}). Connect to the network, or pass a local folder."
         ) from None
 
@@ -161,16 +160,16 @@ def _download(repository: str, revision: str | None, flag: str) -> Path:
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
             raise UserError(
-                f"{flag}: {repository} is neither a local path nor a hub model that you can "
+                f"`{flag}`: {repository} is neither a local path nor a hub model that you can "
                 "read. Check the spelling; for a private model, run `hf auth login`."
             ) from None
-        others = ", a word-vector file or --embeddings=random" if flag == "--embeddings" else ""
+        others = ", a word-vector file or `embeddings=random`" if flag == "embeddings" else ""
         raise UserError(
-            f"{flag}: {repository} is not cached and could not be downloaded "
+            f"`{flag}`: {repository} is not cached and could not be downloaded "
             f"({type(error).__name__}). Connect to the network, or pass a local folder{others}."
         ) from None
     raise UserError(
-        f"{flag}: {repository} has no model.safetensors and is no keras-hub preset, and kmatch "
+        f"`{flag}`: {repository} has no model.safetensors and is no keras-hub preset, and kmatch "
         "loads nothing else. Save it with transformers' save_pretrained, and pass that folder."
     )
 

@@ -35,7 +35,7 @@ def read_weights(backbone: Backbone) -> Weights:
         weights = _from_preset(backbone) if backbone.preset_class else _from_checkpoint(backbone)
     except (KeyError, ValueError, FileNotFoundError, safetensors.SafetensorError) as error:
         raise UserError(
-            f"--backbone: the weights in {backbone.folder} are missing or damaged ({error}). "
+            f"`backbone`: the weights in {backbone.folder} are missing or damaged ({error}). "
             "kmatch reads model.safetensors, or a keras-hub preset's model.weights.h5."
         ) from None
     for index in range(backbone.encoder["num_layers"]):

@@ -46,7 +46,7 @@ class Evaluator:
         matcher, self.task, notes = open_best(run, precision)
         if ranking_queries:
             if not isinstance(self.task, Ranking):
-                raise UserError(f"--ranking_queries does not apply to {self.task.name}.")
+                raise UserError(f"`ranking_queries` does not apply to {self.task.name}.")
             if ranking_queries == self.task.ranking_queries:
                 ranking_queries = None
             else:
@@ -63,7 +63,7 @@ class Evaluator:
 
     def evaluate_split(self, split: str) -> Path:
         pairs = Pairs.open(require_split(self.run, split))
-        remedy = "Pass an --input_file with both pairs that match and pairs that do not."
+        remedy = "Pass an `input_file` with both pairs that match and pairs that do not."
         self.task.require_measurable(pairs, f"The {split} split of {self.run.root}", remedy)
         folder = self.run.evaluation_of(split + self._suffix)
         with artifacts.new_artifact(folder, split=split, **self._manifest) as draft:

@@ -59,7 +59,7 @@ def describe_faq(folder: Path) -> str:
     if not metrics["cutoff_is_stored"]:
         lines.append(
             "That cut-off is for this check alone. For rank and export to use it, evaluate again "
-            "with no --split or --input_file."
+            "with no `split` or `input_file`."
         )
     if metrics["queries_in_train"]:
         lines.append("Warning: train has {queries_in_train:,} of these queries too.")

@@ -56,7 +56,7 @@ class Comparison:
         counted = f"{len(measure.pairs):,} pairs"
         if measure.schema.task == "ranking":
             items, count = "queries", self.samples[self.baseline].values.shape[1]
-            counted = f"{count:,} queries, --ranking_queries={measure.ranking_queries}"
+            counted = f"{count:,} queries, ranking_queries={measure.ranking_queries}"
         words = [
             f"{measure.metric} on {measure.split} ({counted})",
             "Spread is the standard deviation between seeds. Intervals and tests allow for the "
@@ -75,7 +75,7 @@ class Comparison:
 
 def choose_baseline(groups: Collection[str], wanted: str | None) -> str:
     if wanted and wanted not in groups:
-        raise UserError(f"--baseline must be one of {'  '.join(groups)}. Received: {wanted!r}.")
+        raise UserError(f"`baseline` must be one of {'  '.join(groups)}. Received: {wanted!r}.")
     return wanted or next(iter(groups))
 
 

@@ -39,14 +39,14 @@ class Cell:
 def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
     """Every distinct cell, checked. A setting that a cell's model has no use for is dropped."""
     if "seed" in grid.typed | grid.varied.keys():
-        raise UserError("A sweep takes its seeds from --seeds, as in --seeds=0,1,2.")
+        raise UserError("A sweep takes its seeds from `seeds`, as in `seeds=0,1,2`.")
     for name in sorted(grid.varied.keys() & {*names(DataSettings), *PACE}):
-        raise UserError(f"--vary={name} does not change the model. Run a sweep for each value.")
+        raise UserError(f"`vary={name}` does not change the model. Run a sweep for each value.")
     if (count := math.prod(map(len, grid.varied.values()))) > MOST_CELLS:
         raise UserError(f"This grid has {count:,} cells, over {MOST_CELLS:,}. Vary fewer values.")
 
     if grid.fixed.get("workers", 1) > 1:
-        raise UserError("A sweep runs on one machine. Remove --workers.")
+        raise UserError("A sweep runs on one machine. Remove `workers`.")
 
     cells: dict[str, Cell] = {}
     for point in itertools.product(*grid.varied.values()):
@@ -60,7 +60,7 @@ def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
 
     used = {name for cell in cells.values() for name in cell.settings.flat()}
     for name in sorted(grid.typed - used - {*names(DataSettings), *PACE}):
-        raise UserError(f"--{name} applies to no model of this sweep. Remove it.")
+        raise UserError(f"`{name}` applies to no model of this sweep. Remove it.")
     return list(cells.values())
 
 

@@ -52,11 +52,11 @@ class Measure:
         trained, usable = run.settings, task_of(run).metric_names
         metric = task_of(run).chosen_metric(metric or trained["metric"])
         if metric not in usable:
-            raise UserError(f"These runs have no {metric}. Pass a --metric of {', '.join(usable)}.")
+            raise UserError(f"These runs have no {metric}. Pass a `metric` of {', '.join(usable)}.")
         if ranking_queries and schema.task != "ranking":
-            raise UserError(f"--ranking_queries does not apply to {schema.task}.")
+            raise UserError(f"`ranking_queries` does not apply to {schema.task}.")
         if not run.has_split(split):
-            raise UserError(f"{run.root} has no {split} split. Pass --split=dev.")
+            raise UserError(f"{run.root} has no {split} split. Pass `split=dev`.")
         pairs = Pairs.open(run.pairs_of(split))
         task_of(run).require_measurable(pairs, f"The {split} split of {run.root}")
         return cls(schema, pairs, split, metric, ranking_queries or trained["ranking_queries"])
@@ -71,7 +71,7 @@ class Measure:
         if self.schema.task == "ranking":
             by_query = query_metrics(labels, scores, self.pairs.groups, self.ranking_queries)
             if not len(by_query[self.metric]):
-                raise UserError(f"No query of {self.split} counts. Pass --ranking_queries=all.")
+                raise UserError(f"No query of {self.split} counts. Pass `ranking_queries=all`.")
             return by_query[self.metric]
         if self.metric == "accuracy":
             return (predicted == labels).astype(np.float64)
@@ -91,8 +91,8 @@ class Measure:
         path = run.evaluations / self.split / PREDICTIONS
         if (precision := precision_of(path.parent)) != USUAL_PRECISION:
             raise UserError(
-                f"{path.parent} was scored with --precision={precision}, and runs are compared in "
-                f"{USUAL_PRECISION}. Run: kmatch evaluate --run_dir={run.root} --split={self.split}"
+                f"{path.parent} was scored with `precision={precision}`, and runs are compared in "
+                f"{USUAL_PRECISION}. Run: kmatch evaluate `run_dir={run.root}` `split={self.split}`"
             )
         scores, predicted, probabilities = [], [], []
         try:
@@ -105,5 +105,5 @@ class Measure:
         except (ValueError, KeyError, TypeError):
             is_whole = False
         if not is_whole:
-            raise UserError(f"{path} is damaged. Evaluate the run with --split={self.split} again.")
+            raise UserError(f"{path} is damaged. Evaluate the run with `split={self.split}` again.")
         return np.array(scores), np.array(predicted), np.array(probabilities)

@@ -96,7 +96,7 @@ def require_filled(path: Path, rows: int, columns: int, filled_cells: int) -> No
 def wrong_encoding(path: Path, encoding: str) -> UserError:
     return UserError(
         f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding: "
-        "for example --encoding=cp1252 or --encoding=utf-16-le."
+        "for example `encoding=cp1252` or `encoding=utf-16-le`."
     )
 
 

@@ -119,7 +119,7 @@ def _is_list(path: Path, split: _Split) -> bool:
 
 
 def _ambiguous(path: Path, split: _Split, choices: list[str]) -> UserError:
-    flags = " or ".join(f"--separator={name}" for name in choices)
+    flags = " or ".join(f"`separator={name}`" for name in choices)
     meaning = ", which reads each line as one text" if "none" in choices else ""
     example = next((row for row in split.rows if len(row) > 1), split.rows[0])
     return UserError(

@@ -59,7 +59,7 @@ def _choose_sheet(path: Path, workbook: Workbook, name: str | None, may_be_list:
     problem = "has several sheets" if name is None else f"has no sheet named {name!r}"
     names = ", ".join(map(repr, sheets))
     raise UserError(
-        f"{path} {problem}. Pass --sheet with the one to read: {names}. "
+        f"{path} {problem}. Pass `sheet` with the one to read: {names}. "
         "For several workbooks, name a sheet of each, with commas between."
     )
 

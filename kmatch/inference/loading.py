@@ -24,13 +24,13 @@ def find_model_for(settings: PredictSettings) -> sources.ModelSource:
 
 
 def load_encoder(settings: ShortlistSettings, precision: str | None) -> "Model | None":
-    """The model that --shortlist names, if any. An export keeps its own precision."""
+    """The model that `shortlist` names, if any. An export keeps its own precision."""
     if settings.shortlist is None or settings.shortlist == BM25:
         return None
     try:
         found = sources.find_model(settings.shortlist)
     except UserError as error:
-        raise UserError(f"--shortlist must be {BM25} or a model. {error}") from None
+        raise UserError(f"`shortlist` must be {BM25} or a model. {error.message}") from None
     return load(found, LoadSettings(precision=None if isinstance(found, Path) else precision))
 
 
@@ -39,7 +39,7 @@ def load(found: sources.ModelSource, settings: LoadSettings) -> "Model":
         exported = versions.read_metadata(found)["precision"]
         if settings.precision not in (None, "auto", exported):
             raise UserError(
-                f"{found} was exported in {exported}. For --precision={settings.precision}, "
+                f"{found} was exported in {exported}. For `precision={settings.precision}`, "
                 "use its run, or export that again."
             )
 

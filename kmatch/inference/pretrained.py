@@ -20,7 +20,7 @@ def open_pretrained(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
     try:
         return _open(name, precision)
     except UserError as error:  # It blames a flag of training.
-        raise UserError(re.sub("^--backbone(=|: )", "", str(error))) from None
+        raise UserError(re.sub("^`backbone(?:=([^`]*)`|`: )", r"\1", error.message)) from None
 
 
 def _open(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
@@ -28,7 +28,7 @@ def _open(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
     if backbone.head_labels:
         raise UserError(
             f"{name} reads pairs, not single texts. Make a run of it first: train with "
-            f"--matcher=bert --backbone={name} --max_steps=0."
+            f"`matcher=bert` `backbone={name}` `max_steps=0`."
         )
     vocabulary = read_vocabulary(backbone.folder, name)
     settings = SBERTSettings(backbone=name, max_length=backbone.max_length, head="cosine")

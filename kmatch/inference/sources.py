@@ -84,4 +84,4 @@ def require_not_labelled_file(model: ModelSource, name: str | None, flag: str) -
         splits = model.data_summary["splits"].values()
         paths = [Path(file).resolve() for split in splits for file in split["files"]]
     if output.resolve() in paths or artifacts.fingerprint(output) in input_digests(model):
-        raise UserError(f"--{flag}={output} holds the model's labelled pairs. Pass another name.")
+        raise UserError(f"`{flag}={output}` holds the model's labelled pairs. Pass another name.")

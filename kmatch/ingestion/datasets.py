@@ -95,7 +95,7 @@ def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], Data
     dataset = _layout(settings)
     root = Path(settings.data_dir or "").expanduser()
     if not root.is_dir():
-        raise UserError(f"--data_dir={root} is not a folder.")
+        raise UserError(f"`data_dir={root}` is not a folder.")
     paths = {}
     for split, names in dataset.files.items():
         choices = itertools.product((root, root / str(settings.dataset)), names, ("", ".gz"))
@@ -104,8 +104,8 @@ def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], Data
             paths[split] = path
         elif split != "test":
             raise UserError(
-                f"{root} has no {split} file for --dataset={settings.dataset}: expected "
-                f"{' or '.join(names)}. Point --data_dir at the unpacked release."
+                f"{root} has no {split} file for `dataset={settings.dataset}`: expected "
+                f"{' or '.join(names)}. Point `data_dir` at the unpacked release."
             )
     implied = dataclasses.replace(
         settings,

@@ -104,13 +104,13 @@ def _encode(rows: Collected, schema: LabelSchema) -> Split:
         if sizes.max() > MAX_GROUP_SIZE:
             raise UserError(
                 f"{rows.where(first_rows[sizes.argmax()])}: this query has {sizes.max():,} "
-                f"candidates, over the limit of {MAX_GROUP_SIZE:,}. Check --group_column."
+                f"candidates, over the limit of {MAX_GROUP_SIZE:,}. Check `group_column`."
             )
         if (sizes == 1).mean() > 0.5:
             column = rows.columns.get("group", rows.columns["text_a"])
             raise UserError(
                 f"{rows.paths[0]}: ranking needs several candidates for a query, but most values "
-                f"of {column!r} have one row. Pass --group_column, or train another --task."
+                f"of {column!r} have one row. Pass `group_column`, or train another `task`."
             )
     return Split(rows, encode_labels(rows.labels, schema), np.ones(len(rows), bool))
 
@@ -131,7 +131,7 @@ def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None
     if split.is_split_off:
         name = f"The dev split of {name}"
         remedy = (
-            "Add pairs of the kind that is missing, raise --dev_fraction, or pass a --dev_file."
+            "Add pairs of the kind that is missing, raise `dev_fraction`, or pass a `dev_file`."
         )
     elif blank := split.rows.left_out[BLANK_LABEL]:
         remedy = f"{blank:,} rows have a blank label: if that means no match, fill it in."

@@ -94,7 +94,7 @@ class TypedLabels:
         name = self.name(key)
         return UserError(
             f"{self.where(int(self.rows_with(key).argmax()))}: the label {quoted(name)} {problem}. "
-            f"Correct it, or leave such rows out with --ignore_label={quoted(name)}{remedy}."
+            f"Correct it, or leave such rows out with `ignore_label={quoted(name)}{remedy}`."
         )
 
 
@@ -118,7 +118,7 @@ def infer_schema(
         raise UserError(
             f"{train.where(0)}: every training pair has the label {quoted(train.name(keys[0]))}. "
             "A model needs pairs that match and pairs that do not: add some, or check "
-            "--label_column."
+            "`label_column`."
         )
     if task != "classification":
         _refuse_strays(train, keys, positive_label)
@@ -128,13 +128,13 @@ def infer_schema(
     are_grades = task == "ranking" and len(keys) > 2 and not train.words and not positive_label
     if task == "regression" or are_grades:
         if positive_label is not None:
-            raise UserError("--positive_label does not apply to regression. Leave it out.")
+            raise UserError("`positive_label` does not apply to regression. Leave it out.")
         if are_grades and (lowest := float(train.numbers.min())) > 0:
             raise UserError(
                 f"{train.where(int(train.numbers.argmin()))}: the lowest grade is "
                 f"{train.name(lowest)}, but in ranking only 0 is a wrong answer, so every model "
                 "would score perfectly. Give wrong answers the grade 0, name the one right grade "
-                "with --positive_label, or learn the grades with --task=regression."
+                "with `positive_label`, or learn the grades with `task=regression`."
             )
         return LabelSchema(task)
     if len(keys) > MAX_LABELS:
@@ -142,15 +142,15 @@ def infer_schema(
     names = tuple(sorted(map(train.name, keys)))
     positive = _find_positive(names, positive_label)
     if positive is None and (len(names) == 2 or task == "ranking"):
-        other_task = ", or pass --task=classification" if len(names) > 2 else ""
+        other_task = ", or pass `task=classification`" if len(names) > 2 else ""
         raise UserError(
             f"Which of the labels {_listed(names)} means a match? "
-            f"Name it with --positive_label{other_task}."
+            f"Name it with `positive_label{other_task}`."
         )
     if task == "ranking" and len(names) > 2 and positive_label is None:
         raise UserError(
             f"Ranking needs two labels or numeric grades, not {_listed(names)}. Name the right "
-            "answers' label with --positive_label, or pass --task=classification."
+            "answers' label with `positive_label`, or pass `task=classification`."
         )
     return LabelSchema(task, names, positive)
 
@@ -167,7 +167,7 @@ def _refuse_strays(train: TypedLabels, keys: list[Key], positive_label: str | No
     if len(keys) == 2 and positive_label is not None:
         return
     words = [key for key in keys if isinstance(key, str)]
-    remedy = ". If it is a class, pass --task=classification"
+    remedy = ". If it is a class, pass `task=classification`"
     for word in words:
         if word in PLACEHOLDERS or not any(map(str.isalpha, word)):
             raise train.refuse(word, "is neither a number nor the name of a class", remedy)
@@ -188,7 +188,7 @@ def _refuse_rare_label(train: TypedLabels, keys: list[Key]) -> None:
     is_slip = sum(counts[key] for key in rare) <= typos.RARE_SHARE * sum(counts.values())
     if rare and could_be_classes and is_slip:
         others = _listed(map(train.name, common))
-        remedy = ". If it is meant, pass --task"
+        remedy = ". If it is meant, pass `task`"
         raise train.refuse(rare[0], f"looks like a typo: nearly all rows have {others}", remedy)
 
 
@@ -199,7 +199,7 @@ def _infer_task(train: TypedLabels, keys: list[Key]) -> str:
         return "regression"
     raise UserError(
         f"The labels {_listed(map(train.name, keys))} could be classes, grades or scores. "
-        "Pass --task=classification, --task=ranking or --task=regression."
+        "Pass `task=classification`, `task=ranking` or `task=regression`."
     )
 
 
@@ -207,7 +207,7 @@ def _find_positive(names: Sequence[str], given: str | None) -> str | None:
     classes = _index_classes(names)
     if given is not None:
         if label_key(given) not in classes:
-            raise UserError(f"--positive_label={given} is not among the labels: {_listed(names)}.")
+            raise UserError(f"`positive_label={given}` is not among the labels: {_listed(names)}.")
         return names[classes[label_key(given)]]
     if len(names) == 2 and 1.0 in classes and (0.0 in classes or -1.0 in classes):
         return names[classes[1.0]]  # Against 2, or in 0-1-2, a 1 is just another class.
@@ -247,7 +247,7 @@ def encode_labels(labels: TypedLabels, schema: LabelSchema) -> np.ndarray:
 def _too_many_labels(where: str) -> UserError:
     return UserError(
         f"{where}: the label column has more than the limit of {MAX_LABELS:,} classes. "
-        "Check --label_column; for scores, pass --task=regression."
+        "Check `label_column`; for scores, pass `task=regression`."
     )
 
 

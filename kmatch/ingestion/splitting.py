@@ -44,7 +44,7 @@ def choose_dev(
     if not is_free.any():
         raise UserError(
             f"These {len(keys):,} pairs are too few, or share too few queries, to split a dev "
-            "set off. Add pairs, or pass --dev_file."
+            "set off. Add pairs, or pass `dev_file`."
         )
     cut, extra_place = _small_file_needs(places[is_free], kinds[is_free], fraction)
     return is_free & ((places < fraction) | (places <= cut) | (places == extra_place))

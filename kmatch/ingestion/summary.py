@@ -87,7 +87,7 @@ def warn_about_rows(name: str, split: dict[str, Any]) -> Iterator[str]:
     if long_rows := split["rows_with_extra_cells"]:
         yield f"{name}: ignored the cells beyond the last column in {_count(long_rows, 'row')}."
     if split.get("extra_query_texts"):
-        yield f"{name}: some groups hold more than one query text. Check --group_column."
+        yield f"{name}: some groups hold more than one query text. Check `group_column`."
 
 
 def _warn(summary: dict[str, Any]) -> Iterator[str]:

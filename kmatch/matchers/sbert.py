@@ -119,7 +119,7 @@ def _require_reproducible(backbone: Backbone, head: str, name: str) -> None:
     else:
         return
     raise UserError(
-        f"--backbone={name} has {problem}. Choose another model or, to use it so anyway, remove "
+        f"`backbone={name}` has {problem}. Choose another model or, to use it so anyway, remove "
         "that setting from config_sentence_transformers.json in a copy of its folder."
     )
 

@@ -66,7 +66,7 @@ class TransformerMatcher(Matcher):
             if name.startswith("encoder/") or name in weights:
                 if weights[name].shape != variable.shape:
                     raise UserError(
-                        f"--backbone={settings.backbone}: its config.json and its weights differ "
+                        f"`backbone={settings.backbone}`: its config.json and its weights differ "
                         f"in the shape of {name}."
                     )
                 variable.assign(weights[name])

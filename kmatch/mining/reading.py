@@ -108,6 +108,6 @@ def _require_only_matches(
         if looks_like_label(name, columns[at], texts, is_only_spare):
             raise UserError(
                 f"{table.path}: {name!r} looks like a label, but mine takes every row as a match. "
-                "Train on the file as it is, pass it as --held_out_file, or keep only its "
+                "Train on the file as it is, pass it as `held_out_file`, or keep only its "
                 "matching rows and remove that column."
             )

@@ -60,7 +60,7 @@ def _choose(texts: Texts, pairs: np.ndarray, split: str, fraction: float) -> np.
     if len(np.unique(clusters[is_free])) < 2:
         raise UserError(
             f"These {len(pairs):,} pairs are too few, or too linked by shared questions and "
-            f"answers, to split a {split} set off. Add pairs, or pass --{split}_file."
+            f"answers, to split a {split} set off. Add pairs, or pass `{split}_file`."
         )
     names = (artifacts.fingerprint(split, texts.strings[text]) for text in pairs[firsts, 0])
     hashes = np.array([int(name[:16], 16) for name in names], np.uint64)[clusters[is_free]]

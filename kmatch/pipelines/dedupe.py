@@ -45,7 +45,7 @@ class FileDeduper:
             name = settings.pairs_file or _beside(self._output)
             self._pairs_output = writing.checked_output(name, "pairs_file", [source])
             if self._pairs_output.resolve() == self._output.resolve():
-                raise UserError("--pairs_file and --output_file are one file. Pass two names.")
+                raise UserError("`pairs_file` and `output_file` are one file. Pass two names.")
             if not settings.pairs_file:
                 _require_no_foreign_file(self._pairs_output)
         self._column = TextColumn(source, settings.reading, "text", settings.text_column, ["text"])
@@ -74,7 +74,7 @@ def _require_no_foreign_file(path: Path) -> None:
     if path.exists() and not _is_pairs_file(path):
         raise UserError(
             f"The pairs would replace {path}, which dedupe did not write. Pass another "
-            "--output_file, a --pairs_file, or --nopairs."
+            "`output_file`, a `pairs_file`, or `pairs=False`."
         )
 
 

@@ -34,7 +34,7 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
             settings.input_file, file_settings, run.data, settings.ignore_label
         )
     elif settings.ignore_label or _has_unused_flags(file_settings, settings):
-        raise UserError("Flags on how to read a file apply only to an --input_file.")
+        raise UserError("Flags on how to read a file apply only to an `input_file`.")
 
     evaluator = (
         _pair_evaluator(run, settings)
@@ -65,7 +65,7 @@ def _faq_evaluator(run: Run, settings: EvaluateSettings, reading: FileSettings) 
 
 
 def _has_unused_flags(reading: FileSettings, settings: EvaluateSettings) -> bool:
-    """With no --input_file. A --candidates_file uses those that name no column."""
+    """With no `input_file`. A `candidates_file` uses those that name no column."""
     if settings.candidates_file is None:
         return reading != FileSettings()
     return any(getattr(reading, f"{role}_column") for role in ROLES)

@@ -7,7 +7,7 @@ from kmatch.storage import outputs, run_files
 
 
 def ingest(plan: Plan) -> None:
-    outputs.require_writable(plan.run.root, f"--run_dir={plan.run.root}")
+    outputs.require_writable(plan.run.root, f"`run_dir={plan.run.root}`")
     with run_files.locked(plan.run):
         if prepare(plan, for_training=bool(plan.settings.training.teacher)) != plan.run:
             run_files.accept_replacement(plan.run)

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 def mine(settings: MineSettings, reading: FileSettings) -> dict[str, Path]:
     """Returns the file of each split."""
     if reading.label_column or reading.group_column:
-        raise UserError("mine reads only the texts. Remove --label_column and --group_column.")
+        raise UserError("mine reads only the texts. Remove `label_column` and `group_column`.")
     files = {
         split: find_files(pattern, flag)
         for split, flag in _FLAGS.items()
@@ -72,17 +72,17 @@ def _is_mined(path: Path) -> bool:
 def _checked_outputs(settings: MineSettings, inputs: list[Path]) -> dict[str, Path]:
     folder = Path(settings.output_dir).expanduser()
     if folder.exists() and not folder.is_dir():
-        raise UserError(f"--output_dir={folder} is a file. Pass a folder.")
-    require_writable(folder, f"--output_dir={folder}")
+        raise UserError(f"`output_dir={folder}` is a file. Pass a folder.")
+    require_writable(folder, f"`output_dir={folder}`")
     outputs = {split: folder / f"{split}.jsonl" for split in SPLITS}
     existing = [path for path in outputs.values() if path.exists()]
     for path in existing:
         if any(map(path.samefile, inputs)):
-            raise UserError(f"{path} is an input, and would be lost. Pass another --output_dir.")
+            raise UserError(f"{path} is an input, and would be lost. Pass another `output_dir`.")
     if existing and not settings.overwrite:
         raise UserError(
             f"{folder} already has {', '.join(path.name for path in existing)}. "
-            "Pass --overwrite, or another --output_dir."
+            "Pass `overwrite=True`, or another `output_dir`."
         )
     return outputs
 
@@ -142,10 +142,10 @@ def _mine_split(
     )
     bare = sum(not (group.hard or group.random) for group in groups)
     if bare > total / 2:
-        or_margin = "" if vectors is None else " or lower --margin"
+        or_margin = "" if vectors is None else " or lower `margin`"
         raise UserError(
             f"{bare:,} of the {total:,} questions in {split} have no negative. Add pairs with "
-            f"other answers, or raise --near_copy{or_margin}."
+            f"other answers, or raise `near_copy{or_margin}`."
         )
     if bare:
         _say("Warning", f"{bare:,} of the questions in {split} have no negative.")

@@ -148,7 +148,7 @@ class FilePredictor:
 
 def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
     if file_settings.label_column or file_settings.group_column:
-        raise UserError("predict reads only the texts. Remove --label_column and --group_column.")
+        raise UserError("predict reads only the texts. Remove `label_column` and `group_column`.")
     found = find_model_for(settings)
     predictor = FilePredictor(settings, file_settings, sources.training_columns(found))
     model = load(found, settings)

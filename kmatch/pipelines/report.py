@@ -14,12 +14,12 @@ def write_report(settings: ReportSettings) -> Path:
     run = Run.at(settings.run_dir)
     output = outputs.output_file(settings.output_file or run.report, "output_file")
     if output.exists() and not settings.output_file and not markup.is_report(output):
-        raise UserError(f"{output} was not written by kmatch. Move it, or pass an --output_file.")
+        raise UserError(f"{output} was not written by kmatch. Move it, or pass an `output_file`.")
 
     if run.has_started:
         run.require_model()
         if settings.baseline:
-            raise UserError(f"{run.root} is one run, and --baseline applies only to a sweep.")
+            raise UserError(f"{run.root} is one run, and `baseline` applies only to a sweep.")
 
         from kmatch.report.run_page import run_page
 

@@ -50,27 +50,27 @@ class Sweep:
         """Refuses a folder whose runs are not what their names would mean now. Gives the data."""
         source = find_source(self.cells[0].settings.data)
         if Run(self.folder).has_data:
-            raise UserError(f"{self.folder} is a single run. Pass another --sweep_dir.")
+            raise UserError(f"{self.folder} is a single run. Pass another `sweep_dir`.")
         for run in map(Run, self.folder.glob(f"*/{SEED_PREFIX}*")):
             if run.has_started and data_fingerprint(run) != source.fingerprint:
                 raise UserError(
                     f"{run.root} holds other data, or the same data read with other flags. Pass "
-                    "its data flags, or another --sweep_dir."
+                    "its data flags, or another `sweep_dir`."
                 )
         for run, (cell, seed) in self.runs.items():
             if run.has_started:
                 wanted = model_identity(cell.settings) | {"seed": seed}
                 for name in changed_settings(run, wanted):
                     raise UserError(
-                        f"{run.root} was trained with another --{name}. Delete it, or pass "
-                        "another --sweep_dir."
+                        f"{run.root} was trained with another `{name}`. Delete it, or pass "
+                        "another `sweep_dir`."
                     )
         return source
 
     def train(self, command: StageCommand, jobs: int) -> dict[Run, str]:
         """Trains whatever is not finished. Returns the runs that failed, each with the reason."""
         source, runs = self.check(), self.runs
-        outputs.require_writable(self.folder, f"--sweep_dir={self.folder}")
+        outputs.require_writable(self.folder, f"`sweep_dir={self.folder}`")
         waiting = [run for run in runs if not is_complete(run)]
         cells = {runs[run][0].name: runs[run][0] for run in waiting}
         prepared = {name: self._prepare(cell, source, command) for name, cell in cells.items()}
@@ -83,7 +83,7 @@ class Sweep:
                 try:
                     _share(prepared[cell.name], run)
                 except UserError as error:
-                    failures[run] = str(error)
+                    failures[run] = error.message
                     continue
                 log.info(f"Training {self.name_of(run)}")
                 pace = {name: v for name, v in cell.settings.given.items() if name in PACE}

@@ -25,7 +25,7 @@ def train(plan: Plan) -> list[Path]:
     if plan.settings.training.worker_index:  # The first holds the lock, and does all writing.
         _fit_if_unfinished(plan)
         return []
-    outputs.require_writable(run.root, f"--run_dir={run.root}")
+    outputs.require_writable(run.root, f"`run_dir={run.root}`")
     with run_files.locked(run):
         if _fit_if_unfinished(plan) != run:
             run_files.accept_replacement(run)
@@ -58,10 +58,10 @@ def _fit_if_unfinished(plan: Plan) -> Run:
     settings, training = plan.settings, plan.settings.training
     with workers.joined(training):
         flags = plan.identity, training.devices, training.accumulation_steps
-        workers.require_same(training, flags, "flags, but for --worker_index")
+        workers.require_same(training, flags, "flags, but for `worker_index`")
         is_replacing = workers.on_first(training, lambda: int(_prepare_training(plan) != plan.run))
         run = plan.run.replacement if is_replacing else plan.run
-        workers.require_same(training, _state_of(run), "--run_dir, on storage they share")
+        workers.require_same(training, _state_of(run), "`run_dir`, on storage they share")
         if run.is_finished:
             log.info("This run is already finished, so nothing was trained.")
         else:

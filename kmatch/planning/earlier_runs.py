@@ -41,7 +41,7 @@ def earlier_runs(settings: LossSettings) -> dict[str, Run]:
             runs[flag] = run = Run.at(folder)
             if not run.is_finished:
                 raise UserError(
-                    f"--{flag}={folder} is not a finished run. Pass the folder that train printed."
+                    f"`{flag}={folder}` is not a finished run. Pass the folder that train printed."
                 )
             run.require_model()
     return runs
@@ -54,14 +54,14 @@ def inherit_model(settings: Settings) -> Settings:
     kind = MATCHERS[stored["matcher"]]
     is_transformer = issubclass(kind, TransformerSettings)
     if settings.training.teacher_layers and not is_transformer:
-        raise UserError(f"--teacher_layers needs a bert or sbert teacher. {start} is {kind.name}.")
+        raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")
 
     inherited = {name: stored[name] for name in ("matcher", *names(kind)) if name in stored}
     source = {"backbone" if is_transformer else "embeddings": start}
     for name, value in settings.given.items():
         if name in inherited.keys() - CHANGEABLE and value not in (stored[name], source.get(name)):
             raise UserError(
-                f"--{name}={value} differs from {start}, which has {stored[name]}. Remove it, or "
+                f"`{name}={value}` differs from {start}, which has {stored[name]}. Remove it, or "
                 "use a config without it."
             )
     if is_transformer:
@@ -74,9 +74,9 @@ def inherit_model(settings: Settings) -> Settings:
 def _require_within(notes: dict[str, Any], settings: Settings) -> None:
     depth, most = (notes["config"]["encoder"][name] for name in ("num_layers", "max_positions"))
     if not all(-depth <= layer < depth for layer in settings.training.kept_layers or ()):
-        raise UserError(f"--teacher_layers must be from 0 to {depth - 1}, or -1 for the last.")
+        raise UserError(f"`teacher_layers` must be from 0 to {depth - 1}, or -1 for the last.")
     if settings.given.get("max_length", most) > most:
-        raise UserError(f"--max_length must be at most {most} for this model.")
+        raise UserError(f"`max_length` must be at most {most} for this model.")
 
 
 def require_fitting_teacher(teacher: Run, task: Task) -> None:
@@ -87,7 +87,7 @@ def require_fitting_teacher(teacher: Run, task: Task) -> None:
 
     if not task.has_logits_like(theirs := task_of(teacher)):
         raise UserError(
-            f"--teacher={teacher.root} does {described(theirs)}, and this run does "
+            f"`teacher={teacher.root}` does {described(theirs)}, and this run does "
             f"{described(task)}. Train a teacher on the same labels."
         )
 

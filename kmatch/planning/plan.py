@@ -48,7 +48,7 @@ def plan_run(
     run = Run.at(run_dir) if run_dir else None
     for flag, other in earlier_runs(settings.training).items():
         if run and other.root.resolve() == run.root.resolve():
-            raise UserError(f"--{flag} and --run_dir are the same folder. Pass a new --run_dir.")
+            raise UserError(f"`{flag}` and `run_dir` are the same folder. Pass a new `run_dir`.")
     source = _source_for(run, settings, overwrite)
     if run and run.has_started and not overwrite and (kept := _as_stored(run, settings)):
         identity = model_identity(kept, stored_identity(run))
@@ -97,7 +97,7 @@ def _report_kept(settings: Settings, identity: Identity) -> None:
     fresh = Settings.of({name: values[name] for name in ("matcher", "regularizer")}).flat()
     kept = [name for name in identity if name not in settings.given and values[name] != fresh[name]]
     if kept:
-        flags = " ".join(f"--{name}={values[name]}" for name in kept)
+        flags = " ".join(f"`{name}={values[name]}`" for name in kept)
         log.info(f"The run keeps its stored settings: {flags}")
 
 
@@ -113,8 +113,8 @@ def _source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source 
         return None
     if source.is_sample and (stored["train_file"] or stored["dataset"]):
         raise UserError(
-            f"To read the data of {run.root} with other flags, pass its --train_file or "
-            "--dataset again."
+            f"To read the data of {run.root} with other flags, pass its `train_file` or "
+            "`dataset` again."
         )
     if overwrite or bool(stored["dataset"]) != bool(settings.data.dataset):
         return source
@@ -130,7 +130,7 @@ def _completed_by_backbone(settings: Settings) -> Settings:
     backbone = read_backbone(matcher.backbone)
     matcher = dataclasses.replace(matcher, max_length=matcher.max_length or backbone.max_length)
     if matcher.max_length and matcher.max_length > (most := backbone.encoder["max_positions"]):
-        raise UserError(f"--max_length must be at most {most} for --backbone={matcher.backbone}.")
+        raise UserError(f"`max_length` must be at most {most} for `backbone={matcher.backbone}`.")
     if isinstance(matcher, SBERTSettings) and settings.training.max_steps == 0:
         # The other head would be untrained, and the model would not be "as it is".
         matcher = dataclasses.replace(matcher, head=matcher.head or "cosine")
@@ -146,9 +146,9 @@ def _completed_by_backbone(settings: Settings) -> Settings:
 def _suited_to_loss(settings: Settings) -> Settings:
     matcher, training = settings.matcher, settings.training
     if training.loss != "pointwise" and training.batch_size < 2:
-        raise UserError(f"--loss={training.loss} needs a --batch_size of at least 2.")
+        raise UserError(f"`loss={training.loss}` needs a `batch_size` of at least 2.")
     if training.loss != "in_batch":
         return settings
     if not isinstance(matcher, SBERTSettings) or matcher.head == "concat":
-        raise UserError("--loss=in_batch needs --matcher=sbert, with --head=cosine.")
+        raise UserError("`loss=in_batch` needs `matcher=sbert`, with `head=cosine`.")
     return dataclasses.replace(settings, matcher=dataclasses.replace(matcher, head="cosine"))

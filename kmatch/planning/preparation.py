@@ -30,7 +30,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
     log.info("Run: %s", run.root)
     conflict = _conflict(run, plan, for_training)
     if conflict and not plan.overwrite:
-        raise UserError(f"{run.root} {conflict}. Pass another --run_dir, or --overwrite.")
+        raise UserError(f"{run.root} {conflict}. Pass another `run_dir`, or `overwrite=True`.")
 
     target = run
     if not conflict and _has_tokens(run, plan):
@@ -88,7 +88,7 @@ def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:
     if run.has_started and changed_settings(run, plan.identity, among):
         stored = values_before() | run.settings
         changed = [name for name in changed_settings(run, plan.identity) if name in stored]
-        flags = ", ".join(f"--{name}={stored[name]}" for name in changed[:4])
+        flags = ", ".join(f"`{name}={stored[name]}`" for name in changed[:4])
         return f"was trained with other settings ({flags})"
     return None
 
@@ -108,17 +108,19 @@ def check_against_task(settings: Settings, task: Task) -> None:
     training, is_ranking = settings.training, isinstance(task, Ranking)
     if training.metric and training.metric not in task.metric_names:
         usable = ", ".join(task.metric_names)
-        raise UserError(f"--metric={training.metric} is not for {task.name}. Use {usable}.")
+        raise UserError(f"`metric={training.metric}` is not for {task.name}. Use {usable}.")
     for name in () if is_ranking else ("ranking_queries", "train_unanswerable"):
         if getattr(training, name) != getattr(TrainingSettings, name):
-            raise UserError(f"--{name} applies only to ranking, and this task is {task.name}.")
+            raise UserError(f"`{name}` applies only to ranking, and this task is {task.name}.")
     loss = training.loss_for(task)
     if loss != "pointwise" and not (task.has_match_logit if loss == "in_batch" else is_ranking):
         suits = "ranking or two classes" if loss == "in_batch" else "ranking"
         raise UserError(
-            f"--loss={loss} is for {suits}, and this task is {task.name}. Pass --loss=pointwise."
+            f"`loss={loss}` is for {suits}, and this task is {task.name}. Pass `loss=pointwise`."
         )
     if training.teacher:
         require_fitting_teacher(Run.at(training.teacher), task)
     if getattr(settings.regularizer, "positives_only", False) and not task.scores_a_match:
-        raise UserError("--positives_only needs a --positive_label, as no class is obviously one.")
+        raise UserError(
+            "`positives_only=True` needs a `positive_label`, as no class is obviously one."
+        )

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 class Cutoff(NamedTuple):
     score: float
-    shared_answers: SharedAnswers | None  # None if it was chosen with no --answer_column.
+    shared_answers: SharedAnswers | None  # None if it was chosen with no `answer_column`.
 
 
 def choose_cutoff(wrong_scores: np.ndarray, rate: float) -> float:
@@ -41,7 +41,7 @@ def choose_cutoff(wrong_scores: np.ndarray, rate: float) -> float:
     gaps_above = math.floor(rate * (len(wrong_scores) + 1) + 1e-9)
     if gaps_above == 0:
         raise UserError(
-            f"--false_answer_rate={rate:g} needs at least {math.ceil(1 / rate - 1e-9) - 1:,} dev "
+            f"`false_answer_rate={rate:g}` needs at least {math.ceil(1 / rate - 1e-9) - 1:,} dev "
             f"queries with a right entry among the candidates, and there are {len(wrong_scores):,}."
             " Raise the rate, or train with a larger dev split."
         )
@@ -71,7 +71,7 @@ def find_cutoff(
 ) -> float | None:
     """Returns the cut-off to answer with, and sets `faq.shared_answers` for an export to store.
 
-    `file` is the --candidates_file, if the candidates came from one.
+    `file` is the `candidates_file`, if the candidates came from one.
 
     Raises:
         UserError: If the model has cut-offs, but none of them holds for `faq`.
@@ -95,15 +95,15 @@ def find_cutoff(
         raise UserError(
             f"The cut-off of {model.path} was chosen for other candidates, for entries that share "
             "answers in another way, or for another shortlist, precision or checkpoint. Evaluate "
-            "the run with this --candidates_file, its --answer_column, and these shortlist and "
-            "precision flags (and export it again). Or pass --cutoff or --answer_all."
+            "the run with this `candidates_file`, its `answer_column`, and these shortlist and "
+            "precision flags (and export it again). Or pass `cutoff` or `answer_all=True`."
         )
     effect = "every query gets an answer"
     if own_threshold is not None:
         effect = f"the model's own threshold for single pairs, {own_threshold:.4g}, is used"
     log.warning(
         f"Warning: no cut-off was chosen for these candidates, so {effect}. To limit false "
-        "answers, evaluate a run with this --candidates_file."
+        "answers, evaluate a run with this `candidates_file`."
     )
     return own_threshold
 

@@ -144,7 +144,7 @@ def _own_threshold(model: "Model") -> float:
         threshold, meaning = low + _TOP_OF_SCALE * (high - low), f"{_TOP_OF_SCALE:.0%} of its scale"
     log.warning(
         f"Warning: this model has no threshold chosen on dev, so it is {threshold:.4g}, {meaning}. "
-        "Look at the weakest pairs, and set --threshold."
+        "Look at the weakest pairs, and set `threshold`."
     )
     return threshold
 

@@ -101,13 +101,13 @@ class FAQEvaluator:
         if not right:
             raise UserError(
                 f"No matching pair of {name} has a text that is among the candidates. Pass the "
-                "--candidate_column that holds training's text_b."
+                "`candidate_column` that holds training's text_b."
             )
         right = {query: own for query, own in right.items() if len(own) < len(self.faq.distinct)}
         if not right:
             raise UserError(
                 f"Every candidate is right for the queries of {name}, so any model would be "
-                "perfect. The candidates need wrong entries too: check any --answer_column."
+                "perfect. The candidates need wrong entries too: check any `answer_column`."
             )
         return right, total
 

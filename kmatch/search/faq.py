@@ -46,8 +46,8 @@ class FAQ:
         self.shortlist = Shortlist.choose(model, encoder, settings, len(self.distinct))
         if self.shortlist.method != "all" and self.top_k > self.shortlist.size:
             raise UserError(
-                f"--top_k={settings.top_k} is more than the shortlist of {self.shortlist.size}. "
-                f"Lower it, or pass --shortlist_size={self.top_k}."
+                f"`top_k={settings.top_k}` is more than the shortlist of {self.shortlist.size}. "
+                f"Lower it, or pass `shortlist_size={self.top_k}`."
             )
         model.require_match_score()
         require_readable(self.distinct, model, self.shortlist.encoder)

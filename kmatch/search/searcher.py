@@ -39,7 +39,7 @@ class Shortlist:
         is_default = settings.shortlist is None and settings.shortlist_size is None
         if encoder and not encoder.embeds:
             raise UserError(
-                f"--shortlist must be {BM25} or an sbert model, and {encoder.path} is "
+                f"`shortlist` must be {BM25} or an sbert model, and {encoder.path} is "
                 f"{encoder.metadata['matcher']}."
             )
         if count <= (FEW_CANDIDATES if is_default else size):

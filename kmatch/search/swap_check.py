@@ -42,8 +42,8 @@ def require_not_swapped(model: "Model", candidates: list[str]) -> None:
         raise UserError(
             f"The sides look swapped: of the candidates, {in_a:,} were queries in training "
             f"(text_a, {text_a!r}) and {in_b:,} were candidates (text_b, {text_b!r}). Choose "
-            f"another --candidate_column, train again with --text_a_column={text_b} "
-            f"--text_b_column={text_a}, or pass --allow_swapped."
+            f"another `candidate_column`, train again with `text_a_column={text_b}` "
+            f"`text_b_column={text_a}`, or pass `allow_swapped=True`."
         )
 
 

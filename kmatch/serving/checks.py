@@ -22,7 +22,7 @@ SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
 BFLOAT16_METRIC_TOLERANCE = 0.003
 _LARGEST_LOGIT = 1000  # Sound models stay under 100.
 _MATCH_QUERIES = 16
-_REMEDY = "Pass another --export_dir, or --force to put it live anyway."
+_REMEDY = "Pass another `export_dir`, or `force=True` to put it live anyway."
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class DevCheck:
         if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
             raise UserError(
                 f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
-                "dev. Train it again with a lower --learning_rate."
+                "dev. Train it again with a lower `learning_rate`."
             )
         expected = self.graph.task.outputs(logits)["score"]
         gap = np.abs(self._outputs["score"] - expected).max()
@@ -90,7 +90,7 @@ class DevCheck:
         if abs(reduced - full) > BFLOAT16_METRIC_TOLERANCE:
             raise UserError(
                 f"Not exported: {comparison}, a change of over {BFLOAT16_METRIC_TOLERANCE}. "
-                "Pass --precision=float32, or --force to accept it."
+                "Pass `precision=float32`, or `force=True` to accept it."
             )
         log.info(f"{comparison}.")
 
@@ -98,7 +98,9 @@ class DevCheck:
         try:
             live = load_version(version)
         except UserError as error:
-            raise UserError(f"Cannot compare with the newest version. {error} {_REMEDY}") from None
+            raise UserError(
+                f"Cannot compare with the newest version. {error.message} {_REMEDY}"
+            ) from None
         offered = _contract(self.export)
         for term, promised in _contract(live).items():
             if offered.get(term) != promised:
@@ -110,7 +112,7 @@ class DevCheck:
         comparison = f"dev {self.metric} is {new:.4f}, against {old:.4f} for {version}"
         if new < old - tolerance:
             raise UserError(
-                f"Not exported: {comparison}, which is worse by more than --tolerance={tolerance}. "
+                f"Not exported: {comparison}, which is worse by more than `tolerance={tolerance}`. "
                 f"{_REMEDY}"
             )
         log.info(f"Its {comparison}.")

@@ -19,7 +19,7 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
     """`faq` scores with `graph`. `answers` has one for each candidate, to return beside it."""
     if len(faq.candidates) > MOST_CANDIDATES:
         raise UserError(
-            f"An export holds at most {MOST_CANDIDATES:,} candidates, and --candidates_file has "
+            f"An export holds at most {MOST_CANDIDATES:,} candidates, and `candidates_file` has "
             f"{len(faq.candidates):,}. Shortlist outside the server, or use rank."
         )
     match = _Match(faq, answers)

@@ -35,7 +35,7 @@ class FileSettings(Options):
             "".encode(self.encoding)
         except (LookupError, ValueError):
             raise UserError(
-                "--encoding must name an encoding, such as utf-8, utf-16 or cp1252. "
+                "`encoding` must name an encoding, such as utf-8, utf-16 or cp1252. "
                 f"Received: {self.encoding!r}."
             ) from None
 
@@ -49,7 +49,7 @@ class DataSettings(FileSettings):
     test_file: str | None = option(None, "Pairs to report on.")
     dev_fraction: float = option(0.1, "The share of train that becomes dev.", above=0, below=1)
     dataset: str | None = option(None, "A public dataset in its published layout.", DATASETS)
-    data_dir: str | None = option(None, "The folder that holds --dataset.")
+    data_dir: str | None = option(None, "The folder that holds `dataset`.")
     dataset_variant: str | None = option(
         None,
         "TrecQA's dev and test sets, raw by default; '-train' trains on TRAIN, not TRAIN-ALL.",
@@ -62,10 +62,10 @@ class DataSettings(FileSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dataset and (self.train_file or self.dev_file or self.test_file):
-            raise UserError("Pass either --dataset or files such as --train_file, not both.")
+            raise UserError("Pass either `dataset` or files such as `train_file`, not both.")
         if bool(self.dataset) != bool(self.data_dir):
-            raise UserError("--dataset and --data_dir go together: pass both.")
+            raise UserError("`dataset` and `data_dir` go together: pass both.")
         if (self.dev_file or self.test_file) and not self.train_file:
-            raise UserError("--dev_file and --test_file need a --train_file.")
+            raise UserError("`dev_file` and `test_file` need a `train_file`.")
         if self.dataset_variant and self.dataset != "trecqa":
-            raise UserError("--dataset_variant applies only to --dataset=trecqa.")
+            raise UserError("`dataset_variant` applies only to `dataset=trecqa`.")

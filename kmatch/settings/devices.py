@@ -32,15 +32,15 @@ class DeviceSettings(Options):
         super().__post_init__()
         if self.worker_index >= self.workers:
             raise UserError(
-                f"--worker_index must be below --workers, which is {self.workers}. "
+                f"`worker_index` must be below `workers`, which is {self.workers}. "
                 f"Received: {self.worker_index}."
             )
         if self.workers == 1 and self.coordinator:
-            raise UserError("--coordinator applies only to several --workers.")
+            raise UserError("`coordinator` applies only to several `workers`.")
         address = re.fullmatch(r"\S+:([0-9]{1,5})", self.coordinator or "")
         if self.workers > 1 and not (address and 0 < int(address[1]) < 2**16):
             raise UserError(
-                "--workers needs --coordinator=HOST:PORT: worker 0's address and a free port on "
+                "`workers` needs `coordinator=HOST:PORT`: worker 0's address and a free port on "
                 f"it. Received: {self.coordinator!r}."
             )
 

@@ -23,10 +23,10 @@ class SweepSettings(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.sweep_dir:
-            raise UserError("--sweep_dir is required: the folder for the runs.")
+            raise UserError("`sweep_dir` is required: the folder for the runs.")
         if not re.fullmatch(r" *[0-9]{1,9} *(, *[0-9]{1,9} *)*", self.seeds):
             raise UserError(
-                f"--seeds must be numbers of up to 9 digits, as in 0,1,2. Received: {self.seeds!r}."
+                f"`seeds` must be numbers of up to 9 digits, as in 0,1,2. Received: {self.seeds!r}."
             )
 
     @property
@@ -50,6 +50,6 @@ class CompareSettings(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.run_dir or not all(self.run_dir):
-            raise UserError("--run_dir is required: a sweep, or once for each run or cell.")
+            raise UserError("`run_dir` is required: a sweep, or once for each run or cell.")
         if self.output_file is not None and not self.output_file.endswith(".md"):
-            raise UserError(f"--output_file must end in .md. Received: {self.output_file!r}.")
+            raise UserError(f"`output_file` must end in .md. Received: {self.output_file!r}.")

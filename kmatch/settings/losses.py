@@ -44,20 +44,20 @@ class LossSettings(Options):
         super().__post_init__()
         for name in ("teacher", "init_from", "unlabelled_file"):
             if getattr(self, name) == "":
-                raise UserError(f"--{name} is empty. Pass a path, or leave the flag out.")
+                raise UserError(f"`{name}` is empty. Pass a path, or leave the flag out.")
         for name in () if self.teacher else TEACHING:
             if getattr(self, name) != getattr(LossSettings, name):
-                raise UserError(f"--{name} needs a --teacher: the folder of a trained run.")
+                raise UserError(f"`{name}` needs a `teacher`: the folder of a trained run.")
         if self.teacher_layers is not None:
             if not re.fullmatch(r"-?[0-9]{1,3}(,-?[0-9]{1,3})*", self.teacher_layers):
                 raise UserError(
-                    "--teacher_layers must be numbers from 0, such as 0,1,-1. "
+                    "`teacher_layers` must be numbers from 0, such as 0,1,-1. "
                     f"Received: {self.teacher_layers!r}."
                 )
             if self.init_from:
-                raise UserError("Pass either --init_from or --teacher_layers, not both.")
+                raise UserError("Pass either `init_from` or `teacher_layers`, not both.")
         if self.list_size and self.loss == "pointwise":
-            raise UserError("--list_size does not apply to --loss=pointwise.")
+            raise UserError("`list_size` does not apply to `loss=pointwise`.")
 
     def loss_for(self, task: Task) -> str:
         """Returns the loss to train with, which for `auto` depends on the task."""

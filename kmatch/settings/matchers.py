@@ -56,7 +56,7 @@ class RE2Settings(WordMatcherSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.kernel_size % 2 == 0:
-            raise UserError(f"--kernel_size must be odd. Received: {self.kernel_size}.")
+            raise UserError(f"`kernel_size` must be odd. Received: {self.kernel_size}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -52,11 +52,11 @@ class MineSettings(Options):
         super().__post_init__()
         for name in ("input_file", "output_dir"):
             if not getattr(self, name):
-                raise UserError(f"--{name} is required. See --help.")
+                raise UserError(f"`{name}` is required.")
         for split in ("dev", "test"):
             if getattr(self, f"{split}_file") and getattr(self, f"{split}_fraction"):
-                raise UserError(f"Pass either --{split}_file or --{split}_fraction, not both.")
+                raise UserError(f"Pass either `{split}_file` or `{split}_fraction`, not both.")
         if not self.negatives + self.random_negatives:
-            raise UserError("--negatives and --random_negatives are both 0. Raise one of them.")
+            raise UserError("`negatives` and `random_negatives` are both 0. Raise one of them.")
         if self.margin is not None and self.shortlist == BM25:
-            raise UserError("--margin applies only when --shortlist names a model.")
+            raise UserError("`margin` applies only when `shortlist` names a model.")

@@ -42,7 +42,7 @@ class Options:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None and (rule := _broken_rule(value, field)):
-                raise UserError(f"--{field.name} must be {rule}. Received: {value!r}.")
+                raise UserError(f"`{field.name}` must be {rule}. Received: {value!r}.")
 
 
 def value_type(field: dataclasses.Field) -> type:

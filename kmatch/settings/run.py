@@ -105,7 +105,7 @@ def _why_unused(name: str, choice: ModelChoice) -> str:
     for flag, groups in (("matcher", MATCHERS), ("regularizer", REGULARIZERS)):
         if users := [key for key, group in groups.items() if name in names(group)]:
             return (
-                f"--{name} does not apply to --{flag}={getattr(choice, flag)}, only to "
-                f"{', '.join(users)}. Remove it, or change --{flag}."
+                f"`{name}` does not apply to `{flag}={getattr(choice, flag)}`, only to "
+                f"{', '.join(users)}. Remove it, or change `{flag}`."
             )
     return f"There is no setting named {name!r}."

@@ -56,7 +56,7 @@ class FAQSettings(ShortlistSettings):
         """For a stage that has other work too: `group` and `names` are its flags for an FAQ."""
         for name in [*(field.name for field in dataclasses.fields(group)), *names]:
             if self.candidates_file is None and getattr(self, name) != getattr(type(self), name):
-                raise UserError(f"--{name} applies only with a --candidates_file.")
+                raise UserError(f"`{name}` applies only with a `candidates_file`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,7 +71,7 @@ class AnsweringSettings(FAQSettings, TableSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.answer_all and self.cutoff is not None:
-            raise UserError("Pass either --cutoff or --answer_all, not both.")
+            raise UserError("Pass either `cutoff` or `answer_all=True`, not both.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -28,14 +28,14 @@ class TrainedRunSettings(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.run_dir:
-            raise UserError("--run_dir is required: the folder that training printed.")
+            raise UserError("`run_dir` is required: the folder that training printed.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(FAQSettings, TrainedRunSettings):
     split: str | None = option(None, "The split. By default, dev.", ("train", "dev", "test"))
     input_file: str | None = option(None, "Labelled pairs to evaluate on instead: a path or glob.")
-    ignore_label: tuple[str, ...] = option((), "A label of --input_file to leave out, too.")
+    ignore_label: tuple[str, ...] = option((), "A label of `input_file` to leave out, too.")
     ranking_queries: str | None = option(
         None, "The queries that ranking metrics count. By default, as in training.", RANKING_QUERIES
     )
@@ -51,10 +51,10 @@ class EvaluateSettings(FAQSettings, TrainedRunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.split and self.input_file is not None:
-            raise UserError("Pass either --split or --input_file, not both.")
+            raise UserError("Pass either `split` or `input_file`, not both.")
         self.require_candidates_for(FAQSettings, "answer_column", "false_answer_rate")
         if self.candidates_file is not None and self.ranking_queries:
-            raise UserError("--ranking_queries does not apply to a --candidates_file.")
+            raise UserError("`ranking_queries` does not apply to a `candidates_file`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class ExportSettings(AnsweringSettings, TrainedRunSettings):
     tolerance: float = option(
         0.01, "How far the dev metric may fall below the newest version's.", at_least=0
     )
-    answer_column: str | None = option(None, "A column of --candidates_file to serve as `answers`.")
+    answer_column: str | None = option(None, "A column of `candidates_file` to serve as `answers`.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,28 +94,28 @@ class PredictSettings(LoadSettings):
         super().__post_init__()
         for name in ("model", "input_file", "output_file"):
             if not getattr(self, name):
-                raise UserError(f"--{name} is required. See --help.")
+                raise UserError(f"`{name}` is required.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RankSettings(AnsweringSettings, PredictSettings):
-    query_column: str | None = option(None, "The column of --input_file that holds the queries.")
+    query_column: str | None = option(None, "The column of `input_file` that holds the queries.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.candidates_file:
-            raise UserError("--candidates_file is required. See --help.")
+            raise UserError("`candidates_file` is required.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DedupeSettings(TableSettings, DuplicateSettings, PredictSettings):
     text_column: str | None = option(None, "The texts' column: a name or a 1-based position.")
-    pairs: bool = option(True, "Write the duplicate pairs too. --nopairs writes only clusters.")
+    pairs: bool = option(True, "Write the duplicate pairs too. `pairs=False` writes only clusters.")
     pairs_file: str | None = option(
-        None, "Where they go. By default, --output_file with .pairs before its extension."
+        None, "Where they go. By default, `output_file` with .pairs before its extension."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pairs_file and not self.pairs:
-            raise UserError("Pass either --pairs_file or --nopairs, not both.")
+            raise UserError("Pass either `pairs_file` or `pairs=False`, not both.")

@@ -14,14 +14,14 @@ def output_file(name: str | Path, flag: str, inputs: Iterable[Path] = ()) -> Pat
     """Returns the path of a file that the user named, once it is known to be safe to write."""
     output = Path(name).expanduser()
     if output.exists() and not output.is_file():
-        raise UserError(f"--{flag}={output} is a folder or a device. Pass a file's name.")
+        raise UserError(f"`{flag}={output}` is a folder or a device. Pass a file's name.")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise UserError(f"--{flag}={output} is the input file. Pass another name.")
+        raise UserError(f"`{flag}={output}` is the input file. Pass another name.")
     if owner := _model_that_owns(output.resolve()):
-        raise UserError(f"--{flag}={output} is part of the model in {owner}. Pass another name.")
+        raise UserError(f"`{flag}={output}` is part of the model in {owner}. Pass another name.")
     if output.exists() and not output.stat().st_mode & stat.S_IWUSR:
-        raise UserError(f"--{flag}={output} is read-only. Pass another name, or remove it first.")
-    require_writable(output.resolve().parent, f"--{flag}={output}")
+        raise UserError(f"`{flag}={output}` is read-only. Pass another name, or remove it first.")
+    require_writable(output.resolve().parent, f"`{flag}={output}`")
     return output
 
 

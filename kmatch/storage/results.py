@@ -23,7 +23,7 @@ def require_split(run: Run, split: str) -> Path:
     if not run.has_split(split):
         present = ", ".join(filter(run.has_split, SPLITS))
         raise UserError(
-            f"{run.root} has no {split} split, only {present}. Pass --input_file instead."
+            f"{run.root} has no {split} split, only {present}. Pass `input_file` instead."
         )
     return run.pairs_of(split)
 

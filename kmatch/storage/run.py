@@ -144,13 +144,13 @@ class Run:
             if path.resolve().is_relative_to(folder.resolve()):
                 raise UserError(
                     f"{path} is in {folder}, which a run keeps for its own files. Move it, or "
-                    "pass another --run_dir."
+                    "pass another `run_dir`."
                 )
 
     def require_model(self) -> None:
         """Refuses a folder with no trained model, or one that a newer kmatch wrote."""
         if not self.best_checkpoint.is_file():
             found = "holds no trained model" if self.root.is_dir() else "does not exist"
-            raise UserError(f"{self.root} {found}. Pass the --run_dir that training printed.")
+            raise UserError(f"{self.root} {found}. Pass the `run_dir` that training printed.")
         for folder in (self.data, self.tokens, self.training):
             read_manifest(folder)

@@ -81,7 +81,7 @@ def locked(run: Run) -> Iterator[None]:
         held = filelock.FileLock(run.root / ".lock", is_singleton=True).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(
-            f"Another process is using {run.root}. Wait for it, or pass another --run_dir."
+            f"Another process is using {run.root}. Wait for it, or pass another `run_dir`."
         ) from None
     with held:
         _finish_replacing(run)
@@ -117,4 +117,4 @@ def _require_run_or_unused(run: Run) -> None:
         artifacts.read_manifest(run.data)
     elif not any((run.root / name).exists() for name in (_ACCEPTED, _MOVING_IN)):
         for folder in filter(Path.exists, run.folders):
-            raise UserError(f"{folder} is not part of a kmatch run. Pass another --run_dir.")
+            raise UserError(f"{folder} is not part of a kmatch run. Pass another `run_dir`.")

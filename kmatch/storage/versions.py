@@ -50,14 +50,14 @@ def _require_no_wildcard(path: Path) -> None:
 def require_export_folder(folder: Path) -> None:
     _require_no_wildcard(folder)
     if folder.exists() and not folder.is_dir():
-        raise UserError(f"--export_dir={folder} is a file. Pass a folder.")
+        raise UserError(f"`export_dir={folder}` is a file. Pass a folder.")
     if (folder / GRAPH).exists():
         raise UserError(
-            f"--export_dir={folder} is one version. Pass the folder of versions, {folder.parent}."
+            f"`export_dir={folder}` is one version. Pass the folder of versions, {folder.parent}."
         )
     if Run(folder).has_data:
-        raise UserError(f"--export_dir={folder} is a run. Pass a folder of its own.")
-    outputs.require_writable(folder, f"--export_dir={folder}")
+        raise UserError(f"`export_dir={folder}` is a run. Pass a folder of its own.")
+    outputs.require_writable(folder, f"`export_dir={folder}`")
 
 
 @contextlib.contextmanager

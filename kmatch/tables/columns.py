@@ -82,7 +82,7 @@ def _flagged(table: Table, settings: FileSettings, roles: Sequence[str]) -> dict
         if flag := getattr(settings, f"{role}_column"):
             at = _find_flagged(table, role, flag)
             if at in found.values():
-                _ask(table, f"--{role}_column={flag} already has another role", role)
+                _ask(table, f"`{role}_column={flag}` already has another role", role)
             found[role] = at
     return found
 
@@ -138,8 +138,8 @@ def _require_group_of_one_query(
     if as_name(name) == "group" and not has_task and len(queries) >= 2 * len(groups) > 0:
         raise UserError(
             f"{table.path}: rows with the same {quoted(name)} have different queries. If they are "
-            "one query's candidates, pass --task=ranking. If the column holds topics, pass "
-            "--task=classification or --task=regression, or rename it."
+            "one query's candidates, pass `task=ranking`. If the column holds topics, pass "
+            "`task=classification` or `task=regression`, or rename it."
         )
 
 
@@ -188,7 +188,7 @@ def _find_flagged(table: Table, role: str, flag: str) -> int:
     exact = [at for at, name in enumerate(table.names) if name == flag]
     matches = exact or [at for at, name in enumerate(table.names) if as_name(name) == as_name(flag)]
     if len(matches) != 1:
-        _ask(table, f"{len(matches) or 'no'} columns match --{role}_column={flag}", role)
+        _ask(table, f"{len(matches) or 'no'} columns match `{role}_column={flag}`", role)
     return matches[0]
 
 
@@ -208,6 +208,6 @@ def _question(table: Table, problem: str, *roles: str) -> str:
         f"  {at + 1}. {name[:40] + ': ' if table.has_header else ''}{quoted(example[at])}"
         for at, name in enumerate(table.names[:30])
     ]
-    flags = " and ".join(f"--{role}_column" for role in roles)
+    flags = " and ".join(f"`{role}_column`" for role in roles)
     heading = f"{table.path}: {problem}. Pass {flags} with a name or a position from:"
     return "\n".join([heading, *columns])

@@ -71,7 +71,7 @@ def refuse_triplets(path: Path, columns: Mapping[str, Cells]) -> None:
             raise UserError(
                 f"{path} holds triplets: {quoted(name)} has wrong answers, and kmatch reads pairs. "
                 "Give each answer a row of its own, with the label 1 if it is right and 0 if it "
-                "is wrong, and train on that with --task=ranking."
+                "is wrong, and train on that with `task=ranking`."
             )
 
 

@@ -110,7 +110,7 @@ def open_table(
     if has_header is None:
         raise UserError(
             f"{path}, line {first_line}: cannot tell whether this row is a header or data: "
-            f"{', '.join(map(quoted, first[:8]))}. Pass --header=yes or --header=no."
+            f"{', '.join(map(quoted, first[:8]))}. Pass `header=yes` or `header=no`."
         )
     if has_header:
         head = [record for record in head if record[0] != first_line]

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def find_one_file(pattern: str, flag: str) -> Path:
     path, *others = find_files(pattern, flag)
     if others:
-        raise UserError(f"--{flag} matches {len(others) + 1} files. Pass one at a time.")
+        raise UserError(f"`{flag}` matches {len(others) + 1} files. Pass one at a time.")
     return path
 
 
@@ -47,7 +47,7 @@ class TextColumn:
         log.info(f"Column: {role} = {self.names[self._at]}, in {path}")
         if not table.has_header and reading.header == "auto" and are_names(table.sample[0]):
             first = quoted(table.sample[0][self._at])
-            log.info(f"The first row, {first}, is read as a text. If it is not, pass --header=yes.")
+            log.info(f"The first row, {first}, is read as a text. If it is not, pass `header=yes`.")
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Each row's text, which may be blank, and its cells."""

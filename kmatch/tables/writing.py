@@ -40,7 +40,7 @@ def checked_output(name: str, flag: str, inputs: Iterable[Path]) -> Path:
 def require_known_format(path: Path, flag: str) -> None:
     if format_of(path) not in _TEXT_WRITERS and path.suffix.lower() not in (*_PARQUET, ".xlsx"):
         raise UserError(
-            f"--{flag}={path} must end in .csv, .tsv, .jsonl or .json (each with an optional .gz), "
+            f"`{flag}={path}` must end in .csv, .tsv, .jsonl or .json (each with an optional .gz), "
             ".parquet or .xlsx, which picks the format."
         )
 

@@ -59,7 +59,7 @@ def from_vector_file(path: Path, train_words: Iterable[dict[bytes, int]]) -> Emb
     file = VectorFile.open(path)
     rows = _rows_by_folded_word(file.words)
     if not rows:
-        raise UserError(f"--embeddings: {path} holds no single words. Pass a file of word vectors.")
+        raise UserError(f"`embeddings`: {path} holds no single words. Pass a file of word vectors.")
     used = {word for counts in train_words for word in counts if word in rows}
     words = [word for rank, word in enumerate(rows) if rank < COMMON_WORDS or word in used]
 

@@ -23,7 +23,7 @@ def tokens_fingerprint(
 
 def require_findable(embeddings: str) -> None:
     if not (vector_file(embeddings) or hub.local_folder(embeddings)):
-        hub.require_hub_name(embeddings, "--embeddings")
+        hub.require_hub_name(embeddings, "embeddings")
 
 
 def embeddings_identity(embeddings: str) -> str:

@@ -37,7 +37,7 @@ def write_tokens(
     """Tokenizes the ingested splits in `data` for either `embeddings` or a `backbone`."""
     source = embeddings or backbone
     if not source or (embeddings and backbone):
-        raise UserError("Pass either --embeddings or --backbone.")
+        raise UserError("Pass either `embeddings` or `backbone`.")
     splits = {name: Pairs.open(data / name) for name in SPLITS if (data / name).is_dir()}
     inputs: dict[str, Any] = {"embeddings": embeddings, "backbone": backbone}
     fingerprint = sources.tokens_fingerprint(data, **inputs, max_length=max_length)
@@ -52,13 +52,13 @@ def write_tokens(
         elif embeddings:
             vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
         else:
-            model = hub.model_folder(source, "--backbone")
-            vocabulary = read_vocabulary(model, f"--backbone={source}")
+            model = hub.model_folder(source, "backbone")
+            vocabulary = read_vocabulary(model, f"`backbone={source}`")
         vocabulary.save(draft)
 
         tokenizer = Tokenizer(vocabulary, max_length)
         if embeddings != tokens.RANDOM:
-            flag = "--embeddings" if embeddings else "--backbone"
+            flag = "embeddings" if embeddings else "backbone"
             _require_readable(tokenizer, splits["train"], flag, source)
         summary = {
             "source": source,
@@ -121,8 +121,8 @@ def _write_embeddings(embeddings: str, train: Pairs, max_length: int, folder: Pa
     elif path := sources.vector_file(embeddings):
         vocabulary, table = tables.from_vector_file(path, _word_counts(train, max_length))
     else:
-        model = hub.model_folder(embeddings, "--embeddings")
-        vocabulary, table = tables.from_model(model, f"--embeddings={embeddings}")
+        model = hub.model_folder(embeddings, "embeddings")
+        vocabulary, table = tables.from_model(model, f"`embeddings={embeddings}`")
     np.save(folder / tokens.EMBEDDINGS_FILE, table)
     return vocabulary
 
@@ -150,10 +150,12 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
     token_ids, _ = tokenizer(tf.constant(sample, tf.string))
     unknown = tokenizer.vocabulary.is_unknown(token_ids.values.numpy())
     if unknown.sum() > _MOST_UNKNOWN * len(unknown):
-        remedies = [f"{flag}={MULTILINGUAL_MODEL} (50 languages)"] * (source != MULTILINGUAL_MODEL)
-        if flag == "--embeddings":
-            remedies += ["a fastText file for the language", "--embeddings=random"]
-        name = f"{flag}={source}"
+        remedies = [f"`{flag}={MULTILINGUAL_MODEL}` (50 languages)"] * (
+            source != MULTILINGUAL_MODEL
+        )
+        if flag == "embeddings":
+            remedies += ["a fastText file for the language", "`embeddings=random`"]
+        name = f"`{flag}={source}`"
         if Run.at(source).has_data:
             name, remedies = f"The run {source}", ["a new run that does not start from it"]
         raise UserError(

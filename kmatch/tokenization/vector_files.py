@@ -60,7 +60,7 @@ def _parse(path: Path, folder: Path) -> None:
     if header:
         del opening[0]
     if not opening:
-        raise UserError(f"--embeddings: {path} holds no vectors. Download it again.")
+        raise UserError(f"`embeddings`: {path} holds no vectors. Download it again.")
     dim = int(header[1]) if header else max(opening[0][1].count(b" "), 1)
 
     lines = itertools.chain(opening, lines)
@@ -73,7 +73,7 @@ def _parse(path: Path, folder: Path) -> None:
                 number = next(line[0] for line in block if not _is_valid(line, dim))
                 raise UserError(
                     f"{path}, line {number}: expected a word and {dim} finite numbers, separated "
-                    "by spaces. --embeddings takes a GloVe, word2vec or fastText file in its "
+                    "by spaces. `embeddings` takes a GloVe, word2vec or fastText file in its "
                     "text form, plain or gzipped."
                 ) from None
             words_file.writelines(word + b"\n" for word in words)

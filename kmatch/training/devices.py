@@ -11,8 +11,8 @@ def require_devices(settings: TrainingSettings) -> None:
     if settings.devices > (found := backend.device_count()):
         has = f"{found} GPU{'s' * (found > 1)}" if backend.device_name() == "GPU" else "no GPU"
         raise UserError(
-            f"--devices={settings.devices}, but {keras.backend.backend()} finds {has} here. Lower "
-            "--devices, or install the CUDA libraries (see docs/devices.md)."
+            f"`devices={settings.devices}`, but {keras.backend.backend()} finds {has} here. Lower "
+            "`devices`, or install the CUDA libraries (see docs/devices.md)."
         )
     uses_xla(settings)
 
@@ -20,11 +20,11 @@ def require_devices(settings: TrainingSettings) -> None:
 def uses_xla(settings: TrainingSettings) -> bool:
     if backend.ALWAYS_XLA:
         if settings.xla is False:
-            raise UserError("JAX always compiles with XLA. Remove --noxla.")
+            raise UserError("JAX always compiles with XLA. Remove `xla=False`.")
         return True
     if settings.xla and settings.devices > 1:
         raise UserError(
-            "TensorFlow cannot compile a step for several --devices. Remove --xla, or set "
+            "TensorFlow cannot compile a step for several `devices`. Remove `xla=True`, or set "
             "KERAS_BACKEND=jax."
         )
     is_one_gpu = settings.devices == 1 and backend.device_name() == "GPU"
@@ -33,8 +33,9 @@ def uses_xla(settings: TrainingSettings) -> bool:
 
 def memory_remedy(settings: TrainingSettings) -> str:
     if settings.parts >= settings.batch_size:
-        return "Choose a smaller model or a lower --max_length, with --overwrite."
+        return "Choose a smaller model or a lower `max_length`, with `overwrite=True`."
     return (
-        f"Run this again with --accumulation_steps={2 * settings.accumulation_steps}, which "
-        "trains the same model in less. Or lower --batch_size or --max_length, with --overwrite."
+        f"Run this again with `accumulation_steps={2 * settings.accumulation_steps}`, which "
+        "trains the same model in less. Or lower `batch_size` or `max_length`, with "
+        "`overwrite=True`."
     )

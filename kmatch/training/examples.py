@@ -38,7 +38,7 @@ def training_examples(run: Run, task: Task, settings: TrainingSettings) -> Examp
     elif len(rows) < len(pairs):
         log.info(
             f"Training on the {len(rows):,} of {len(pairs):,} pairs whose query has a right "
-            "answer. --train_unanswerable uses them all."
+            "answer. `train_unanswerable=True` uses them all."
         )
 
     order = Shuffled(rows, settings.batch_size)
@@ -67,7 +67,7 @@ def _topics(tokens: Tokens, is_match: np.ndarray) -> dict[str, np.ndarray]:
     a, b = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][texts]
     if np.bincount(b).max() > 0.9 * len(b):
         raise UserError(
-            "--loss=in_batch has hardly any negatives here, since matching pairs link nearly all "
-            "the texts to each other. Use another --loss."
+            "`loss=in_batch` has hardly any negatives here, since matching pairs link nearly all "
+            "the texts to each other. Use another `loss`."
         )
     return {"topics_a": a, "topics_b": b}

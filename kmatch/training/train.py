@@ -37,7 +37,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         total_steps = min(total_steps, training.max_steps)
 
     precision = backend.resolve_precision(training.precision) if total_steps else "float32"
-    workers.require_same(training, precision, "--precision")
+    workers.require_same(training, precision, "`precision`")
     require_devices(training)
     folder = run.tensorboard if training.worker_index == 0 else None
     with (

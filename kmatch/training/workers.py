@@ -23,7 +23,7 @@ def joined(settings: DeviceSettings) -> Iterator[None]:
     import keras
 
     if keras.backend.backend() != "jax":
-        raise UserError("Several --workers need JAX. Set KERAS_BACKEND=jax on each.")
+        raise UserError("Several `workers` need JAX. Set KERAS_BACKEND=jax on each.")
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.

@@ -9,9 +9,9 @@ import safetensors.numpy
 
 from kmatch.backbones.backbone import read_backbone
 from kmatch.data.pairs import LabelSchema
-from kmatch.errors import UserError
 from tests.support import oracles
 from tests.support.models import assert_close, packed, random_texts, to_numpy
+from tests.support.refusals import refused
 
 A, B = random_texts([3, 5, 1]), random_texts([4, 2, 6], seed=1)
 CONFIG = {
@@ -166,7 +166,7 @@ def test_other_weight_files_in_the_folder_are_left_alone(checkpoint, load):
     ],
 )
 def test_what_cannot_be_reproduced_is_refused_by_name(checkpoint, load, changes, message):
-    with pytest.raises(UserError, match=f"^--backbone.*{message}"):
+    with refused(f"^--backbone.*{message}"):
         load("sbert", checkpoint(**changes))
 
 
@@ -182,7 +182,7 @@ def test_what_cannot_be_reproduced_is_refused_by_name(checkpoint, load, changes,
 def test_a_missing_or_unusable_file_is_named(checkpoint, load, file, content, message):
     path = checkpoint() / file
     path.write_text(content) if content else path.unlink()
-    with pytest.raises(UserError, match=f"^--backbone.*{message}"):
+    with refused(f"^--backbone.*{message}"):
         load("sbert", path.parent)
 
 
@@ -199,7 +199,7 @@ def test_a_missing_or_unusable_file_is_named(checkpoint, load, file, content, me
 def test_sbert_refuses_another_way_to_compare(checkpoint, load, settings, modules, refusal):
     folder = checkpoint(pooling={"pooling_mode": "mean"}, modules=modules)
     write_json(folder / "config_sentence_transformers.json", settings)
-    with pytest.raises(UserError, match=refusal) if refusal else contextlib.nullcontext():
+    with refused(refusal) if refusal else contextlib.nullcontext():
         load("sbert", folder, schema=LabelSchema("ranking"))
     assert load("bert", folder).built  # It compares no embeddings.
 
@@ -214,6 +214,6 @@ def test_a_heads_activation_is_refused_unless_it_keeps_the_order(checkpoint, act
     }
     folder = checkpoint(["LABEL_0"], **configs.get(place, {}))
     write_json(folder / "config_sentence_transformers.json", {} if place in configs else setting)
-    refused = pytest.raises(UserError, match="the ReLU activation")
-    with refused if activation == "ReLU" else contextlib.nullcontext():
+    refusal = refused("the ReLU activation")
+    with refusal if activation == "ReLU" else contextlib.nullcontext():
         read_backbone(str(folder))

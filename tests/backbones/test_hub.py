@@ -5,14 +5,14 @@ import huggingface_hub
 import pytest
 
 from kmatch.backbones import hub
-from kmatch.errors import UserError
+from tests.support.refusals import refused
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module")
 def minilm():
-    return hub.model_folder(MINILM, "--backbone")
+    return hub.model_folder(MINILM, "backbone")
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def requests(minilm, monkeypatch):
 
 
 def test_a_local_folder_is_taken_as_it_is(tmp_path):
-    assert hub.model_folder(str(tmp_path), "--backbone") == tmp_path
+    assert hub.model_folder(str(tmp_path), "backbone") == tmp_path
 
 
 def test_a_model_comes_with_its_pooling_settings(minilm):
@@ -39,7 +39,7 @@ def test_a_model_comes_with_its_pooling_settings(minilm):
 
 
 def test_a_cached_model_asks_nothing_of_the_network(minilm, requests):
-    assert hub.model_folder(f"hf://{MINILM}", "--backbone") == minilm
+    assert hub.model_folder(f"hf://{MINILM}", "backbone") == minilm
     assert requests == []
 
 
@@ -54,7 +54,7 @@ def test_a_revision_is_found_after_the_cache_has_moved_on(minilm, requests, tmp_
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     assert hub.revision_of(MINILM) == newer
     pinned = hub.at_revision(MINILM, minilm.name)
-    assert hub.model_folder(pinned, "--backbone").name == minilm.name
+    assert hub.model_folder(pinned, "backbone").name == minilm.name
 
 
 def test_a_model_that_another_library_cached_is_completed_or_used_as_it_is(
@@ -66,23 +66,23 @@ def test_a_model_that_another_library_cached_is_completed_or_used_as_it_is(
     snapshot.mkdir(parents=True)
     (snapshot / "model.safetensors").touch()
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    assert hub.model_folder(MINILM, "--backbone") == snapshot
+    assert hub.model_folder(MINILM, "backbone") == snapshot
     assert requests == [MINILM]
 
 
 def test_no_network_and_no_cache_names_the_remedies(requests):
-    with pytest.raises(UserError, match=r"local folder, a word-vector file or --embeddings=random"):
-        hub.model_folder("someone/uncached", "--embeddings")
-    with pytest.raises(UserError, match=r"^--backbone: .* local folder\.$"):
-        hub.model_folder("someone/uncached", "--backbone")
+    with refused(r"local folder, a word-vector file or --embeddings=random"):
+        hub.model_folder("someone/uncached", "embeddings")
+    with refused(r"^--backbone: .* local folder\.$"):
+        hub.model_folder("someone/uncached", "backbone")
 
 
 @pytest.mark.parametrize(
     "name", ["glove.txt", "data/wiki.vec", "./model", "/no/model", "a/b/c", ""]
 )
 def test_a_mistyped_path_is_not_sent_to_the_hub(requests, name):
-    with pytest.raises(UserError, match=r"--embeddings: .* does not exist"):
-        hub.model_folder(name, "--embeddings")
+    with refused(r"--embeddings: .* does not exist"):
+        hub.model_folder(name, "embeddings")
     assert requests == []
 
 
@@ -90,12 +90,12 @@ def test_an_unknown_model_is_named(requests, monkeypatch):
     response = mock.MagicMock(status_code=404)
     missing = huggingface_hub.errors.RepositoryNotFoundError("Not found", response=response)
     monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(side_effect=missing))
-    with pytest.raises(UserError, match="--backbone: someone/typo is neither a local path nor"):
-        hub.model_folder("someone/typo", "--backbone")
+    with refused("--backbone: someone/typo is neither a local path nor"):
+        hub.model_folder("someone/typo", "backbone")
 
 
 def test_a_model_with_only_pickled_weights_is_refused(requests, monkeypatch):
     info = mock.Mock(siblings=[mock.Mock(rfilename="pytorch_model.bin")])
     monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(return_value=info))
-    with pytest.raises(UserError, match=r"has no model\.safetensors"):
-        hub.model_folder("someone/pickled", "--backbone")
+    with refused(r"has no model\.safetensors"):
+        hub.model_folder("someone/pickled", "backbone")

@@ -12,9 +12,9 @@ import pytest
 from keras_hub import models
 
 from kmatch.backbones import hub
-from kmatch.errors import UserError
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from tests.support.models import assert_close, packed, padded, random_texts, randomize, to_numpy
+from tests.support.refusals import refused
 
 A, B = random_texts([3, 5, 1]), random_texts([4, 2, 6], seed=1)
 SIZES = {"num_layers": 2, "num_heads": 2, "hidden_dim": 8, "intermediate_dim": 12}
@@ -93,13 +93,13 @@ def model_info(monkeypatch):
 
 def test_a_preset_name_is_fetched_by_its_kaggle_handle(bert, kaggle):
     kaggle.side_effect = [str(bert[0])]
-    assert hub.model_folder("bert_base_en_uncased", "--backbone") == bert[0]
+    assert hub.model_folder("bert_base_en_uncased", "backbone") == bert[0]
     assert kaggle.call_args.args[0].startswith("keras/bert/keras/bert_base_en_uncased/")
 
 
 def test_a_failed_download_names_the_remedy():
-    with pytest.raises(UserError, match=r"^--backbone: .* from Kaggle .* or pass a local folder"):
-        hub.model_folder("distil_bert_base_en_uncased", "--backbone")
+    with refused(r"^--backbone: .* from Kaggle .* or pass a local folder"):
+        hub.model_folder("distil_bert_base_en_uncased", "backbone")
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_failed_download_names_the_remedy():
     ],
 )
 def test_what_cannot_be_used_is_not_fetched(kaggle, name, flag, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         hub.model_folder(name, flag)
     kaggle.assert_not_called()
 
@@ -131,7 +131,7 @@ def test_a_preset_on_the_hub_comes_with_all_that_it_needs(
 
     model_info.side_effect = [mock.Mock(siblings=[mock.Mock(rfilename=file) for file in files])]
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
-    folder = hub.model_folder("hf://keras/tiny", "--backbone")
+    folder = hub.model_folder("hf://keras/tiny", "backbone")
     vocabulary = read_vocabulary(folder, "--backbone")
     assert vocabulary.tokens == tuple(TOKENS)
     assert load("bert", "hf://keras/tiny", vocabulary).built  # Now from the cache.

@@ -111,7 +111,7 @@ def test_logits_of_a_trained_head(name, run_tiny, results):
 
 
 def from_raw_text(load, matcher_name, name):
-    vocabulary = read_vocabulary(hub.model_folder(name, "--backbone"), name)
+    vocabulary = read_vocabulary(hub.model_folder(name, "backbone"), name)
     matcher = load(matcher_name, name, vocabulary, max_length=MAX_LENGTH)
     tokenize = Tokenizer(vocabulary, MAX_LENGTH)
     sides = [tokenize(list(side))[0].to_list() for side in zip(*PAIRS, strict=True)]

@@ -18,6 +18,7 @@ from kmatch.formats.files import MAX_CELL_LENGTH, MAX_LINE_LENGTH
 from kmatch.settings.data import FileSettings
 from kmatch.tables.table import open_table
 from kmatch.tables.writing import write_table
+from tests.support.refusals import refused
 
 NAMES = ["text_a", "text_b", "label"]
 ROWS = [["Is it open?", "We open at nine.", 1], ["Is it free?", "Ask the café.", 0]]
@@ -152,7 +153,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(read):
 
 def test_a_second_table_in_a_workbook_needs_a_choice(read):
     content = workbook(ROWS, lambda book: book.create_sheet("Old", 0).append(NAMES))
-    with pytest.raises(UserError, match=r"--sheet.*'Old', 'Sheet'"):
+    with refused(r"--sheet.*'Old', 'Sheet'"):
         read(content, "pairs.xlsx")
     assert len(read(content, "pairs.xlsx", sheet="Sheet").rows()) == 2
 
@@ -160,7 +161,7 @@ def test_a_second_table_in_a_workbook_needs_a_choice(read):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-32", "utf-16-le"])
 def test_encodings_are_named_and_never_guessed(encoding, read):
     content = delimited(ROWS).decode().encode(encoding)
-    with pytest.raises(UserError, match="--encoding"):
+    with refused("--encoding"):
         read(content)
     assert read(content, encoding=encoding).rows() == list(map(tuple, ROWS))
 
@@ -181,7 +182,7 @@ def test_lines_and_characters_survive_the_chunks_of_a_long_file(write):
 
 def test_a_file_that_two_separators_fit_needs_a_choice(write):
     path = Path(write("Is it open?;We open,at nine.\nIs it free?;Ask,the café.\n"))
-    with pytest.raises(UserError, match="--separator=semicolon or --separator=comma"):
+    with refused("--separator=semicolon or --separator=comma"):
         open_table(path, FileSettings())
     table = open_table(path, FileSettings(separator="semicolon"))
     assert table.sample == [["Is it open?", "We open,at nine."], ["Is it free?", "Ask,the café."]]
@@ -275,6 +276,6 @@ REFUSALS = {
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_refusal_names_the_file_and_the_cause(name, read, tmp_path):
     content, cause = REFUSALS[name]
-    with pytest.raises(UserError, match=f"{name}.*{cause}"):
+    with refused(f"{name}.*{cause}"):
         read(content, name)
     assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -8,10 +8,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 from kmatch.tables.table import open_table
 from kmatch.tables.text_column import TextColumn
+from tests.support.refusals import refused
 
 NAMES = ["text_a", "text_b", "label"]
 ROWS = [["Is it open?", "We open at nine.", 1], ["Is it free?", "Ask the café.", 0]]
@@ -107,7 +107,7 @@ def test_a_far_note_adds_one_row_and_one_column(book, rows_of):
 
 
 def test_a_workbook_that_would_fill_memory_is_refused(book, rows_of):
-    with pytest.raises(UserError, match="unpacks to over 100 times its size"):
+    with refused("unpacks to over 100 times its size"):
         rows_of(saved(book, ("Is it open?", "a" * 65_000_000)))
 
 
@@ -116,7 +116,7 @@ def test_a_formula_that_was_never_computed_stops_only_a_column_in_use(stored, bo
     book.active["D1"], book.active["D2"] = "check", "=1+1"
     content = saved(book, ("<v />", stored), ("<v></v>", stored))
     assert read(content, "pairs.xlsx").rows() == list(map(tuple, ROWS))
-    with pytest.raises(UserError, match=r"cell D2: the formula '=1\+1' was never computed"):
+    with refused(r"cell D2: the formula '=1\+1' was never computed"):
         read(content, "pairs.xlsx", label_column="check")
 
 
@@ -131,7 +131,7 @@ def test_a_list_beside_a_table_needs_a_choice_only_where_a_list_would_do(book, w
         posts.append([text])
     assert rows_of(saved(book)) == ROWS
     path = Path(write(saved(book), "posts.xlsx"))
-    with pytest.raises(UserError, match=r"--sheet.*'Sheet', 'Posts'"):
+    with refused(r"--sheet.*'Sheet', 'Posts'"):
         TextColumn(path, FileSettings(), "text", None)
     for sheet in ("Posts", "Queries,Posts"):
         column = TextColumn(path, FileSettings(sheet=sheet), "text", None)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kmatch.errors import UserError
+from tests.support.refusals import refused
 
 A, B, C = "A man sings.", '"Someone" sings.', "A dog barks."
 
@@ -85,7 +85,7 @@ def test_published_layouts(dataset, layout, flags, labels, write, ingest, tmp_pa
 
 def test_a_missing_split_is_named(write, ingest, tmp_path):
     write(nli("entailment", "neutral"), "scitail_1.0_dev.jsonl")
-    with pytest.raises(UserError, match=r"no train file.*scitail_1\.0_train"):
+    with refused(r"no train file.*scitail_1\.0_train"):
         ingest(dataset="scitail", data_dir=str(tmp_path))
 
 

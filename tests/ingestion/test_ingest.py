@@ -8,6 +8,7 @@ from kmatch.ingestion.sources import find_file_source, find_source
 from kmatch.ingestion.summary import describe
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.storage import artifacts
+from tests.support.refusals import refused
 
 PAIRS = "text_a,text_b,label\na,b,1\nc,d,0\n"
 
@@ -45,7 +46,7 @@ def test_a_name_with_brackets_is_not_a_glob(read):
 
 @pytest.mark.parametrize(("name", "message"), [("no.csv", "matches no file"), (".", "is a folder")])
 def test_a_wrong_path_names_its_flag(name, message, tmp_path):
-    with pytest.raises(UserError, match=f"--train_file=.*{message}"):
+    with refused(f"--train_file=.*{message}"):
         find_source(DataSettings(train_file=str(tmp_path / name)))
 
 
@@ -56,13 +57,13 @@ def test_group_ids_stay_as_typed_and_need_not_be_adjacent(read):
 
 
 def test_ranking_needs_several_candidates_a_query(read):
-    with pytest.raises(UserError, match="most values of 'text_a' have one row"):
+    with refused("most values of 'text_a' have one row"):
         read(PAIRS, task="ranking")
 
 
 def test_the_size_of_a_group_is_limited(read, monkeypatch):
     monkeypatch.setattr(ingest_module, "MAX_GROUP_SIZE", 2)
-    with pytest.raises(UserError, match="line 2: this query has 3 candidates"):
+    with refused("line 2: this query has 3 candidates"):
         read(PAIRS + "a,e,0\na,f,0\n", task="ranking")
 
 
@@ -99,7 +100,7 @@ class TestInputFile:
         assert evaluate(PAIRS)[0].labels.tolist() == [1, 0]
 
     def test_a_new_label_is_refused(self, evaluate):
-        with pytest.raises(UserError, match="line 4: the label 'maybe'"):
+        with refused("line 4: the label 'maybe'"):
             evaluate(PAIRS + "e,f,maybe\n")
 
 

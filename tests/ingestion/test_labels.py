@@ -1,7 +1,7 @@
 import pytest
 
-from kmatch.errors import UserError
 from kmatch.ingestion.labels import MAX_LABELS
+from tests.support.refusals import refused
 
 
 def table(labels):
@@ -65,7 +65,7 @@ def test_what_labels_mean(typed, flags, task, names, positive, stored, read):
     ],
 )
 def test_unusable_labels_stop_ingest(typed, flags, message, read):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read(table(typed.split("|")), **flags)
 
 
@@ -94,17 +94,17 @@ def test_a_rare_label_can_be_meant(labels, task, read):
 )
 def test_a_split_that_any_model_passes_is_refused(split, task, labels, message, write, ingest):
     files = {"train_file": write(table("010100")), "dev_file": write(table("100"), "dev.csv")}
-    with pytest.raises(UserError, match=rf"flat\.csv cannot tell a good model.*{message}"):
+    with refused(rf"flat\.csv cannot tell a good model.*{message}"):
         ingest(**files | {split: write(table(labels), "flat.csv")}, task=task)
 
 
 @pytest.mark.parametrize("prefix", ["", "class "])
 def test_the_number_of_classes_is_limited(prefix, read):
-    with pytest.raises(UserError, match="limit of 1,000 classes"):
+    with refused("limit of 1,000 classes"):
         read(table(f"{prefix}{n}" for n in range(MAX_LABELS + 1)), task="classification")
 
 
 def test_a_label_that_train_lacks_stops_ingest(write, ingest):
     train, test = write(table("aabbc")), write(table("abd"), "test.csv")
-    with pytest.raises(UserError, match=r"test\.csv, line 4: the label 'd' is not among"):
+    with refused(r"test\.csv, line 4: the label 'd' is not among"):
         ingest(train_file=train, dev_file=train, test_file=test)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from kmatch.errors import UserError
+from tests.support.refusals import refused
 
 HEADER = ["text_a", "text_b", "label"]
 
@@ -67,5 +67,5 @@ def test_a_file_with_few_queries_is_split_by_pair_and_says_so(write, ingest):
 
 def test_one_query_cannot_be_split(write, ingest):
     rows = [["query", f"text {n}", n % 2] for n in range(20)]
-    with pytest.raises(UserError, match="--dev_file"):
+    with refused("--dev_file"):
         ingest(train_file=write([HEADER, *rows]), task="ranking")

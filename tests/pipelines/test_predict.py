@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kmatch import UserError
 from kmatch.pipelines.predict import FilePredictor
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
 from kmatch.tables import writing
+from tests.support.refusals import refused
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "{=1}"]
 
@@ -126,7 +126,7 @@ def test_a_row_that_cannot_be_scored_keeps_its_place(predict):
 
 def test_texts_under_unknown_names_need_a_flag_if_their_order_matters(predict, monkeypatch):
     content = "links,rechts\nIt is a cat.,It is a dog.\nWe sat down.,We stood up.\n"
-    with pytest.raises(UserError, match="whether 'links' or 'rechts' is the query"):
+    with refused("whether 'links' or 'rechts' is the query"):
         predict(content)
     assert predict(content, text_a_column="rechts").scored == 2
     monkeypatch.setattr(Lengths, "symmetric", True)
@@ -218,7 +218,7 @@ def test_a_late_failure_leaves_the_old_output(
 ):
     monkeypatch.setattr(writing, "_XLSX_ROWS", 3002)
     (tmp_path / name).write_text("old")
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         predict("asked,said\n" + "a,b\n" * 3000 + last_row, name)
     contents = {path.name: path.read_text()[:3] for path in tmp_path.iterdir()}
     assert contents == {"in.csv": "ask", name: "old"}
@@ -236,7 +236,7 @@ def test_a_late_failure_leaves_the_old_output(
 )
 def test_wrong_outputs_are_refused(predict, tmp_path, output, message):
     (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         predict("asked,said\na,b\n", output)
 
 

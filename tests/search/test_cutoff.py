@@ -6,12 +6,12 @@ import shutil
 import pytest
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.inference.model import Model
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage.run import Run
+from tests.support.refusals import refused
 
 STALE = "chosen for other candidates"
 
@@ -58,10 +58,10 @@ def test_a_cutoff_belongs_to_the_entries_that_share_answers(
         path.write_text(json.dumps(manifest))
     assert kmatch.faq(model, files["reworded"]).cutoff == cutoff
     assert for_export(model, files["shared"], sample[1], answer_column="reply") == cutoff
-    with pytest.raises(UserError, match=STALE):
+    with refused(STALE):
         kmatch.faq(model, files["separate"])
     for flags in [{}, {"answer_column": "reply"}]:
-        with pytest.raises(UserError, match=STALE):
+        with refused(STALE):
             for_export(model, files["separate"], sample[1], **flags)
 
 
@@ -71,7 +71,7 @@ def test_an_exports_cutoff_belongs_to_them_too(model, files, tmp_path):
     served = {name: getattr(faq, name) for name in ("fingerprint", "cutoff", "shared_answers")}
     export = Model(tmp_path, model.metadata | {"match": served}, model)
     assert kmatch.faq(export, files["reworded"]).cutoff == faq.cutoff
-    with pytest.raises(UserError, match=STALE):
+    with refused(STALE):
         kmatch.faq(export, files["separate"])
 
 
@@ -83,14 +83,14 @@ def test_a_cutoff_chosen_with_no_answers_holds_for_any(model, files, sample):
 def test_a_cutoff_belongs_to_its_precision_and_checkpoint(model, files, trained):
     cutoff = choose(model, files["shared"])["cutoff"]
     model.metadata["precision"] = "mixed_bfloat16"
-    with pytest.raises(UserError, match=STALE):
+    with refused(STALE):
         kmatch.faq(model, files["shared"])
     choose(model, files["shared"], answer_column="reply")
     model.metadata["precision"] = "float32"
     assert kmatch.faq(model, files["shared"]).cutoff == cutoff
 
     shutil.copy(Run(trained("bert")).best_checkpoint, model.source.best_checkpoint)
-    with pytest.raises(UserError, match=STALE):
+    with refused(STALE):
         kmatch.faq(model, files["shared"])
 
 
@@ -111,7 +111,7 @@ def test_figures_that_every_model_would_get_are_left_out_or_refused(model, sampl
     file = table("faq.csv", answer=sample[1], reply=["One reply"] * len(sample[1]))
     metrics = choose(model, file, top_k=len(sample[1]))
     assert [metrics[f"{name}@{len(sample[1])}"] for name in ("recall", "hit_rate")] == [None] * 2
-    with pytest.raises(UserError, match="any model would be perfect"):
+    with refused("any model would be perfect"):
         choose(model, file, answer_column="reply")
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.indexes import bm25
 from kmatch.pipelines.dedupe import FileDeduper
 from kmatch.search.clusters import cluster
@@ -13,6 +12,7 @@ from kmatch.search.duplicates import Duplicates
 from kmatch.settings.stages import DedupeSettings
 from kmatch.storage.results import read_rows
 from kmatch.tables.writing import write_table
+from tests.support.refusals import refused
 
 
 def by_text(found, texts):
@@ -117,7 +117,7 @@ def test_only_an_earlier_pairs_file_is_replaced_unasked(table, tmp_path, extensi
         FileDeduper(settings).write(found)
 
     write_table(pairs, ["text_a", "text_b"], [["Mine", "Mine too"]], lambda: [str, str])
-    with pytest.raises(UserError, match="which dedupe did not write"):
+    with refused("which dedupe did not write"):
         FileDeduper(settings)
     FileDeduper(dataclasses.replace(settings, pairs_file=str(pairs)))
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.indexes.bm25 import BM25Index
 from kmatch.search.cutoff import choose_cutoff
+from tests.support.refusals import refused
 
 
 @pytest.fixture
@@ -86,12 +86,12 @@ def test_repeated_blank_and_too_few_candidates(trained, loaded):
     ],
 )
 def test_mistakes(trained, loaded, texts, settings, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         kmatch.faq(loaded(trained()), texts, **settings)
 
 
 def test_swapped_sides_stop_only_a_model_that_has_sides(trained, loaded, sample):
-    with pytest.raises(UserError, match="--text_a_column=answer --text_b_column=question"):
+    with refused("--text_a_column=answer --text_b_column=question"):
         kmatch.faq(loaded(trained()), sample[0])
     assert kmatch.faq(loaded(trained()), sample[0], allow_swapped=True).answer("Hello").answered
     cosine = loaded(trained("sbert", task="regression"))
@@ -107,7 +107,7 @@ def test_the_cutoff_gives_the_rate_on_new_queries(queries, rate):
 
 
 def test_too_few_queries_for_the_rate():
-    with pytest.raises(UserError, match="at least 99 dev queries"):
+    with refused("at least 99 dev queries"):
         choose_cutoff(np.arange(98.0), 0.01)
 
 
@@ -162,6 +162,6 @@ def test_a_cutoff_belongs_to_its_entries(run, sample, table, pair_files, caplog)
     assert 0 < other["queries_in_train"] < other["queries"]
     assert kmatch.faq(model, texts[::-1]).cutoff == cutoff
     for changed, settings in [([*texts, "A new entry."], {}), (texts, {"shortlist_size": 9})]:
-        with pytest.raises(UserError, match="chosen for other candidates"):
+        with refused("chosen for other candidates"):
             kmatch.faq(model, changed, **settings)
         assert kmatch.faq(model, changed, **settings, answer_all=True).cutoff is None

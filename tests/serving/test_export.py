@@ -19,12 +19,12 @@ from markdown_it import MarkdownIt
 from tensorflow_serving.config import model_server_config_pb2
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.serving import checks
 from kmatch.storage import artifacts, versions
 from kmatch.storage.run import Run
+from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
 
 
@@ -166,14 +166,14 @@ def test_not_even_force_exports_scores_that_differ_from_the_checkpoints(trained,
     run = shutil.copytree(trained(), tmp_path / "run")
     ids = run / "tokens/dev/token_ids_b.values"
     np.fromfile(ids, np.int32)[::-1].tofile(ids)
-    with pytest.raises(UserError, match="from the checkpoint's"):
+    with refused("from the checkpoint's"):
         kmatch.export(run, folder, force=True)
     assert versions.newest(folder) == folder / "1"
 
 
 @pytest.mark.parametrize("distort", [lambda s: s + 1e-3, lambda s: np.r_[s[:-1], np.nan]])
 def test_the_self_check_sees_small_and_undefined_differences(check_of, distort):
-    with pytest.raises(UserError, match="from the checkpoint's"):
+    with refused("from the checkpoint's"):
         check_of(distort).require_checkpoint_scores()
 
 
@@ -184,14 +184,14 @@ def test_one_large_score_does_not_widen_the_tolerance_of_the_others(
     scores[0] = 900
     monkeypatch.setattr(checks.Scorer, "logits", lambda *_: scores[:, None])
     check_of(lambda _: scores * 1.01, precision="mixed_bfloat16").require_checkpoint_scores()
-    with pytest.raises(UserError, match="from the checkpoint's"):
+    with refused("from the checkpoint's"):
         check_of(lambda _: scores + 5, precision="mixed_bfloat16").require_checkpoint_scores()
 
 
 def test_a_diverged_model_is_refused_though_its_export_agrees(check_of, monkeypatch):
     check = check_of(lambda scores: np.full_like(scores, 1e17))
     monkeypatch.setattr(checks.Scorer, "logits", lambda _, rows, __: np.full((len(rows), 1), 1e17))
-    with pytest.raises(UserError, match="training diverged"):
+    with refused("training diverged"):
         check.require_checkpoint_scores()
 
 
@@ -199,13 +199,13 @@ def test_a_worse_model_is_refused_beyond_the_tolerance(check_of, exported, worst
     worse = check_of(worst)
     gap = check_of().metrics["map"] - worse.metrics["map"]
     worse.require_fit_to_replace(exported(), tolerance=gap + 0.001)
-    with pytest.raises(UserError, match=r"dev map is 0\.2000, against .* --force"):
+    with refused(r"dev map is 0\.2000, against .* --force"):
         worse.require_fit_to_replace(exported(), tolerance=gap - 0.001)
 
 
 def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
     check_of(precision="mixed_bfloat16").require_float32_quality()
-    with pytest.raises(UserError, match=r"to 0\.2000, a change of over 0\.003"):
+    with refused(r"to 0\.2000, a change of over 0\.003"):
         check_of(worst, precision="mixed_bfloat16").require_float32_quality()
 
 
@@ -220,7 +220,7 @@ def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
 def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live, changes, term):
     version = shutil.copytree(exported(*live), tmp_path / "1")
     artifacts.write_json(version / versions.METADATA, versions.read_metadata(version) | changes)
-    with pytest.raises(UserError, match=f"rely on its {term}"):
+    with refused(f"rely on its {term}"):
         check_of().require_fit_to_replace(version, tolerance=1)
 
 
@@ -235,7 +235,7 @@ def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live,
 )
 def test_a_newest_version_that_cannot_be_judged_stops_the_export(check_of, folder, file, problem):
     (folder / "1" / file).unlink()
-    with pytest.raises(UserError, match=f"{problem}.*--force"):
+    with refused(f"{problem}.*--force"):
         check_of().require_fit_to_replace(folder / "1", tolerance=1)
 
 
@@ -247,7 +247,7 @@ def test_the_export_folder_cannot_be_a_version_a_run_or_a_file(stage, trained, f
 
 
 def test_a_path_that_tensorflow_cannot_load_from_is_refused(trained, tmp_path):
-    with pytest.raises(UserError, match="wildcard"):
+    with refused("wildcard"):
         kmatch.export(trained(), tmp_path / "models[v2]")
 
 

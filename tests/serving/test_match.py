@@ -10,13 +10,13 @@ import tensorflow as tf
 from hypothesis import strategies
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.indexes import bm25
 from kmatch.inference.graph import ServingGraph
 from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving import checks, match
 from kmatch.storage import versions
 from kmatch.storage.run import Run
+from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
 
 CASES = ["all", "bm25", "own vectors", "other vectors"]
@@ -102,15 +102,15 @@ def test_an_export_keeps_its_cutoff_and_its_sides(cases, folder):
     model = kmatch.load(version)
     assert kmatch.faq(model, folder / "faq.csv").cutoff == cutoff
     assert f"{cutoff:.4g}" in (version / versions.MODEL_CARD).read_text()
-    with pytest.raises(UserError, match="chosen for other candidates"):
+    with refused("chosen for other candidates"):
         kmatch.faq(model, ["A new entry."])
-    with pytest.raises(UserError, match="look swapped"):
+    with refused("look swapped"):
         kmatch.faq(model, PAIRS.question)
 
 
 def test_a_version_with_no_cutoff_does_not_replace_one_with(cases, trained, folder, tmp_path):
     live = shutil.copytree(cases["all"][0].parent, tmp_path / "live")
-    with pytest.raises(UserError, match="way to give no answer"):
+    with refused("way to give no answer"):
         kmatch.export(trained(), live, candidates_file=folder / "faq.csv")
 
 
@@ -119,13 +119,13 @@ def test_the_check_of_match_can_fail_on_a_single_query(cases, trained, folder, m
     check = checks.DevCheck(run, ServingGraph(run), model)
     monkeypatch.setattr(checks, "_MATCH_QUERIES", 1)
     check.require_ranks_as(kmatch.faq(model, folder / "faq.csv", top_k=4))
-    with pytest.raises(UserError, match="only 0 of 1 dev queries"):
+    with refused("only 0 of 1 dev queries"):
         check.require_ranks_as(kmatch.faq(model, PAIRS.answer.unique()[:4], top_k=4, cutoff=0.0))
 
 
 def test_too_many_candidates_are_refused(trained, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(match, "MOST_CANDIDATES", 10)
-    with pytest.raises(UserError, match="at most 10 candidates"):
+    with refused("at most 10 candidates"):
         kmatch.export(trained(), tmp_path, candidates_file=folder / "faq.csv")
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings
 from kmatch.tables.columns import find_columns
 from kmatch.tables.table import open_table
+from tests.support.refusals import refused
 
 QUERIES = ["How do I pay?", "Where is my order?", "Can I return a gift?"]
 ANSWERS = ["We take all the usual cards.", "See the page of orders.", "You have thirty days."]
@@ -85,7 +85,7 @@ def test_a_clear_file_needs_no_flags(find, header, cells, label):
     ],
 )
 def test_a_doubtful_label_is_asked_for(find, header, cells):
-    with pytest.raises(UserError, match="Pass --label_column"):
+    with refused("Pass --label_column"):
         find(header, cells)
     assert find(header, cells, label_column="3")[2] == cells.split(",")[2]
 
@@ -103,7 +103,7 @@ def test_a_doubtful_label_is_asked_for(find, header, cells):
     ],
 )
 def test_a_doubtful_side_is_asked_for(find, header, cells, trained):
-    with pytest.raises(UserError, match=r"is the query\. Pass --text_a_column"):
+    with refused(r"is the query\. Pass --text_a_column"):
         find(header, cells, trained)
     at = cells.split(",").index("A") + 1
     assert find(header, cells, trained, text_b_column=str(at))[1] == "A"
@@ -115,12 +115,12 @@ def test_texts_under_new_names_are_read_if_their_order_shows(find):
 
 def test_a_triplet_gives_no_label(find):
     flags = {"text_a_column": "anchor", "text_b_column": "positive"}
-    with pytest.raises(UserError, match="holds triplets: 'negative'"):
+    with refused("holds triplets: 'negative'"):
         find("anchor,positive,negative", "Q,A,next answer", **flags)
 
 
 def test_a_group_of_many_queries_does_not_choose_the_task(find):
     columns = "question,answer,label,group", "Q,A,0/1,one topic"
-    with pytest.raises(UserError, match="--task=ranking"):
+    with refused("--task=ranking"):
         find(*columns)
     assert find(*columns, task="classification") == ["Q", "A", "0/1"]

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 from kmatch.tables.columns import Columns, find_columns
 from kmatch.tables.table import open_table
+from tests.support.refusals import refused
 
 HEADER = "question,answer,label\n"
 BODY = "Is it open?,We open at nine.,1\nIs it free?,Ask the café.,0\nNA,007,0\n"
@@ -83,7 +83,7 @@ def test_columns_are_found_by_name(header, expected, write):
 
 def test_ambiguous_columns_are_shown_with_the_flags_to_pass(read):
     content = "title,body,reply,ok\nLate,It is late.,Sorry.,1\nLost,It is lost.,Hello.,0\nA,B,C,0"
-    with pytest.raises(UserError, match=r"(?s)--text_a_column and --text_b.*2\. body: 'It is late"):
+    with refused(r"(?s)--text_a_column and --text_b.*2\. body: 'It is late"):
         read(content)
     assert read(content, text_a_column="Body", text_b_column="3").rows()[0][:2] == (
         "It is late.",
@@ -100,12 +100,12 @@ def test_ambiguous_columns_are_shown_with_the_flags_to_pass(read):
     ],
 )
 def test_a_wrong_column_flag_is_refused(flags, message, read):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read(HEADER + BODY, **flags)
 
 
 def test_two_columns_of_one_name_need_a_choice(read):
-    with pytest.raises(UserError, match="more than one column could be label"):
+    with refused("more than one column could be label"):
         read("question,answer,label,Label\na,b,1,0\nc,d,0,1\n")
 
 
@@ -114,7 +114,7 @@ def test_two_columns_of_one_name_need_a_choice(read):
 )
 def test_a_row_that_may_be_a_header_needs_a_choice(content, write):
     path = Path(write(content))
-    with pytest.raises(UserError, match="--header=yes or --header=no"):
+    with refused("--header=yes or --header=no"):
         open_table(path, FileSettings())
     assert len(list(open_table(path, FileSettings(header="no")).rows())) == 2
     assert len(list(open_table(path, FileSettings(header="yes")).rows())) == 1

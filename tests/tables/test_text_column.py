@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kmatch.errors import UserError
 from kmatch.settings.data import FileSettings
 from kmatch.tables.text_column import TextColumn
+from tests.support.refusals import refused
 
 TEXTS = ["Hello; how do I pay for this?", 'Is it "free", or not at all?', "a | b is what, then?"]
 
@@ -55,7 +55,7 @@ def test_texts_under_one_heading_stay_whole(tmp_path, kind, heading, name):
 
 @pytest.mark.parametrize("kind", PUNCTUATED)
 def test_lines_that_may_be_texts_or_rows_need_a_choice(tmp_path, kind):
-    with pytest.raises(UserError, match="or --separator=none"):
+    with refused("or --separator=none"):
         read_texts(tmp_path, PUNCTUATED[kind])
     assert read_texts(tmp_path, PUNCTUATED[kind], separator="none") == PUNCTUATED[kind]
 
@@ -87,7 +87,7 @@ def test_a_list_keeps_every_row_below_its_heading(tmp_path, top, kept):
 
 
 def test_a_first_row_that_may_be_a_heading_needs_a_choice(tmp_path):
-    with pytest.raises(UserError, match="--header=yes or --header=no"):
+    with refused("--header=yes or --header=no"):
         read_texts(tmp_path, ["Wrong address", *QUESTIONS])
 
 

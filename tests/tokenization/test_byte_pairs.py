@@ -10,11 +10,11 @@ import tensorflow as tf
 import tokenizers
 
 import kmatch
-from kmatch.errors import UserError
 from kmatch.tokenization.byte_pairs import ALPHABET
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary
+from tests.support.refusals import refused
 
 MERGES = [("Ġ", "a"), ("a", "b"), ("Ġa", "b"), ("Ġ", "Ġ")]
 SPLITTER = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
@@ -112,7 +112,7 @@ def test_vocab_and_merges_files_read_alike(tmp_path):
     ],
 )
 def test_other_bpe_tokenizers_are_refused(tmp_path, changes, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         load(write(tmp_path, tokenizer=describe(**changes)))
 
 

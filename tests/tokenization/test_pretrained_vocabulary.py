@@ -5,9 +5,9 @@ import keras_hub
 import pytest
 import tensorflow as tf
 
-from kmatch.errors import UserError
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
+from tests.support.refusals import refused
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 XLMR = "FacebookAI/xlm-roberta-base"
@@ -93,28 +93,28 @@ def test_every_form_of_a_tokenizer_reads_alike(
 
 
 def test_other_tokenizers_are_refused_by_name(tokenizer_folder):
-    with pytest.raises(UserError, match=r"--backbone=x has .*another kind"):
+    with refused(r"--backbone=x has .*another kind"):
         read_vocabulary(tokenizer_folder("google-t5/t5-small"), "--backbone=x")
 
 
 def test_a_vocabulary_that_needs_another_splitter_is_refused(checkpoint):
     folder = checkpoint(tokenizer_config={"tokenizer_class": "BertJapaneseTokenizer"})
-    with pytest.raises(UserError, match="BertJapaneseTokenizer"):
+    with refused("BertJapaneseTokenizer"):
         read_vocabulary(folder, "model")
 
 
 def test_added_tokens_are_refused(tokenizer_folder, checkpoint):
     description = json.loads((tokenizer_folder(MINILM) / "tokenizer.json").read_bytes())
     description["added_tokens"].append({"id": 30522, "content": "covid", "special": False})
-    with pytest.raises(UserError, match="'covid'"):
+    with refused("'covid'"):
         read_vocabulary(checkpoint(tokenizer=description), "model")
     (checkpoint(added_tokens={"covid": 11}) / "tokenizer.json").unlink()
-    with pytest.raises(UserError, match="'covid'"):
+    with refused("'covid'"):
         read_vocabulary(checkpoint(), "model")
 
 
 def test_missing_and_damaged_files_are_named(tmp_path, checkpoint):
-    with pytest.raises(UserError, match=r"no tokenizer\.json"):
+    with refused(r"no tokenizer\.json"):
         read_vocabulary(tmp_path, "model")
-    with pytest.raises(UserError, match=r"damaged.*\[UNK\]"):
+    with refused(r"damaged.*\[UNK\]"):
         read_vocabulary(checkpoint(["just", "words"]), "model")

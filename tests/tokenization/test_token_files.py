@@ -12,10 +12,10 @@ import tensorflow as tf
 from kmatch.backbones import hub
 from kmatch.data import tokens
 from kmatch.data.tokens import Tokens
-from kmatch.errors import UserError
 from kmatch.storage import artifacts
 from kmatch.tokenization import embeddings, sources, token_files
 from kmatch.tokenization.vocabulary import Vocabulary
+from tests.support.refusals import refused
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TRAIN = [("The cat sat.", "the rare cat"), ("", "cat " * 9), ("the cat?", "Zebra")]
@@ -72,7 +72,7 @@ def test_a_backbone_needs_no_weights(write, tokenizer_folder, tmp_path):
     folder = write(backbone=str(tmp_path / "model"))
     assert Tokens.open(folder / "train").token_ids_a[0].tolist() == [1996, 4937, 2938, 1012]
     assert not (folder / tokens.EMBEDDINGS_FILE).exists()
-    with pytest.raises(UserError, match=r"--embeddings=.* has no word embeddings"):
+    with refused(r"--embeddings=.* has no word embeddings"):
         write(embeddings=str(tmp_path / "model"))
 
 
@@ -127,7 +127,7 @@ def test_stored_ids_are_the_tokenizers_however_chunked(write, monkeypatch, most_
 
 def test_unreadable_text_is_refused_with_embeddings_that_can_read_it(write, tmp_path):
     chinese = [("蚂蚁借呗等额还款可以换成先息后本吗", "借呗有先息到期还本吗")]
-    with pytest.raises(UserError, match=r"cannot read this text.*multilingual.*=random"):
+    with refused(r"cannot read this text.*multilingual.*=random"):
         write(MINILM, train=chinese)
     assert not (tmp_path / "tokens").exists()
     assert summary(write("random", train=chinese))["splits"]["train"]["unknown_share"] == 0

@@ -8,6 +8,7 @@ import pytest
 from kmatch.errors import UserError
 from kmatch.tokenization import vector_files
 from kmatch.tokenization.vector_files import VectorFile
+from tests.support.refusals import refused
 
 WORDS = [
     b"the",
@@ -61,7 +62,7 @@ def test_any_layout_reads_back_equal(tmp_path, seed):
 )
 def test_a_bad_file_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         VectorFile.open(tmp_path / name)
 
 
@@ -96,5 +97,5 @@ def test_a_file_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
 def test_a_cache_that_cannot_be_made_names_the_remedy(tmp_path, cache):
     cache.write_text("a file is in the way")
     (tmp_path / "v.txt").write_text("a 1 2\n")
-    with pytest.raises(UserError, match="KMATCH_CACHE"):
+    with refused("KMATCH_CACHE"):
         VectorFile.open(tmp_path / "v.txt")
