@@ -1,7 +1,6 @@
 """Spelling the settings that the library's messages name as command-line flags."""
 
 import dataclasses
-import functools
 import re
 
 from kmatch.errors import SETTING
@@ -22,7 +21,6 @@ def as_flags(message: str) -> str:
     return SETTING.sub(as_flag, message)
 
 
-@functools.cache
 def _setting_names(group: type[Options]) -> frozenset[str]:
     """The names in `group` and in every group that extends it."""
     own = frozenset(field.name for field in dataclasses.fields(group))

@@ -1,6 +1,7 @@
 """Opening the model that a run stands for."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kmatch.matchers import Matcher
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 class Checkpoint(NamedTuple):
     matcher: Matcher
     task: Task
-    notes: dict[str, Any]
+    notes: Mapping[str, Any]
 
 
 def open_best(run: Run, precision: str) -> Checkpoint:

@@ -83,7 +83,7 @@ def _is_pairs_file(path: Path) -> bool:
         with open_bytes(path) as file:
             if file.read(8).split() in ([], [b"[", b"]"]):  # JSON with no pairs has no names.
                 return True
-        grid = read_grid(path, FileSettings())
+        grid = read_grid(path, FileSettings(), frozenset(), may_be_list=False)
         _, first_row = next(iter(grid.records), (0, []))
     except UserError:
         return False

@@ -11,6 +11,7 @@ from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section,
 from kmatch.report.mistakes import mistakes
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts
+from kmatch.storage.metadata import DataSummary
 from kmatch.storage.run import SPLITS, Run
 from kmatch.tasks import task_of
 
@@ -99,7 +100,7 @@ def _alignments(run: Run, matcher: str) -> Html:
     return section(title, tag("p", reading), *heat_maps(run))
 
 
-def _data(data: dict[str, Any]) -> Html:
+def _data(data: DataSummary) -> Html:
     """Names files, never their folders: a page gets passed on."""
     rows = [["split", "file", "content"]]
     for name, split in data["splits"].items():

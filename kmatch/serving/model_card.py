@@ -12,6 +12,7 @@ from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving.server_files import EXAMPLE, IMAGE
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts, versions
+from kmatch.storage.metadata import TrainingManifest
 from kmatch.storage.run import Run
 
 _CARD = """\
@@ -127,7 +128,7 @@ def _data(run: Run) -> list[str]:
     return lines + [f"Warning: {escaped(warning)}" for warning in run.warnings]
 
 
-def _flags(manifest: dict[str, Any]) -> list[str]:
+def _flags(manifest: TrainingManifest) -> list[str]:
     settings = dict(manifest["settings"])
     for name in settings.keys() & set(LOCATIONS):
         if settings[name] and manifest["identity"][name] != hub.hub_name(settings[name]):
