@@ -3,7 +3,7 @@
 python -m stages.compare --run_dir=runs/faq-sweep --baseline=re2 --output_file=table.md
 """
 
-from kmatch.experiments.comparison import compare_folders
+from kmatch.pipelines.compare import compare_folders
 from kmatch.settings.experiments import CompareSettings
 from kmatch.settings.run import select
 from stages.command_line import Arguments

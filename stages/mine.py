@@ -5,8 +5,8 @@ python -m stages.mine --input_file=faq.csv --output_dir=mined
 
 from kmatch.pipelines.mine import mine
 from kmatch.settings.data import FileSettings
-from kmatch.settings.mining import MineSettings
 from kmatch.settings.run import select
+from kmatch.settings.search import MineSettings
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 

@@ -4,7 +4,7 @@ python -m stages.report --run_dir=runs/faq --output_file=faq.html
 """
 
 from kmatch.pipelines.report import write_report
-from kmatch.settings.report import ReportSettings
+from kmatch.settings.experiments import ReportSettings
 from kmatch.settings.run import select
 from stages.command_line import Arguments
 from stages.runner import run_stage

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -14,10 +13,7 @@ from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
 from kmatch.formats.markdown import escaped
 from kmatch.metrics import significance
 from kmatch.metrics.significance import Estimate
-from kmatch.settings.experiments import CompareSettings
-from kmatch.storage import artifacts, outputs
 from kmatch.storage.run import Run
-from kmatch.storage.sweeps import find_groups
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,20 +75,6 @@ def choose_baseline(groups: Collection[str], wanted: str | None) -> str:
     return wanted or next(iter(groups))
 
 
-def compare_folders(settings: CompareSettings) -> Comparison:
-    output = settings.output_file and outputs.output_file(settings.output_file, "output_file")
-    groups = _named_groups([Path(folder).expanduser() for folder in settings.run_dir])
-    baseline = choose_baseline(groups, settings.baseline)
-    first = groups[baseline][0]
-    split = settings.split or ("test" if first.has_split("test") else "dev")
-    measure = Measure.like(first, split, settings.metric, settings.ranking_queries)
-    comparison = compare(groups, baseline, measure)
-    if output:
-        with artifacts.whole(output) as draft:
-            draft.write_text(comparison.markdown(), "utf-8")
-    return comparison
-
-
 def compare(groups: Mapping[str, Sequence[Run]], baseline: str, measure: Measure) -> Comparison:
     require_comparable(groups)
     return Comparison(measure, {n: measure.sample(runs) for n, runs in groups.items()}, baseline)
@@ -121,17 +103,6 @@ def winner(dev_values: Mapping[str, Sequence[float]]) -> str | None:
     """The best mean among the groups with the most seeds: one that lost a seed had help."""
     defined = {name: v for name, v in dev_values.items() if np.isfinite(v).all()}
     return max(defined, key=lambda n: (len(defined[n]), np.mean(defined[n])), default=None)
-
-
-def _named_groups(folders: Sequence[Path]) -> dict[str, list[Run]]:
-    """By their own names or, where two share one, by their paths."""
-    found = {}
-    for folder in folders:
-        for name, runs in find_groups(folder).items():
-            path = folder / name if runs[0].root.is_relative_to(folder / name) else folder
-            found[path.resolve()] = (name, path, runs)
-    names = [name for name, _, _ in found.values()]
-    return {n if names.count(n) == 1 else str(path): runs for n, path, runs in found.values()}
 
 
 def _summary(sample: Sample) -> list[str]:

@@ -12,9 +12,8 @@ from kmatch.errors import UserError
 from kmatch.planning.identity import model_identity
 from kmatch.planning.plan import plan_run
 from kmatch.settings.data import DataSettings
-from kmatch.settings.devices import DeviceSettings
-from kmatch.settings.losses import TEACHING
 from kmatch.settings.run import Settings, defaults, names
+from kmatch.settings.training import TEACHING, DeviceSettings
 from kmatch.storage import artifacts
 
 PACE = ("checkpoint_seconds", *names(DeviceSettings))  # They do not change the model.

@@ -7,7 +7,7 @@ import numpy as np
 from kmatch.errors import UserError
 from kmatch.ingestion.splitting import choose_dev
 from kmatch.mining.texts import Texts
-from kmatch.settings.mining import MineSettings
+from kmatch.settings.search import MineSettings
 from kmatch.storage import artifacts
 
 Splits = dict[str, np.ndarray]  # For each name, `[pairs, 2]` numbers of texts.

@@ -20,8 +20,7 @@ from kmatch.mining.reading import MatchReader
 from kmatch.mining.splits import Splits, keep_out, split_off
 from kmatch.mining.texts import Texts
 from kmatch.settings.data import FileSettings
-from kmatch.settings.mining import DEFAULT_MARGIN, MineSettings
-from kmatch.settings.search import ShortlistSettings
+from kmatch.settings.search import DEFAULT_MARGIN, MineSettings, ShortlistSettings
 from kmatch.storage.outputs import require_writable
 from kmatch.storage.run import SPLITS
 from kmatch.tables.table import ROLES

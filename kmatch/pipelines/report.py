@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.report import markup
-from kmatch.settings.report import ReportSettings
+from kmatch.settings.experiments import ReportSettings
 from kmatch.storage import artifacts, outputs
 from kmatch.storage.run import Run
 from kmatch.storage.sweeps import SEED_PREFIX, find_groups

@@ -12,9 +12,9 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
-from kmatch.settings.losses import LossSettings
 from kmatch.settings.matchers import MATCHERS, TransformerSettings
 from kmatch.settings.run import Settings, names, select
+from kmatch.settings.training import LossSettings
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Task, task_of

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.ingestion.sources import find_files
-from kmatch.settings.devices import DeviceSettings
 from kmatch.settings.run import LOCATIONS, Settings, names, values_before
+from kmatch.settings.training import DeviceSettings
 from kmatch.storage import cache
 from kmatch.storage.run import Run
 from kmatch.tokenization import sources

@@ -53,3 +53,19 @@ class CompareSettings(Options):
             raise UserError("`run_dir` is required: a sweep, or once for each run or cell.")
         if self.output_file is not None and not self.output_file.endswith(".md"):
             raise UserError(f"`output_file` must end in .md. Received: {self.output_file!r}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportSettings(Options):
+    run_dir: str = option("", "A run, a sweep or one of its cells.")
+    output_file: str | None = option(None, "The page. By default, report.html in `run_dir`.")
+    baseline: str | None = option(
+        None, "The cell of a sweep that the others are tested against. By default, the first."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.run_dir:
+            raise UserError("`run_dir` is required: the folder of a run or a sweep.")
+        if self.output_file and not self.output_file.lower().endswith((".html", ".htm")):
+            raise UserError(f"`output_file` must end in .html. Received: {self.output_file!r}.")

@@ -7,7 +7,7 @@ from keras import ops
 from kmatch.layers.layout import Tensor
 from kmatch.layers.masked import LOWEST, unit_length
 from kmatch.regularizers.distance import shares_of
-from kmatch.settings.losses import LOSSES
+from kmatch.settings.training import LOSSES
 from kmatch.tasks import Task
 
 Fields = dict[str, Tensor]

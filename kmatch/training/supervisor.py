@@ -20,8 +20,7 @@ from kmatch.evaluation.scoring import FEATURES, Scorer
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
 from kmatch.metrics.separation import probed_rows, separation
-from kmatch.settings.devices import STEPS_PER_EXECUTION_ON_GPU
-from kmatch.settings.training import TrainingSettings
+from kmatch.settings.training import STEPS_PER_EXECUTION_ON_GPU, TrainingSettings
 from kmatch.storage import artifacts
 from kmatch.storage.results import fractions
 from kmatch.storage.run import Run

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.training import DeviceSettings
 from kmatch.storage import artifacts
 
 _FAILED = -1

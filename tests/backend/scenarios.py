@@ -14,7 +14,7 @@ from kmatch import backend
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.shuffling import Shuffled
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
-from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.training import DeviceSettings
 from kmatch.training import Classification, RegularizedMatcher, workers
 from kmatch.training.model import CRITIC_BATCHES
 from tests.support.models import as_tokens, random_texts, randomize, tiny_matcher

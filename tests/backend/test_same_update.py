@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.training import DeviceSettings
 from tests.backend import scenarios
 from tests.backend.scenarios import CLIP_NORM, MATCHERS, RATE, REGULARIZERS, STEPS
 

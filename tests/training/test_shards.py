@@ -14,7 +14,7 @@ from kmatch.data.batching import PARTS, TrainingBatches, pack_rows, scoring_batc
 from kmatch.data.packing import Framing
 from kmatch.data.shuffling import Shuffled
 from kmatch.layers import PooledDropout
-from kmatch.settings.devices import DeviceSettings
+from kmatch.settings.training import DeviceSettings
 from kmatch.training import Ranking, RegularizedMatcher
 from kmatch.training.shards import match_in_parts
 from tests.support.models import as_tokens, assert_close, random_texts, tiny_matcher
