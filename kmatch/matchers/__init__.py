@@ -1,6 +1,7 @@
 """The networks that score a pair. Each gives logits and one feature vector a side."""
 
 from kmatch.matchers.bert import BERT
+from kmatch.matchers.bi_encoder import BiEncoder
 from kmatch.matchers.decatt import DecAtt
 from kmatch.matchers.matcher import Matcher
 from kmatch.matchers.re2 import RE2
@@ -15,4 +16,4 @@ BY_NAME: dict[str, type[Matcher]] = {
     "bert": BERT,
 }
 
-__all__ = ["BERT", "BY_NAME", "RE2", "SBERT", "DecAtt", "Matcher", "RIMatch"]
+__all__ = ["BERT", "BY_NAME", "RE2", "SBERT", "BiEncoder", "DecAtt", "Matcher", "RIMatch"]

@@ -1,11 +1,7 @@
 """Matchers that can show how they align the two texts."""
 
 from kmatch.data.packing import Batch
-from kmatch.layers.layout import Tensor
-from kmatch.matchers.matcher import WordMatcher
-
-Outputs = tuple[Tensor, Tensor, Tensor]
-Maps = dict[str, Tensor]
+from kmatch.matchers.matcher import Maps, Outputs, WordMatcher
 
 
 class AligningMatcher(WordMatcher):
@@ -18,5 +14,4 @@ class AligningMatcher(WordMatcher):
         return self.match_and_align(batch, training)[0]
 
     def alignments(self, batch: Batch) -> Maps:
-        """By name, `[pairs, a, b]`: how strongly two tokens are linked. Padding holds junk."""
         return self.match_and_align(batch, training=False)[1]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
 import numpy as np
@@ -12,6 +12,12 @@ from kmatch.data.packing import Batch, Framing, Sizing, Texts, pack_pairs
 from kmatch.data.pairs import LabelSchema
 from kmatch.data.tokens import RANDOM, load_embeddings
 from kmatch.layers.layout import Tensor
+
+if TYPE_CHECKING:
+    from kmatch.matchers.bi_encoder import BiEncoder
+
+Outputs = tuple[Tensor, Tensor, Tensor]
+Maps = dict[str, Tensor]
 
 
 class Matcher(keras.Model):
@@ -44,6 +50,18 @@ class Matcher(keras.Model):
     def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the logits and the two sides' features."""
         raise NotImplementedError
+
+    @property
+    def bi_encoder(self) -> "BiEncoder | None":
+        """The matcher itself if it embeds each text alone, and otherwise None."""
+        return None
+
+    def alignments(self, batch: Batch) -> Maps:
+        """Returns named `[pairs, length_a, length_b]` maps of how strongly tokens are linked.
+
+        Values at padding mean nothing. A matcher that aligns no tokens returns no maps.
+        """
+        return {}
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> dict[str, Tensor]:
         batch = inputs if "grids" in inputs else self._pack_padded(inputs)

@@ -10,7 +10,8 @@ from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, ConvEncoder, Fusion, NormalizedDense, PairHead, PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_max
-from kmatch.matchers.aligning_matcher import AligningMatcher, Maps, Outputs
+from kmatch.matchers.aligning_matcher import AligningMatcher
+from kmatch.matchers.matcher import Maps, Outputs
 from kmatch.settings.matchers import RE2Settings
 
 

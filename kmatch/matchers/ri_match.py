@@ -9,7 +9,8 @@ from kmatch.data.packing import Batch
 from kmatch.layers import FeedForward, KMaxPooling, PooledDropout, SpatialGRU
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_mean
-from kmatch.matchers.aligning_matcher import AligningMatcher, Maps, Outputs
+from kmatch.matchers.aligning_matcher import AligningMatcher
+from kmatch.matchers.matcher import Maps, Outputs
 from kmatch.settings.matchers import RI_MATCH_SIGNALS, RIMatchSettings
 
 

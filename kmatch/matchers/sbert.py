@@ -14,6 +14,7 @@ from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_max, masked_mean, unit_length
+from kmatch.matchers.bi_encoder import BiEncoder
 from kmatch.matchers.transformer_matcher import TransformerMatcher
 from kmatch.settings.matchers import SBERTSettings
 
@@ -22,7 +23,7 @@ _GAIN = 5.0  # Chosen on the dev sets of SICK, SNLI and Quora.
 
 
 @keras.saving.register_keras_serializable("kmatch")
-class SBERT(TransformerMatcher):
+class SBERT(TransformerMatcher, BiEncoder):
     """`pooling` is mean, max or cls. The head is a linear map of the `cosine`, or of the `concat`
     of u, v and |u - v|. `gain` multiplies the latter, so that its head learns that much faster.
     Other arguments are those of `TransformerMatcher`."""
@@ -57,10 +58,6 @@ class SBERT(TransformerMatcher):
             grids = to_grids(ops.cast(states, "float32"), batch)
             vectors = list(map(_POOLS[self.pooling], grids, grid_masks(batch)))
         return list(map(unit_length, vectors)) if self.normalize else vectors
-
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
-        u, v = self.embed(batch, training)
-        return self.compare(u, v), u, v
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
         """The logits of two `[pairs, hidden_dim]` embeddings."""
