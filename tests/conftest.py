@@ -9,6 +9,7 @@ import json
 import os
 import re
 import string
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +40,23 @@ TASK_LABELS = {
     "classification": ("entailment", ["neutral", "contradiction"]),
     "regression": ("4.5", ["0.5", "1.25", "2.0"]),
 }
+
+SLOW_FOLDERS = [Path(__file__).with_name(name) for name in ("docs", "benchmarks")]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(map(item.path.is_relative_to, SLOW_FOLDERS)):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps every test out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KMATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
