@@ -8,7 +8,7 @@ With --candidates_file it also answers queries from that file, through a `match`
 from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage.versions import MODEL_CARD
+from kmatch.storage.exports import MODEL_CARD
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 

@@ -10,7 +10,7 @@ from kmatch.settings.stages import (
     LoadSettings,
     PredictSettings,
 )
-from kmatch.storage import versions
+from kmatch.storage import exports
 
 if TYPE_CHECKING:
     from kmatch.inference.model import Model
@@ -36,7 +36,7 @@ def load_encoder(settings: ShortlistSettings, precision: str | None) -> "Model |
 
 def load(found: sources.ModelSource, settings: LoadSettings) -> "Model":
     if isinstance(found, Path):
-        exported = versions.read_metadata(found)["precision"]
+        exported = exports.read_metadata(found)["precision"]
         if settings.precision not in (None, "auto", exported):
             raise UserError(
                 f"{found} was exported in {exported}. For `precision={settings.precision}`, "

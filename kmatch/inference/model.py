@@ -16,7 +16,7 @@ from kmatch.errors import UserError
 from kmatch.inference.ranked import Ranked
 from kmatch.inference.sources import ModelSource, Pretrained
 from kmatch.progress import steps
-from kmatch.storage import versions
+from kmatch.storage import exports
 from kmatch.storage.run import Run
 from kmatch.tables.in_memory import as_texts, text_pairs
 
@@ -197,7 +197,7 @@ def load_graph(source: Run | Pretrained, precision: str = "float32") -> Model:
 
 def load_version(version: Path) -> Model:
     _require_unforked()
-    metadata = versions.read_metadata(version)
+    metadata = exports.read_metadata(version)
     try:
         return Model(version, metadata, tf.saved_model.load(str(version)))
     except (OSError, IndexError, DecodeError, tf.errors.OpError) as error:

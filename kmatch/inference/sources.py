@@ -7,14 +7,8 @@ from pathlib import Path
 from kmatch.backbones import hub
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, cache
+from kmatch.storage.exports import GRAPH, WEIGHTS_INDEX, _require_no_wildcard, newest, read_metadata
 from kmatch.storage.run import Run
-from kmatch.storage.versions import (
-    GRAPH,
-    WEIGHTS_INDEX,
-    _require_no_wildcard,
-    newest,
-    read_metadata,
-)
 
 
 @dataclasses.dataclass(frozen=True)

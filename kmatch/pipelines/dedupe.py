@@ -1,24 +1,11 @@
 """The dedupe stage: writes the cluster of each row of a file, and the duplicate pairs."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from kmatch.errors import UserError
-from kmatch.formats.files import open_bytes
-from kmatch.formats.grid import read_grid
 from kmatch.inference.loading import find_model_for, load, load_encoder
-from kmatch.search.duplicates import Duplicates, find_duplicates
-from kmatch.settings.data import FileSettings
+from kmatch.search.duplicates import find_duplicates
+from kmatch.search.file_deduper import FileDeduper
 from kmatch.settings.stages import (
     DedupeSettings,
 )
-from kmatch.tables import writing
-from kmatch.tables.text_column import TextColumn, find_one_file
-
-if TYPE_CHECKING:
-    pass
 
 
 def dedupe(settings: DedupeSettings) -> str:
@@ -27,70 +14,3 @@ def dedupe(settings: DedupeSettings) -> str:
     deduper = FileDeduper(settings)
     encoder = load_encoder(settings, settings.precision)
     return deduper.write(find_duplicates(load(found, settings), encoder, deduper.texts, settings))
-
-
-_CLUSTER = {"cluster": int, "cluster_size": int}
-
-_PAIR = {"row_a": int, "row_b": int, "text_a": str, "text_b": str, "score": float}
-
-
-class FileDeduper:
-    """Making one checks the paths and reads the texts, which needs no model."""
-
-    def __init__(self, settings: DedupeSettings) -> None:
-        source = find_one_file(settings.input_file, "input_file")
-        self._output = writing.checked_output(settings.output_file, "output_file", [source])
-        self._pairs_output: Path | None = None
-        if settings.pairs:
-            name = settings.pairs_file or _beside(self._output)
-            self._pairs_output = writing.checked_output(name, "pairs_file", [source])
-            if self._pairs_output.resolve() == self._output.resolve():
-                raise UserError("`pairs_file` and `output_file` are one file. Pass two names.")
-            if not settings.pairs_file:
-                _require_no_foreign_file(self._pairs_output)
-        self._column = TextColumn(source, settings.reading, "text", settings.text_column, ["text"])
-        self.texts = self._column.texts()
-
-    def write(self, found: Duplicates) -> str:
-        """Returns a few lines that sum it up."""
-        sizes, column = np.bincount(found.clusters).tolist(), self._column
-        numbered = zip(column.rows(), found.clusters.tolist(), strict=True)
-        writing.write_table(
-            self._output,
-            writing.distinct_names(column.names, _CLUSTER),
-            ([*cells, number, sizes[number]] for (_, cells), number in numbered),
-            types=lambda: [*column.types(), *_CLUSTER.values()],
-        )
-        report = f"Found {found}.\nEach row with its cluster: {self._output}"
-        if not self._pairs_output:
-            return report
-        pairs = ([a, b, self.texts[a], self.texts[b], score] for a, b, score in found.pairs())
-        writing.write_table(self._pairs_output, list(_PAIR), pairs, lambda: [*_PAIR.values()])
-        return f"{report}\nThe pairs, best first: {self._pairs_output}"
-
-
-def _require_no_foreign_file(path: Path) -> None:
-    """The user did not name `path`, so only an earlier pairs file may be replaced there."""
-    if path.exists() and not _is_pairs_file(path):
-        raise UserError(
-            f"The pairs would replace {path}, which dedupe did not write. Pass another "
-            "`output_file`, a `pairs_file`, or `pairs=False`."
-        )
-
-
-def _is_pairs_file(path: Path) -> bool:
-    try:
-        with open_bytes(path) as file:
-            if file.read(8).split() in ([], [b"[", b"]"]):  # JSON with no pairs has no names.
-                return True
-        grid = read_grid(path, FileSettings(), frozenset(), may_be_list=False)
-        _, first_row = next(iter(grid.records), (0, []))
-    except UserError:
-        return False
-    return list(grid.names or first_row) == list(_PAIR)
-
-
-def _beside(output: Path) -> str:
-    """`clusters.pairs.csv.gz` for `clusters.csv.gz`."""
-    extension = "".join(output.suffixes[-2 if output.suffix.lower() == ".gz" else -1 :])
-    return f"{str(output).removesuffix(extension)}.pairs{extension}"

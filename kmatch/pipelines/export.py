@@ -1,7 +1,6 @@
 """The export stage: adds a run to a folder of versions for TF Serving."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kmatch.inference import sources
 from kmatch.inference.loading import load_encoder
@@ -9,11 +8,8 @@ from kmatch.search.candidates import CandidatesFile
 from kmatch.settings.stages import (
     ExportSettings,
 )
-from kmatch.storage import versions
+from kmatch.storage import exports
 from kmatch.storage.run import Run
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(settings: ExportSettings) -> Path:
@@ -21,7 +17,7 @@ def export(settings: ExportSettings) -> Path:
     run = Run.at(settings.run_dir)
     run.require_model()
     folder = Path(settings.export_dir or f"saved_models/{run.root.resolve().name}").expanduser()
-    versions.require_export_folder(folder)
+    exports.require_export_folder(folder)
     candidates = None
     if settings.candidates_file is not None:
         columns = sources.training_columns(run)

@@ -1,23 +1,13 @@
 """The rank stage: writes the best candidates for each query in a file."""
 
-import itertools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
-
 from kmatch.inference import sources
 from kmatch.inference.loading import find_model_for, load, load_encoder
-from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
+from kmatch.search.file_ranker import FileRanker
 from kmatch.settings.stages import (
     RankSettings,
 )
-from kmatch.tables import writing
-from kmatch.tables.column_names import QUERIES
-from kmatch.tables.text_column import TextColumn, find_one_file
-
-if TYPE_CHECKING:
-    pass
 
 
 def rank(settings: RankSettings) -> str:
@@ -28,49 +18,3 @@ def rank(settings: RankSettings) -> str:
     faq = FAQ(load(found, settings), encoder, ranker.candidates.texts, settings)
     faq.cutoff = find_cutoff(faq, settings, ranker.candidates)
     return ranker.write(faq)
-
-
-_RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
-
-_QUERIES_A_STEP = 2048
-
-
-class FileRanker:
-    """Making one checks the paths and the columns, which needs no model."""
-
-    def __init__(self, settings: RankSettings, columns: Mapping[str, str]) -> None:
-        source = find_one_file(settings.input_file, "input_file")
-        likely = [columns["text_a"], *QUERIES]
-        self._queries = TextColumn(source, settings.reading, "query", settings.query_column, likely)
-        self.candidates = CandidatesFile(settings, settings.reading, columns)
-        inputs = [source, self.candidates.path]
-        self._output = writing.checked_output(settings.output_file, "output_file", inputs)
-        self._answered: list[bool] = []
-
-    def write(self, faq: FAQ) -> str:
-        """Returns a line that sums it up."""
-        queries, candidates = self._queries, self.candidates.column
-        taken = {*queries.names, *_RANKING}
-        carried = [f"candidate_{name}" if name in taken else name for name in candidates.names]
-        writing.write_table(
-            self._output,
-            writing.distinct_names(queries.names, [*_RANKING, *carried]),
-            self._ranked_rows(faq),
-            types=lambda: [*queries.types(), *_RANKING.values(), *candidates.types()],
-        )
-        return (
-            f"Answered {sum(self._answered):,} of {len(self._answered):,} queries: {self._output}"
-        )
-
-    def _ranked_rows(self, faq: FAQ) -> Iterator[list[Any]]:
-        entries = [cells for _, cells in self.candidates.column.rows()]
-        rows = self._queries.rows()
-        while chunk := list(itertools.islice(rows, _QUERIES_A_STEP)):
-            answers = faq.answers(text for text, _ in chunk)
-            for (_, cells), (answered, ranked) in zip(chunk, answers, strict=True):
-                self._answered.append(answered)
-                if not answered:
-                    best_score = ranked[0].score if ranked else None
-                    yield [*cells, False, None, best_score, None, *[None] * len(entries[0])]
-                for rank, (row, _, score) in enumerate(ranked if answered else (), 1):
-                    yield [*cells, True, rank, score, row, *entries[row]]

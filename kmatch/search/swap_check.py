@@ -8,7 +8,7 @@ from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
 from kmatch.inference import sources
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def require_not_swapped(model: "Model", candidates: list[str]) -> None:
     if isinstance(source, Run):
         sides = checksums(source)
     else:
-        sides = artifacts.read_optional_json(source / versions.SIDES)
+        sides = artifacts.read_optional_json(source / exports.SIDES)
     found = _checksums(candidates)
     in_a, in_b = (len(found.intersection(sides.get(side, ()))) for side in ("text_a", "text_b"))
     if in_a >= max(_TELLING_SHARE * len(found), _TELLING_RATIO * in_b, 2):

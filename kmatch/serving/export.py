@@ -18,7 +18,7 @@ from kmatch.serving import model_card, server_files
 from kmatch.serving.checks import DevCheck
 from kmatch.serving.match import add_match
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
 
 
@@ -51,8 +51,8 @@ def _export(
         faq.cutoff = find_cutoff(faq, settings, candidates)
         add_match(graph, faq, candidates.answers)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
-    with versions.locked(folder):
-        newest = versions.newest(folder)
+    with exports.locked(folder):
+        newest = exports.newest(folder)
         version = folder / str(int(newest.name) + 1 if newest else 1)
         with artifacts.whole(version) as draft:
             with backend.writing(folder):
@@ -61,8 +61,8 @@ def _export(
                 "kmatch_version": importlib.metadata.version("kmatch"),
                 "input_digests": sources.input_digests(run),
             }
-            artifacts.write_json(draft / versions.METADATA, graph.metadata | origin)
-            artifacts.write_json(draft / versions.SIDES, swap_check.checksums(run))
+            artifacts.write_json(draft / exports.METADATA, graph.metadata | origin)
+            artifacts.write_json(draft / exports.SIDES, swap_check.checksums(run))
 
             check = DevCheck(run, graph, load_version(draft))
             check.require_checkpoint_scores()
@@ -74,8 +74,8 @@ def _export(
                     check.require_fit_to_replace(newest, settings.tolerance)
 
             with backend.writing(folder):
-                server_files.write_warmup(draft / versions.WARMUP, name, graph.signatures)
+                server_files.write_warmup(draft / exports.WARMUP, name, graph.signatures)
             card = model_card.describe(run, name, graph.metadata, check.metrics)
-            (draft / versions.MODEL_CARD).write_text(card, "utf-8")
+            (draft / exports.MODEL_CARD).write_text(card, "utf-8")
             server_files.write_missing_configs(folder, name)
     return version

@@ -11,7 +11,7 @@ from kmatch.ingestion import summary
 from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving.server_files import EXAMPLE, IMAGE
 from kmatch.settings.run import LOCATIONS
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts, exports
 from kmatch.storage.metadata import TrainingManifest
 from kmatch.storage.run import Run
 
@@ -75,8 +75,8 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
         **metadata,
         name=name,
         image=IMAGE,
-        model_config=versions.MODEL_CONFIG,
-        batching_config=versions.BATCHING_CONFIG,
+        model_config=exports.MODEL_CONFIG,
+        batching_config=exports.BATCHING_CONFIG,
         request=json.dumps({"instances": [EXAMPLE]}),
         outputs=_bullets(_outputs(metadata)),
         faq=_faq(name, metadata["match"]) if "match" in metadata else "",

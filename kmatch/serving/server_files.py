@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts, exports
 
 IMAGE = "tensorflow/serving:2.20.0"  # The version whose TensorFlow the tests run exports in.
 # Made up, so that no training text travels with an export.
@@ -62,8 +62,8 @@ def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
 def write_missing_configs(folder: Path, name: str) -> None:
     """A config that is already there may have been tuned, so it stays."""
     configs = {
-        versions.MODEL_CONFIG: _MODEL_CONFIG.format(name=name),
-        versions.BATCHING_CONFIG: _BATCHING_CONFIG,
+        exports.MODEL_CONFIG: _MODEL_CONFIG.format(name=name),
+        exports.BATCHING_CONFIG: _BATCHING_CONFIG,
     }
     for file, text in configs.items():
         if not (folder / file).exists():

@@ -18,7 +18,7 @@ import tensorflow as tf
 import kmatch
 import stages.__main__
 from kmatch.ingestion.sources import SAMPLE
-from kmatch.storage import versions
+from kmatch.storage import exports
 
 DOCS = Path(__file__).parents[2] / "docs"
 TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}
@@ -96,7 +96,7 @@ def test_the_tutorial_and_the_pages_that_build_on_it(reader):
     for page in ("tutorial.md", "predict.md", "python.md", "serving.md"):
         reader.follow(DOCS / page)
     assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
-    assert versions.newest(Path("saved_models/faq")).name == "2"
+    assert exports.newest(Path("saved_models/faq")).name == "2"
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_the_faq_tutorial(search_reader):
     assert pd.read_csv("answers.csv").asked.nunique() == len(pd.read_csv("queries.csv"))
     assert search_reader.variables["faq"].cutoff is not None
     search_reader.monkeypatch.chdir("saved_models/faq")
-    search_reader.follow(Path("1", versions.MODEL_CARD))
+    search_reader.follow(Path("1", exports.MODEL_CARD))
 
 
 def test_the_duplicates_tutorial(search_reader):
@@ -139,7 +139,7 @@ def test_the_duplicates_tutorial(search_reader):
 
 def test_the_model_card(reader, exported, monkeypatch):
     monkeypatch.chdir(exported().parent)
-    reader.follow(exported() / versions.MODEL_CARD)
+    reader.follow(exported() / exports.MODEL_CARD)
 
 
 def test_the_page_on_models(reader):

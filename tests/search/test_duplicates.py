@@ -6,9 +6,9 @@ import pytest
 
 import kmatch
 from kmatch.indexes import bm25
-from kmatch.pipelines.dedupe import FileDeduper
 from kmatch.search.clusters import cluster
 from kmatch.search.duplicates import Duplicates
+from kmatch.search.file_deduper import FileDeduper
 from kmatch.settings.stages import DedupeSettings
 from kmatch.storage.results import read_rows
 from kmatch.tables.writing import write_table

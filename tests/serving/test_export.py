@@ -22,7 +22,7 @@ import kmatch
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.serving import checks
-from kmatch.storage import artifacts, versions
+from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
 from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
@@ -63,7 +63,7 @@ def contents(folder):
 
 
 def test_the_model_config_parses_and_names_the_folder(exported):
-    text = (exported().parent / versions.MODEL_CONFIG).read_text()
+    text = (exported().parent / exports.MODEL_CONFIG).read_text()
     [config] = text_format.Parse(
         text, model_server_config_pb2.ModelServerConfig()
     ).model_config_list.config
@@ -71,7 +71,7 @@ def test_the_model_config_parses_and_names_the_folder(exported):
 
 
 def test_the_threshold_and_classes_travel_with_the_export(exported, trained, evaluated):
-    metadata = json.loads((exported("ri_match", "binary") / versions.METADATA).read_text())
+    metadata = json.loads((exported("ri_match", "binary") / exports.METADATA).read_text())
     assert (metadata["task"], metadata["classes"]) == ("classification", ["no", "yes"])
     for record in evaluated(trained("ri_match", task="binary"))[1]:
         assert (record["score"] >= metadata["threshold"]) == (record["predicted_label"] == "yes")
@@ -82,10 +82,10 @@ def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, tm
     weights = safetensors.numpy.load_file(Run(sentencepiece_run).best_checkpoint).values()
     stored = tf.train.list_variables(str(version / "variables/variables"))
     assert sorted(shape for _, shape in stored if shape) == sorted(list(w.shape) for w in weights)
-    constants = (version / versions.GRAPH).read_bytes()
+    constants = (version / exports.GRAPH).read_bytes()
     assert not any(weight.tobytes() in constants for weight in weights if weight.ndim == 2)
 
-    card = (version / versions.MODEL_CARD).read_text()
+    card = (version / exports.MODEL_CARD).read_text()
     for fact in ("--backbone=private-backbone", "`ranking.csv`", "dev: map", "test: map"):
         assert fact in card
     for path in filter(Path.is_file, version.parent.rglob("*")):
@@ -101,7 +101,7 @@ def test_words_of_the_training_texts_are_not_spelled_out(words_run, words_export
 
 
 def test_the_model_card_shows_users_markup_as_text(words_export):
-    card = (words_export / versions.MODEL_CARD).read_text()
+    card = (words_export / exports.MODEL_CARD).read_text()
     page = MarkdownIt().render(card)
     tags = {"h1", "h2", "p", "ul", "li", "pre", "code"}
     assert set(re.findall(r"<(\w+)", page)) == tags
@@ -133,18 +133,18 @@ with tf.device("/CPU:1"):
 
 def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, trained, folder):
     (folder / "1").rename(folder / "9")
-    (folder / versions.BATCHING_CONFIG).write_text("# Tuned.")
+    (folder / exports.BATCHING_CONFIG).write_text("# Tuned.")
     (folder / ".draft-kmatch-99999999-new-10").mkdir()  # As a killed export leaves it.
     printed = stage("export", run_dir=trained(), export_dir=folder)
     assert f"for {folder / '9'}" in printed
-    assert contents(folder) == ["10", "9", versions.BATCHING_CONFIG, versions.MODEL_CONFIG]
-    assert (folder / versions.BATCHING_CONFIG).read_text() == "# Tuned."
+    assert contents(folder) == ["10", "9", exports.BATCHING_CONFIG, exports.MODEL_CONFIG]
+    assert (folder / exports.BATCHING_CONFIG).read_text() == "# Tuned."
     assert kmatch.load(folder).path == folder / "10"
 
 
 def test_an_export_waits_for_another_and_takes_the_next_number(trained, folder, monkeypatch):
     waiting = concurrent.futures.Future()
-    monkeypatch.setattr(versions.log, "info", waiting.set_result)
+    monkeypatch.setattr(exports.log, "info", waiting.set_result)
     with concurrent.futures.ThreadPoolExecutor() as pool:
         with filelock.FileLock(folder / ".lock"):
             second = pool.submit(kmatch.export, trained(), folder, force=True)
@@ -168,7 +168,7 @@ def test_not_even_force_exports_scores_that_differ_from_the_checkpoints(trained,
     np.fromfile(ids, np.int32)[::-1].tofile(ids)
     with refused("from the checkpoint's"):
         kmatch.export(run, folder, force=True)
-    assert versions.newest(folder) == folder / "1"
+    assert exports.newest(folder) == folder / "1"
 
 
 @pytest.mark.parametrize("distort", [lambda s: s + 1e-3, lambda s: np.r_[s[:-1], np.nan]])
@@ -219,7 +219,7 @@ def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
 )
 def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live, changes, term):
     version = shutil.copytree(exported(*live), tmp_path / "1")
-    artifacts.write_json(version / versions.METADATA, versions.read_metadata(version) | changes)
+    artifacts.write_json(version / exports.METADATA, exports.read_metadata(version) | changes)
     with refused(f"rely on its {term}"):
         check_of().require_fit_to_replace(version, tolerance=1)
 
@@ -227,8 +227,8 @@ def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live,
 @pytest.mark.parametrize(
     ("file", "problem"),
     [
-        (versions.METADATA, "not exported by kmatch"),
-        (versions.GRAPH, "damaged"),
+        (exports.METADATA, "not exported by kmatch"),
+        (exports.GRAPH, "damaged"),
         ("variables/variables.index", "damaged"),
         ("variables/variables.data-00000-of-00001", "damaged"),
     ],

@@ -14,7 +14,7 @@ from kmatch.indexes import bm25
 from kmatch.inference.graph import ServingGraph
 from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving import checks, match
-from kmatch.storage import versions
+from kmatch.storage import exports
 from kmatch.storage.run import Run
 from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
@@ -101,7 +101,7 @@ def test_an_export_keeps_its_cutoff_and_its_sides(cases, folder):
     version, _, cutoff = cases["all"]
     model = kmatch.load(version)
     assert kmatch.faq(model, folder / "faq.csv").cutoff == cutoff
-    assert f"{cutoff:.4g}" in (version / versions.MODEL_CARD).read_text()
+    assert f"{cutoff:.4g}" in (version / exports.MODEL_CARD).read_text()
     with refused("chosen for other candidates"):
         kmatch.faq(model, ["A new entry."])
     with refused("look swapped"):

@@ -14,7 +14,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import kmatch
 from kmatch.ingestion.sources import SAMPLE
-from kmatch.storage import versions
+from kmatch.storage import exports
 
 
 @pytest.fixture(scope="session")
@@ -93,7 +93,7 @@ def serve(tmp_path_factory):
         return (value if isinstance(value, bytes) else value.encode()).decode("latin-1")
 
     def job(version, requests):
-        for at, record in enumerate(tf.data.TFRecordDataset(version / versions.WARMUP)):
+        for at, record in enumerate(tf.data.TFRecordDataset(version / exports.WARMUP)):
             logged = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
             inputs = {name: tf.make_ndarray(tensor) for name, tensor in logged.inputs.items()}
             requests = requests | {f"warm-up {at}": (logged.model_spec.signature_name, inputs)}
