@@ -1,3 +1,5 @@
+"""Texts to search, models that are loaded once, and small input files."""
+
 import csv
 import functools
 import json

@@ -1,4 +1,5 @@
-import keras
+"""A fixture that builds a matcher from a pretrained checkpoint."""
+
 import pytest
 
 from kmatch.data.pairs import LabelSchema
@@ -9,11 +10,6 @@ from kmatch.tokenization.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(kind="wordpiece", size=30, unknown_id=0, prefix=(1,), suffix=(2,))
 RANKING = LabelSchema("ranking")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    keras.utils.set_random_seed(0)
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+"""Fixtures that write a user's file of pairs and ingest it."""
+
 import csv
 import dataclasses
 import itertools

@@ -1,4 +1,5 @@
-import functools
+"""Runs with unusual tokenizers, and a process that loads exports as TF Serving does."""
+
 import json
 import os
 import shutil
@@ -15,30 +16,6 @@ from tensorflow_serving.apis import prediction_log_pb2
 import kmatch
 from kmatch.ingestion.sources import SAMPLE
 from kmatch.storage import exports
-
-
-@pytest.fixture(scope="session")
-def exported(trained, tmp_path_factory):
-    """Gives version 1 of a tiny run's export. Tests share it: copy it before changing it."""
-
-    @functools.cache
-    def export(matcher, task):
-        folder = tmp_path_factory.mktemp("export") / "faq"
-        return kmatch.export(trained(matcher, task=task), folder)
-
-    return lambda matcher="re2", task="ranking": export(matcher, task)
-
-
-@pytest.fixture(scope="session")
-def evaluated():
-    """Gives the dev pairs of a run, and the records that `evaluate` wrote for them."""
-
-    def read(run):
-        with (run / "eval/dev/predictions.jsonl").open(encoding="utf-8") as file:
-            records = list(map(json.loads, file))
-        return [(record["text_a"], record["text_b"]) for record in records], records
-
-    return read
 
 
 @pytest.fixture(scope="session")

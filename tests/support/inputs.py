@@ -1,0 +1,83 @@
+"""The inputs of the tiny runs: a file of pairs for each task, and a small random BERT."""
+
+import csv
+import json
+import re
+import string
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from kmatch.ingestion.sources import SAMPLE
+
+# For each task, the labels of a right answer and of wrong ones.
+TASK_LABELS = {
+    "ranking": ("1", ["0"]),
+    "binary": ("yes", ["no"]),
+    "classification": ("entailment", ["neutral", "contradiction"]),
+    "regression": ("4.5", ["0.5", "1.25", "2.0"]),
+}
+
+
+@pytest.fixture(scope="session")
+def pair_files(shared):
+    """Returns a CSV file for each key of `TASK_LABELS`, made of the sample's texts."""
+    folder = shared("pairs", _write_pair_files)
+    return {task: folder / f"{task}.csv" for task in TASK_LABELS}
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(shared):
+    """Returns a folder with a small random BERT, as transformers would save it."""
+    return shared("backbone", _write_backbone)
+
+
+def _write_pair_files(folder):
+    with SAMPLE.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))[:200]
+    for task, (right, wrong) in TASK_LABELS.items():
+        columns = ["question", "answer", "label", *(["question_id"] if task == "ranking" else [])]
+        with (folder / f"{task}.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, columns, extrasaction="ignore")
+            writer.writeheader()
+            for n, row in enumerate(rows):
+                label = right if row["label"] == "1" else wrong[n % len(wrong)]
+                writer.writerow({**row, "label": label})
+
+
+def _write_backbone(folder):
+    characters = string.ascii_lowercase + string.digits + string.punctuation
+    words = sorted(set(re.findall(r"[a-z]{2,}", SAMPLE.read_text("utf-8").lower())))
+    pieces = [*characters, *(f"##{character}" for character in characters)]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *pieces, *words]
+    (folder / "vocab.txt").write_text("\n".join(tokens))
+    config = {
+        "model_type": "bert",
+        "vocab_size": len(tokens),
+        "max_position_embeddings": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "hidden_dropout_prob": 0.1,
+        "attention_probs_dropout_prob": 0.1,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+    random = np.random.default_rng(0)
+    rows = {"word": len(tokens), "position": 64, "token_type": 2}
+    weights = {
+        f"embeddings.{table}_embeddings.weight": random.normal(size=(count, 16))
+        for table, count in rows.items()
+    }
+    block = "encoder.layer.0"
+    attention = [f"attention.self.{name}" for name in ("query", "key", "value")]
+    for layer in [*attention, "attention.output.dense", "intermediate.dense", "output.dense"]:
+        weights[f"{block}.{layer}.weight"] = random.normal(0, 0.25, (16, 16))
+        weights[f"{block}.{layer}.bias"] = np.zeros(16)
+    for layer in ["embeddings", f"{block}.attention.output", f"{block}.output"]:
+        weights[f"{layer}.LayerNorm.weight"] = np.ones(16)
+        weights[f"{layer}.LayerNorm.bias"] = np.zeros(16)
+    weights = {name: weight.astype("float32") for name, weight in weights.items()}
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
