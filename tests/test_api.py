@@ -1,3 +1,5 @@
+"""The Python API loads, scores, ranks and trains, and names the argument that is wrong."""
+
 import multiprocessing
 import pickle
 import shutil

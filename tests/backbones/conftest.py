@@ -1,4 +1,4 @@
-"""A fixture that builds a matcher from a pretrained checkpoint."""
+"""This fixture builds a matcher from a pretrained checkpoint."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is kept of a checkpoint, and what is refused."""
+"""Loading a checkpoint keeps its head and pooling, and refuses what kmatch cannot reproduce."""
 
 import contextlib
 import json

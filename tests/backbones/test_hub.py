@@ -1,3 +1,5 @@
+"""A model's name leads to a local folder, the Hugging Face cache or a clear error."""
+
 import shutil
 from unittest import mock
 

@@ -1,4 +1,4 @@
-"""keras-hub presets. Downloads are mocked."""
+"""keras-hub presets load and give keras-hub's outputs, with their downloads mocked."""
 
 import fnmatch
 import shutil

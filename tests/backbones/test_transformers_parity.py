@@ -1,4 +1,4 @@
-"""Logits and embeddings against transformers', from the interpreter named in the environment."""
+"""Logits and embeddings equal those of transformers, run in KMATCH_TRANSFORMERS_PYTHON."""
 
 import json
 import os

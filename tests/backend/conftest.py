@@ -1,4 +1,4 @@
-"""Processes of their own: a backend and its devices are fixed once it is imported."""
+"""These fixtures start processes, because a backend and its devices are fixed at import."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""The device flags, JAX and several workers, through the stages."""
+"""The train stage works with XLA, gradient accumulation, JAX and several devices or workers."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""However a batch is shared out, and on either backend, the update is that of one device."""
+"""A batch gives the same update on either backend, however it is sharded."""
 
 import json
 

@@ -1,3 +1,5 @@
+"""Batches are reproducible, cover every pair once and come in few shapes."""
+
 import collections
 import dataclasses
 

@@ -1,3 +1,5 @@
+"""Packing tokens into flat arrays agrees with a plain Python packer, in NumPy and in Keras."""
+
 import itertools
 import json
 

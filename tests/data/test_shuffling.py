@@ -1,4 +1,4 @@
-"""Batches that keep a query's candidates together."""
+"""Shuffling for ranking losses keeps a query's candidates together."""
 
 import collections
 

@@ -1,4 +1,4 @@
-"""From flags to cells, with nothing trained."""
+"""A sweep's flags expand into the right cells, which these tests never train."""
 
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""Each file format reads back what was written, and a damaged file gives a clear error."""
+
 import contextlib
 import csv
 import gzip
@@ -210,7 +212,7 @@ class NoPandas:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, NoPandas())
-from kmatch.data import table, writing
+from kmatch.tables import table, writing
 from kmatch.settings.data import FileSettings
 folder = pathlib.Path(sys.argv[1])
 for name in ("out.parquet", "out.csv"):

@@ -1,4 +1,4 @@
-"""XLSX files, as openpyxl writes them and as Excel's own XML differs from that."""
+"""XLSX files are read as the sheet shows them, whether openpyxl or Excel wrote them."""
 
 import datetime
 import io

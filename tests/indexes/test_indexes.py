@@ -1,3 +1,5 @@
+"""The BM25 and vector indexes agree with their formulas and with bm25s."""
+
 import math
 import subprocess
 import sys
@@ -96,7 +98,7 @@ def test_vectors_are_found_by_cosine(monkeypatch, most_exact, least_recall):
 
 def test_needs_no_tensorflow():
     code = (
-        "import sys; from kmatch.data.indexes import BM25Index; BM25Index(['a']); "
+        "import sys; from kmatch.indexes.bm25 import BM25Index; BM25Index(['a']); "
         "assert 'tensorflow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

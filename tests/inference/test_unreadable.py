@@ -11,13 +11,10 @@ import pytest
 import tensorflow as tf
 
 import kmatch
-from kmatch.data.packing import Texts
-from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.storage.run import Run
-from kmatch.tasks import Classification, Regression
 
 # The tiny backbone knows only ASCII.
 BLIND = [
@@ -94,25 +91,6 @@ def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
     found = model.signatures["match"](query=tf.constant([*candidates[1:3], "สวัสดีครับ"]))
     assert found["answered"].numpy().tolist() == [True, True, False]
     assert found["ids"][:2, 0].numpy().tolist() == [1, 2]
-
-
-def scored_as_unreadable(task, logits):
-    rule, ones = UnreadableRule(1, task), np.ones((1, 1), np.int32)
-    a, b = (rule.summarize(np, Texts(ones, word * ones, ones[0])) for word in (5, 6))
-    return task.outputs(rule.apply(np, np.array([logits], np.float32), a, b))["score"][0]
-
-
-def test_no_calibration_turns_an_unreadable_pair_into_a_match():
-    line = Regression(1, 5, slope=0.1, intercept=0.7)
-    assert scored_as_unreadable(line, [1]) == pytest.approx(1)
-    assert scored_as_unreadable(Classification(("a", "b"), "b", offsets=(30,)), [1]) == -20
-    three = Classification(("a", "b", "c"), "b", offsets=(0, 30, 0))
-    assert scored_as_unreadable(three, [1, 2, 3]) < -20
-
-
-def test_classes_of_which_none_means_a_match_keep_their_logits():
-    task = Classification(("a", "b", "c"))
-    assert scored_as_unreadable(task, [0, 0, 3]) == pytest.approx(3 - np.log(2))
 
 
 @pytest.mark.parametrize("dim", [20, 96, 384])

@@ -1,3 +1,5 @@
+"""Named benchmark datasets load from their published layouts, with the published counts."""
+
 import json
 
 import pytest

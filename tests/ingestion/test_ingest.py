@@ -1,3 +1,5 @@
+"""Ingestion finds the user's files, stores their pairs and reports what is wrong with them."""
+
 import pytest
 
 from kmatch.data.pairs import LabelSchema, Pairs

@@ -1,3 +1,5 @@
+"""The labels in a file determine its task, and unusable labels are refused."""
+
 import pytest
 
 from kmatch.ingestion.labels import MAX_LABELS

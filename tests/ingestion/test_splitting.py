@@ -1,3 +1,5 @@
+"""Splitting off a dev set is stable, loses no row and keeps related pairs together."""
+
 import random
 
 import pytest

@@ -1,4 +1,4 @@
-"""What the shared harness of `test_layers.py` cannot ask of every layer."""
+"""Single layers keep the promises that the shared tests in `test_layers.py` cannot check."""
 
 import keras
 import numpy as np

@@ -1,4 +1,4 @@
-"""One harness for the layers that take padded input: each must pass every test here."""
+"""Every layer that takes padded input matches NumPy, ignores padding, trains and reloads."""
 
 import dataclasses
 import functools

@@ -1,16 +1,12 @@
-"""The maps behind the heat maps, against the papers' formulas, and the tokens beside them."""
+"""The attention and similarity maps that matchers expose follow their papers' formulas."""
 
 import re
 
 import keras
 import numpy as np
 import pytest
-import sentencepiece
 
-from kmatch.ingestion.sources import SAMPLE
 from kmatch.layers import Alignment
-from kmatch.tokenization.tokenizers import Tokenizer
-from kmatch.tokenization.vocabulary import Vocabulary
 from tests.support import oracles
 from tests.support.models import (
     assert_close,
@@ -68,29 +64,3 @@ def test_attention_can_be_an_output_of_a_functional_model():
     model = keras.Model([a, b], Alignment()(a, b, return_attention=True)[2])
     assert model.output_shape == (None, 3, 5)
     assert_close(model([np.ones((1, 3, 4)), np.ones((1, 5, 4))]), np.full((1, 3, 5), 0.2))
-
-
-def test_words_are_spelled_even_if_unknown():
-    tokenizer = Tokenizer(Vocabulary(kind="words", size=9, tokens=("the",), unknown_id=1), 4)
-    assert tokenizer.spell("The zebra, 花园 grows") == ["the", "zebra", "花", "园"]
-    assert tokenizer.spell("...") == []
-
-
-def test_word_pieces_are_spelled_as_the_model_sees_them():
-    tokens = ("[UNK]", "cat", "##s", "!")
-    vocabulary = Vocabulary(kind="wordpiece", size=4, tokens=tokens, unknown_id=0, lowercase=True)
-    assert Tokenizer(vocabulary, 8).spell("Cats! Dogs") == ["cat", "##s", "!", "[UNK]"]
-
-
-def test_sentence_pieces_are_spelled_as_their_library_spells_them(tmp_path):
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(SAMPLE.read_text("utf-8").splitlines()[:50]),
-        model_prefix=tmp_path / "pieces",
-        vocab_size=120,
-        minloglevel=2,
-    )
-    model = (tmp_path / "pieces.model").read_bytes()
-    vocabulary = Vocabulary(kind="sentencepiece", size=120, unknown_id=0, sentencepiece_model=model)
-    text = "the water is rising"
-    expected = sentencepiece.SentencePieceProcessor(model_proto=model).encode(text, out_type=str)
-    assert Tokenizer(vocabulary, 64).spell(text) == expected

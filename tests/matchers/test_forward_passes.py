@@ -1,4 +1,4 @@
-"""Each matcher on a ragged batch, against its paper on one pair at a time."""
+"""Each matcher's outputs on a ragged batch equal its paper's formulas on single pairs."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What every matcher promises."""
+"""Every matcher learns, ignores padding, reloads and works inside a user's Keras model."""
 
 import functools
 

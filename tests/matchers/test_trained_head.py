@@ -1,4 +1,4 @@
-"""A cross-encoder whose trained head is on another scale than the labels."""
+"""A cross-encoder's pretrained head is rescaled to the range of the labels."""
 
 import json
 import shutil

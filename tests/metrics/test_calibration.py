@@ -1,4 +1,4 @@
-"""The temperature and the threshold, against planted values, closed forms and brute force."""
+"""The fitted temperature and threshold match planted values, closed forms and brute force."""
 
 import math
 

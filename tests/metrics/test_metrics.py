@@ -1,4 +1,4 @@
-"""Classification and regression metrics, against plain loops and SciPy."""
+"""Classification and regression metrics agree with plain loops and SciPy."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Ranking metrics, against trec_eval and against brute force over the orders of ties."""
+"""Ranking metrics agree with trec_eval, and with brute force over all orders of ties."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""The test agrees with SciPy's where one applies, and keeps its level on simulated systems."""
+"""The significance test agrees with SciPy, and keeps its error rate on simulated systems."""
 
 import numpy as np
 import pytest

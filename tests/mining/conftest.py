@@ -1,3 +1,5 @@
+"""These fixtures make up matching pairs and run the mine stage on them."""
+
 import json
 import random
 

@@ -1,4 +1,4 @@
-"""Nothing of dev or test reaches train."""
+"""Mining lets no text of the dev or test split reach the training split."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""The stage's files, its refusals, and its page."""
+"""The mine stage writes files that ingestion reads back, and refuses unsuitable input."""
 
 import csv
 import json

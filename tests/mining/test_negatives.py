@@ -1,4 +1,4 @@
-"""Which answers become negatives, against plain loops."""
+"""The mined negatives are those that plain loops choose."""
 
 import math
 import random

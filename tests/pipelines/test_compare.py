@@ -1,4 +1,4 @@
-"""The compare stage, on runs whose predictions are made up, against SciPy and trec_eval."""
+"""The compare stage agrees with SciPy and trec_eval on runs with made-up predictions."""
 
 import collections
 import json

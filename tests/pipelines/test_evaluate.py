@@ -1,4 +1,4 @@
-"""The evaluate stage on files that the run has not seen."""
+"""The evaluate stage scores new files as it scores the run's own splits."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""Ranking losses, teachers and earlier runs, through the train stage."""
+"""The train stage applies ranking losses, distils from a teacher and continues earlier runs."""
 
 import collections
 import csv
@@ -138,24 +138,6 @@ def test_what_does_not_fit_is_refused(task, flags, message, stage, tiny_flags, t
     flags = {name: trained("re2") if value is True else value for name, value in flags.items()}
     with pytest.raises(SystemExit, match=message):
         stage("train", **tiny_flags(task=task) | {"run_dir": tmp_path} | flags)
-
-
-def test_every_evaluation_has_a_baseline(stage, trained, tmp_path):
-    def evaluate(run, rows):
-        data = write_csv(tmp_path / "pairs.csv", [("question", "answer", "label"), *rows])
-        printed = stage("evaluate", run_dir=run, input_file=data)
-        return printed, kmatch.evaluate(run, input_file=data)
-
-    # Shared words put the right answer first for one query, and second for the other.
-    rows = [("red fox", "a red fox", 1), ("red fox", "blue", 0), ("cat", "cat", 0), ("cat", "b", 1)]
-    printed, metrics = evaluate(shutil.copytree(trained(), tmp_path / "ranker"), rows)
-    assert (metrics["baseline_map"], metrics["baseline_p@1"]) == (0.75, 0.5)
-    assert "baseline (BM25): map 0.7500" in printed
-
-    # Train's commonest class, though this file has more of the other.
-    rows = [("a", "b", "yes"), ("c", "d", "yes"), ("e", "f", "yes"), ("g", "h", "no")]
-    _, metrics = evaluate(shutil.copytree(trained(task="binary"), tmp_path / "binary"), rows)
-    assert (metrics["baseline"], metrics["baseline_accuracy"]) == ("always no", 0.25)
 
 
 def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tmp_path):

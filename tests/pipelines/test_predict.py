@@ -1,3 +1,5 @@
+"""The predict stage adds scores to a file and keeps its rows and columns in every format."""
+
 import csv
 import datetime
 import decimal

@@ -1,4 +1,4 @@
-"""One real sweep: it finds a finished run, loses another to a kill, and is run again."""
+"""A sweep reuses a finished run, survives a killed one and then trains only what is missing."""
 
 import json
 import os

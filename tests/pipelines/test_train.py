@@ -1,4 +1,4 @@
-"""The train stage from flags to results, checked against its own files and outside references."""
+"""The train stage's results agree with its own predictions and with outside references."""
 
 import csv
 import json

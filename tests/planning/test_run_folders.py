@@ -1,4 +1,4 @@
-"""A run folder is never mixed up, overwritten unasked, or shared."""
+"""A run folder is never mixed with another run, overwritten unasked or used by two processes."""
 
 import contextlib
 import itertools

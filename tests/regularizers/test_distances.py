@@ -1,3 +1,5 @@
+"""Each regularizer's distance and gradients agree with NumPy, in edge cases too."""
+
 import functools
 
 import keras

@@ -1,3 +1,5 @@
+"""These fixtures run the report stage and parse its HTML."""
+
 import base64
 import dataclasses
 import html.parser

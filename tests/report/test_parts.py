@@ -1,4 +1,4 @@
-"""Markup, the t-SNE and the confusion matrix, on made-up input."""
+"""The report escapes text, projects features and trims large confusion matrices correctly."""
 
 import json
 

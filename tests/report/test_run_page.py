@@ -1,4 +1,4 @@
-"""The page of one run, against the run's own files."""
+"""The report of one run shows what the run's own files hold."""
 
 import collections
 import csv

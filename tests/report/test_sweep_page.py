@@ -1,4 +1,4 @@
-"""The page of a sweep, whose runs are copies of one run with made-up results."""
+"""The report of a sweep compares its cells, which are copies of a run with made-up results."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Texts to search, models that are loaded once, and small input files."""
+"""These fixtures provide texts to search, loaded models and small input files."""
 
 import csv
 import functools

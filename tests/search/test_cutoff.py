@@ -1,4 +1,4 @@
-"""A stored cut-off is used for what it was chosen for, and for nothing else."""
+"""A stored cut-off applies only to the model and candidates that it was chosen for."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ def model(trained, loaded, tmp_path, monkeypatch):
     """A copy of a run. Its stages share one graph, which saves tracing it for each."""
     shared, run = loaded(trained()), Run(shutil.copytree(trained(), tmp_path / "run"))
     copy = Model(run, dict(shared.metadata), shared)
-    monkeypatch.setattr("kmatch.pipeline.load", lambda *_: copy)
+    monkeypatch.setattr("kmatch.pipelines.evaluate.load", lambda *_: copy)
     return copy
 
 

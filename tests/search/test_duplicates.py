@@ -1,3 +1,5 @@
+"""Deduplication finds the pairs and clusters that brute force finds."""
+
 import dataclasses
 import itertools
 

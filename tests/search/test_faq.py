@@ -1,3 +1,5 @@
+"""FAQ search ranks candidates by the model's scores, and gives no answer below its cut-off."""
+
 import shutil
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""What a model cannot see is no evidence of a match. The tiny models read 64 tokens."""
+"""Unknown tokens and text past the tiny models' 64 tokens are no evidence of a duplicate."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Runs with unusual tokenizers, and a process that loads exports as TF Serving does."""
+"""These fixtures train runs with unusual tokenizers, and load exports as TF Serving does."""
 
 import json
 import os

@@ -1,3 +1,5 @@
+"""An export is complete, leaks nothing private and replaces a version only after its checks."""
+
 import concurrent.futures
 import html
 import json

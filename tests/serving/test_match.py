@@ -1,4 +1,4 @@
-"""The `match` signature in TF Serving's runtime, against `stages.rank`."""
+"""The `match` signature gives in TF Serving's runtime what the rank stage writes."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""Exports in TF Serving's runtime. KMATCH_SERVING_PYTHON names a Python with its TensorFlow."""
+"""Exports score correctly in TF Serving's TensorFlow, run in KMATCH_SERVING_PYTHON."""
 
 import numpy as np
 import pytest

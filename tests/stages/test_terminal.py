@@ -1,4 +1,4 @@
-"""The work gets done whatever becomes of what a stage prints."""
+"""A stage finishes its work even if its output is a closed pipe or an ASCII terminal."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""A result appears whole, keeps what the user set on the old one, and leaves nothing behind."""
+"""Atomic writes keep the old file's permissions and links, and leave no draft behind."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""No stage writes over what it needs, or over a file of the user's that it was not told to."""
+"""No stage overwrites its own inputs, or a user's file that it was not told to replace."""
 
 import errno
 import shutil

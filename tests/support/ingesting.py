@@ -1,4 +1,4 @@
-"""Fixtures that write a user's file of pairs and ingest it."""
+"""These fixtures write a user's file of pairs and ingest it."""
 
 import csv
 import dataclasses

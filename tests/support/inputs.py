@@ -1,4 +1,4 @@
-"""The inputs of the tiny runs: a file of pairs for each task, and a small random BERT."""
+"""These fixtures write the tiny runs' inputs: pairs for each task, and a small random BERT."""
 
 import csv
 import json

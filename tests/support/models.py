@@ -1,4 +1,4 @@
-"""Tiny texts, matchers and weights for the model tests."""
+"""These helpers build tiny texts, matchers and weights for the model tests."""
 
 import keras
 import numpy as np

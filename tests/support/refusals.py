@@ -1,4 +1,4 @@
-"""Checking the library's errors in the words that the command line prints."""
+"""This helper checks the library's errors in the words that the command line prints."""
 
 import contextlib
 import re

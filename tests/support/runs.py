@@ -1,4 +1,4 @@
-"""Fixtures that run the real stages on tiny models, in this process, and share the results."""
+"""These fixtures run the real stages on tiny models, in this process, and share the results."""
 
 import contextlib
 import importlib

@@ -1,4 +1,4 @@
-"""Which ops of tensorflow-text TF Serving can run."""
+"""This helper finds the ops in a SavedModel that TF Serving cannot run."""
 
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2

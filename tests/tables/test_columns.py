@@ -1,4 +1,4 @@
-"""Finding the label and the query where no flag names them, or asking for them."""
+"""The label and query columns are found without flags, or else the user is asked for them."""
 
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""A table reads the same however it was saved, and every line is accounted for."""
+
 from pathlib import Path
 
 import pytest

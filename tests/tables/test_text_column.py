@@ -1,4 +1,4 @@
-"""Tables of single texts, and mistakes that need no model to be seen."""
+"""The column of texts is found in a list or table, and mistakes are reported without a model."""
 
 import json
 

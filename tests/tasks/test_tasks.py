@@ -1,3 +1,5 @@
+"""Each task turns logits into the right losses, scores and predictions."""
+
 import json
 import types
 

@@ -1,3 +1,5 @@
+"""These fixtures provide an empty cache, the hub's tokenizer files and ingested pairs."""
+
 import functools
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What is particular to RoBERTa's tokenizer."""
+"""RoBERTa's byte-level BPE agrees with Hugging Face's tokenizers library."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Token ids against those of Hugging Face's tokenizers library."""
+"""Token ids for real hub models equal those of Hugging Face's tokenizers library."""
 
 import csv
 import gzip

@@ -1,4 +1,4 @@
-"""Stripping against Python's, and folding against the op that stored runs were tokenized with."""
+"""Stripping equals Python's, and case folding equals the op that tokenized stored runs."""
 
 import random
 import sys

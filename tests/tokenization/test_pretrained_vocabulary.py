@@ -1,3 +1,5 @@
+"""A checkpoint's tokenizer files are read with their settings, or refused by name."""
+
 import json
 import shutil
 

@@ -1,4 +1,4 @@
-"""The tokens artifact, from ingested pairs to what training reads."""
+"""Ingested pairs become the token ids and the embedding table that training reads."""
 
 import shutil
 import subprocess
@@ -27,10 +27,10 @@ FILE_WORDS = ["The", ",", "the", "cat", "New York", "sat", "common", "rare", "un
 def write(ingested, tmp_path):
     def run(embeddings=None, backbone=None, train=TRAIN):
         data = ingested(train=train, dev=DEV)
-        sources = {"embeddings": embeddings, "backbone": backbone, "max_length": 8}
-        token_files.write_tokens(data, tmp_path / "tokens", **sources)
+        settings = {"embeddings": embeddings, "backbone": backbone, "max_length": 8}
+        token_files.write_tokens(data, tmp_path / "tokens", **settings)
         manifest = artifacts.read_manifest(tmp_path / "tokens")
-        assert manifest["fingerprint"] == sources.tokens_fingerprint(data, **sources)
+        assert manifest["fingerprint"] == sources.tokens_fingerprint(data, **settings)
         return tmp_path / "tokens"
 
     return run
@@ -158,7 +158,8 @@ def test_a_local_model_is_identified_by_its_files(tmp_path):
 WITHOUT_TENSORFLOW = """
 import pathlib, sys
 sys.modules["tensorflow"] = sys.modules["tensorflow_text"] = None
-from kmatch.data import tokens, vocabulary
+from kmatch.data import tokens
+from kmatch.tokenization import sources, vocabulary
 folder = pathlib.Path(sys.argv[1])
 assert len(tokens.Tokens.open(folder / "train")) == 3
 assert len(tokens.load_embeddings(folder)) == vocabulary.Vocabulary.load(folder).size

@@ -1,4 +1,4 @@
-"""What every kind of tokenizer promises, whatever its vocabulary."""
+"""Every kind of tokenizer handles any bytes, truncates and runs inside a SavedModel."""
 
 import json
 import random

@@ -1,3 +1,5 @@
+"""Word-vector files are parsed once in any common layout, and damaged ones are refused."""
+
 import contextlib
 import gzip
 import random

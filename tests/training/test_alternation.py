@@ -1,4 +1,4 @@
-"""DDR-Match's Algorithm 2, on a matcher so simple that a gap between its sides can be planted."""
+"""The matcher and the critic take turns as in DDR-Match's Algorithm 2."""
 
 import keras
 import numpy as np

@@ -1,4 +1,4 @@
-"""The alternation around a real matcher, under Keras' own `fit`."""
+"""A regularized matcher trains, stops early and reloads under Keras' own `fit`."""
 
 import keras
 import numpy as np

@@ -1,4 +1,4 @@
-"""The losses that look across a batch, against plain loops and keras-rs."""
+"""The ranking and distillation losses agree with plain loops and keras-rs."""
 
 import keras_rs
 import numpy as np

@@ -1,4 +1,4 @@
-"""Cutting a batch into parts, and computing it part by part."""
+"""A batch that is cut into shards holds each pair once and gives the same loss."""
 
 import dataclasses
 
