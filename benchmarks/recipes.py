@@ -16,7 +16,7 @@ from benchmarks.scoring import bulk, dev_pairs
 from benchmarks.side_by_side import PEER_HELP, in_turns, peer_speed
 from kmatch.storage.artifacts import read_json
 from kmatch.storage.results import METRICS
-from kmatch.storage.sweeps import find_groups
+from kmatch.storage.sweeps import find_cells
 
 PRECISIONS = {"float32": "white", "mixed_bfloat16": "C0"}  # With their markers' fill.
 
@@ -58,7 +58,7 @@ def main() -> None:
 
     pairs, measurements, quality = dev_pairs(options.data_dir), {}, {}
     for name, folder in options.run:
-        [runs] = find_groups(Path(folder)).values()
+        [runs] = find_cells(Path(folder)).values()
         tests = (read_json(run.evaluation_of("test") / METRICS) for run in runs)
         quality[name] = statistics.mean(test["map"] for test in tests)
         for precision in PRECISIONS:

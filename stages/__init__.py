@@ -1,1 +1,1 @@
-"""One thin script a stage: flags in, one library call, a summary out."""
+"""The command line. Each stage is a script that parses flags and calls one pipeline."""

@@ -1,8 +1,7 @@
-"""Turning settings into flags, and a command line into values."""
+"""Parses a command line, in which each field of a stage's settings is a flag."""
 
 import dataclasses
 import difflib
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,7 @@ from absl import flags
 
 import kmatch
 from kmatch.errors import UserError
-from kmatch.settings.options import Options, value_type
-from stages.spelling import as_flags
+from kmatch.settings.options import Options, fields_of, value_type
 
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
@@ -25,13 +23,16 @@ _DEFINERS: dict[type, Any] = {
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
+    """What a command line said, with each flag's value by its name."""
+
     values: dict[str, Any]  # Every flag that was given, in a flagfile or not.
     typed: dict[str, Any]  # Those given on the command line itself.
     config: str | None  # The last flagfile's name.
-    repeated: dict[str, tuple[str, ...]]  # Of a flag that can be repeated, the typed values alone.
+    repeated: dict[str, tuple[str, ...]]  # The typed values of flags that can be repeated.
 
 
 def parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> Arguments:
+    """Parses `argv`, keeping what was typed apart from what its flagfiles add."""
     expanded, typed, config = [], [], None
     words = iter(argv)
     for word in words:
@@ -49,7 +50,7 @@ def parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> Arguments:
 
 
 def find_config(name: str) -> Path:
-    """A flagfile of the user's, or else a shipped one: `re2_wd` or `configs/re2_wd.flags`."""
+    """Returns the user's flagfile at `name`, or else the shipped config that it names."""
     if Path(name).expanduser().is_file():
         return Path(name).expanduser()
     package = Path(kmatch.__file__).parent
@@ -70,7 +71,7 @@ def find_config(name: str) -> Path:
 
 def _parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, Any]:
     defined = flags.FlagValues()
-    fields = _fields(groups)
+    fields = fields_of(groups)
     for name, field in fields.items():
         _DEFINERS[value_type(field)](name, None, name, flag_values=defined)
     try:
@@ -91,35 +92,3 @@ def _parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, An
 def _did_you_mean(word: str, known: list[str]) -> str | None:
     close = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]}?" if close else None
-
-
-def _fields(groups: Sequence[type[Options]]) -> dict[str, dataclasses.Field]:
-    return {field.name: field for group in groups for field in dataclasses.fields(group)}
-
-
-def usage(description: str, groups: Sequence[type[Options]]) -> str:
-    lines = [description.strip(), "", "  --flagfile", "      A file of flags, or a config's name."]
-    for name, field in _fields(groups).items():
-        choices = "|".join(field.metadata["choices"])
-        text = f"{as_flags(field.metadata['help'])} {_defaults(name, groups)}"
-        lines += [
-            f"  --{name}={choices}".rstrip("="),
-            textwrap.indent(textwrap.fill(text), " " * 6),
-        ]
-    return "\n".join(lines)
-
-
-def _defaults(name: str, groups: Sequence[type[Options]]) -> str:
-    """Such as "Default: 20; for sbert, bert: 4." """
-    owners: dict[Any, list[str]] = {}
-    for group in groups:
-        defaults = {field.name: field.default for field in dataclasses.fields(group)}
-        defaults |= getattr(group, "training_defaults", {})
-        if name in defaults:
-            owners.setdefault(defaults[name], []).append(getattr(group, "name", ""))
-    parts = []
-    for default, names in owners.items():
-        shown = "" if default in (None, ()) or default is False else f"default {default}"
-        users = f"for {', '.join(names)}" if all(names) else ""
-        parts.append(": ".join(filter(None, [users, shown])))
-    return f"[{'; '.join(filter(None, parts))}]" if any(parts) else ""

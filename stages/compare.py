@@ -1,6 +1,6 @@
-"""Sets runs or groups of seeds side by side, and tests whether each differs from a baseline.
+"""Sets runs side by side, and tests whether each differs from a baseline.
 
-python -m stages.compare --run_dir=runs/faq-sweep --baseline=re2 --output_file=table.md
+kmatch compare --run_dir=runs/sweep --baseline=re2 --output_file=table.md
 """
 
 from kmatch.pipelines.compare import compare_folders

@@ -1,6 +1,7 @@
 """Finds the duplicates in a file of texts, and gives each row a cluster.
 
-python -m stages.dedupe --model=runs/forum --input_file=posts.csv --output_file=clusters.csv
+    kmatch dedupe --model=hf://sentence-transformers/all-MiniLM-L6-v2 --threshold=0.9 \\
+        --input_file=posts.csv --text_column=title --output_file=clusters.csv
 """
 
 from kmatch.pipelines.dedupe import dedupe

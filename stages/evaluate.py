@@ -1,9 +1,10 @@
 """Measures a run's best checkpoint on one of its splits, or on a labelled file.
 
-python -m stages.evaluate --run_dir=runs/faq --split=test
+    kmatch evaluate --run_dir=runs/faq --split=test
+    kmatch evaluate --run_dir=runs/faq --input_file=held_out.csv
 
 With --candidates_file it ranks that whole file for each query, and chooses a cut-off on dev.
-Another --split or an --input_file checks that cut-off, and does not change it.
+Another split or an input file checks that cut-off, and does not change it.
 """
 
 from kmatch.evaluation.summaries import describe_evaluation, describe_faq, describe_mistakes

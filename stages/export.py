@@ -1,8 +1,8 @@
 """Exports a run's best checkpoint as a SavedModel that TF Serving runs on raw strings.
 
-python -m stages.export --run_dir=runs/faq --export_dir=saved_models/faq
+    kmatch export --run_dir=runs/faq --export_dir=saved_models/faq
 
-With --candidates_file it also answers queries from that file, through a `match` signature.
+With --candidates_file the export also answers queries from that file, through `match`.
 """
 
 from kmatch.pipelines.export import export

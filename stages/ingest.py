@@ -1,6 +1,9 @@
 """Reads labelled pairs into a run folder, tokenizes them, and says what it understood.
 
-python -m stages.ingest --train_file=pairs.csv --run_dir=runs/faq
+    kmatch ingest --train_file=pairs.csv --run_dir=runs/faq
+    kmatch ingest --train_file=pairs.csv --text_a_column=asked --label_column=verdict
+
+It takes the flags of train, and stops before training.
 """
 
 from kmatch.pipelines.ingest import ingest

@@ -1,6 +1,6 @@
-"""Turns matching pairs with no labels into ranking files, by finding wrong answers for them.
+"""Turns matching pairs with no labels into ranking files, by mining hard negatives for them.
 
-python -m stages.mine --input_file=faq.csv --output_dir=mined
+kmatch mine --input_file=faq.csv --output_dir=mined
 """
 
 from kmatch.pipelines.mine import mine

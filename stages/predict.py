@@ -1,6 +1,6 @@
 """Scores each pair in a file, and writes its rows again with the predictions added.
 
-python -m stages.predict --model=saved_models/faq --input_file=new.csv --output_file=scored.jsonl
+kmatch predict --model=saved_models/faq --input_file=new.csv --output_file=scored.jsonl
 """
 
 from kmatch.pipelines.predict import predict

@@ -1,7 +1,7 @@
 """Ranks a file of candidates, such as an FAQ, for each query in a file.
 
-python -m stages.rank --model=runs/faq --input_file=queries.csv --candidates_file=faq.csv \\
-    --output_file=answers.csv
+    kmatch rank --model=runs/faq --input_file=queries.csv --candidates_file=faq.csv \\
+        --top_k=3 --output_file=answers.csv
 """
 
 from kmatch.pipelines.rank import rank

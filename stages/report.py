@@ -1,6 +1,6 @@
-"""Writes one self-contained HTML page on a run or a sweep: curves, mistakes and heat maps.
+"""Writes one self-contained HTML page on a run or a sweep, with its curves and mistakes.
 
-python -m stages.report --run_dir=runs/faq --output_file=faq.html
+kmatch report --run_dir=runs/faq --output_file=faq.html
 """
 
 from kmatch.pipelines.report import write_report

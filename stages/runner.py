@@ -1,4 +1,4 @@
-"""What every stage does around its work: flags, a quiet start, and errors without tracebacks."""
+"""Runs a stage from the command line, with a quiet start and errors that have no traceback."""
 
 import contextlib
 import errno
@@ -20,6 +20,7 @@ from kmatch.settings.training import TrainingSettings
 from stages import command_line
 from stages.command_line import Arguments
 from stages.spelling import as_flags
+from stages.usage import usage
 
 _WITHOUT = {
     "tensorflow": "This needs TensorFlow, which is not installed here. Without it, "
@@ -35,16 +36,20 @@ def run_stage(
     groups: Sequence[type[Options]],
     argv: Sequence[str] | None = None,
 ) -> None:
+    """Runs `stage` with the flags in `argv`, and turns a user's mistake into a one-line error.
+
+    `description` opens the stage's --help, and `groups` are the classes of its settings.
+    """
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):  # A text must not fail on an ASCII terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
         with _ignoring_closed_pipe():
-            print(command_line.usage(description or "", groups))
+            print(usage(description or "", groups))
         return
     if not {TrainingSettings, EvaluateSettings} & set(groups):
         use_tensorflow()
-    # Else TensorFlow takes a GPU's whole memory, even if it only tokenizes for JAX.
+    # Without this, TensorFlow takes all of a GPU's memory even when it only tokenizes for JAX.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
         with _ignoring_closed_pipe(), _messages_on_screen(), _native_logs_hidden():
@@ -64,18 +69,20 @@ def run_stage(
 
 
 def use_tensorflow() -> None:
-    """For a stage that reads raw strings, which only TensorFlow's graph can, whatever trained."""
+    """Selects the TensorFlow backend, which scoring raw strings needs even if JAX trained."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
 
 
 def command(stage: str, **flags: object) -> str:
-    """A command to suggest, in the form that the user typed this one."""
+    """Returns a command to suggest next, as `kmatch` or `python -m`, whichever the user typed."""
     is_installed = Path(sys.argv[0]).stem == "kmatch"
     start = f"kmatch {stage}" if is_installed else f"python -m stages.{stage}"
     return " ".join([start, *(f"--{name}={shlex.quote(str(v))}" for name, v in flags.items())])
 
 
 class _AboveProgressBar(logging.Handler):
+    """Prints the library's messages without breaking a progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         with _ignoring_closed_pipe():
             tqdm.write(as_flags(record.getMessage()))

@@ -1,4 +1,4 @@
-"""Spelling the settings that the library's messages name as command-line flags."""
+"""Spells the settings that the library's messages name as command-line flags."""
 
 import dataclasses
 import re
@@ -22,6 +22,6 @@ def as_flags(message: str) -> str:
 
 
 def _setting_names(group: type[Options]) -> frozenset[str]:
-    """The names in `group` and in every group that extends it."""
+    """Returns the names of the settings in `group` and in every class that extends it."""
     own = frozenset(field.name for field in dataclasses.fields(group))
     return own.union(*map(_setting_names, group.__subclasses__()))

@@ -1,8 +1,10 @@
 """Trains a grid of settings with several seeds, and chooses among them on dev.
 
-    python -m stages.sweep --vary=regularizer=none,wd --train_file=pairs.csv --sweep_dir=runs/grid
+    kmatch sweep --train_file=pairs.csv --vary=regularizer=none,wd --seeds=0,1,2 \\
+        --sweep_dir=runs/sweep
 
-Any other flag of training holds for every cell whose model it applies to.
+Each combination of the varied values is a cell. Any other flag of train holds for every cell whose
+model it applies to.
 """
 
 import shlex
@@ -28,7 +30,7 @@ GROUPS: tuple[type[Options], ...] = (SweepSettings, *run.GROUPS)
 
 
 def grid_from(arguments: Arguments) -> Grid:
-    """What is typed, whether one value or several, replaces what a config has for that setting."""
+    """Returns the grid to train. A setting that is typed replaces a config's, varied or not."""
     typed = arguments.typed.keys() - run.names(SweepSettings)
     own = dict(map(_axis, arguments.repeated.get("vary", ())))
     for name in sorted(typed & own.keys()):
@@ -41,6 +43,7 @@ def grid_from(arguments: Arguments) -> Grid:
 
 
 def _axis(text: str) -> tuple[str, list[Any]]:
+    """Parses one --vary into the setting's name and its values. None stands for its default."""
     name, _, listed = text.partition("=")
     words = [word.strip() for word in listed.split(",")]
     if not all(words) or name == "flagfile":
@@ -77,7 +80,7 @@ def main(arguments: Arguments) -> None:
             print(sweep.name_of(one), "is finished" if is_complete(one) else "is to be trained")
         return
 
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the runs stop too.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # It stops the runs too.
     try:
         failures = sweep.train(_stage_command, settings.jobs)
     finally:

@@ -1,8 +1,10 @@
-"""Trains a matcher, keeps its best checkpoint on dev, and evaluates that.
+"""Trains a matcher on labelled pairs, keeps its best checkpoint on dev, and evaluates that.
 
-    python -m stages.train --flagfile=configs/re2_wd.flags --train_file=pairs.csv --run_dir=runs/faq
+    kmatch train --flagfile=re2_wd --train_file=pairs.csv --run_dir=runs/faq
+    kmatch train --matcher=bert --train_file=pairs.csv --test_file=held_out.csv --epochs=3
 
-With no data flags it uses the data that --run_dir holds, or else the bundled sample.
+The same command resumes a run that was interrupted, and --overwrite replaces a finished one.
+With no data flags, it uses the data that the run holds, or else the bundled sample.
 """
 
 from kmatch.evaluation.summaries import describe_results
@@ -19,6 +21,7 @@ GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
 
 
 def plan_from(arguments: Arguments) -> Plan:
+    """Resolves the command's flags into a plan for its run folder."""
     where = run.select(RunSettings, arguments.values)
     typed = {name: v for name, v in arguments.typed.items() if name not in run.names(RunSettings)}
     settings = settings_of(typed, inherited=arguments.values)

@@ -22,7 +22,7 @@ from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
 from kmatch.storage import artifacts, results
 from kmatch.storage.run import Run
-from kmatch.storage.sweeps import SEED_PREFIX, find_groups, is_complete
+from kmatch.storage.sweeps import SEED_PREFIX, find_cells, is_complete
 
 Cell = dict[str, Any]
 
@@ -77,7 +77,7 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
     cells = {(cell["sweep"], cell["name"]): dict(cell) for cell in stored}
     present = {}
     for sweep in sorted(sweeps):
-        groups = find_groups(sweep)
+        groups = find_cells(sweep)
         require_comparable(groups)
         for name, runs in groups.items():
             key, cell = (sweep.name, name), _rounded(_cell(sweep.name, name, tuple(runs)))

@@ -1,1 +1,1 @@
-"""Grids of runs over seeds, and what can be concluded from them."""
+"""Sweeps over settings and seeds, and the comparisons that say which differences are real."""

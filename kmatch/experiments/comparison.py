@@ -1,4 +1,4 @@
-"""Groups of runs side by side: each one's mean, and whether it differs from a baseline."""
+"""Sets cells of runs side by side, with each one's mean and its difference from a baseline."""
 
 import dataclasses
 import math
@@ -9,15 +9,18 @@ import numpy as np
 
 from kmatch.errors import UserError
 from kmatch.experiments import tables
-from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
+from kmatch.experiments.seed_metrics import Measure, Sample
 from kmatch.formats.markdown import escaped
 from kmatch.metrics import significance
 from kmatch.metrics.significance import Estimate
 from kmatch.storage.run import Run
+from kmatch.tasks import Ranking
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
+    """The results of several cells on one measure, by the cells' names."""
+
     measure: Measure
     samples: dict[str, Sample]
     baseline: str
@@ -31,6 +34,7 @@ class Comparison:
         return "\n\n".join([title, tables.markdown(self.table(escaped)), *notes]) + "\n"
 
     def table(self, escape: Callable[[str], str]) -> tables.Table:
+        """Returns a header and a row for each cell. `escape` makes a cell's name safe to show."""
         baseline = self.samples[self.baseline]
         others = {name: sample for name, sample in self.samples.items() if name != self.baseline}
         differences = {name: sample.minus(baseline) for name, sample in others.items()}
@@ -47,10 +51,10 @@ class Comparison:
         return rows if others else [row[:5] for row in rows]
 
     def words(self) -> list[str]:
-        """A title, then notes."""
+        """Returns the table's title, followed by the notes that go under it."""
         measure, items = self.measure, "pairs"
         counted = f"{len(measure.pairs):,} pairs"
-        if measure.schema.task == "ranking":
+        if isinstance(measure.task, Ranking):
             items, count = "queries", self.samples[self.baseline].values.shape[1]
             counted = f"{count:,} queries, ranking_queries={measure.ranking_queries}"
         words = [
@@ -69,22 +73,23 @@ class Comparison:
         return words
 
 
-def choose_baseline(groups: Collection[str], wanted: str | None) -> str:
-    if wanted and wanted not in groups:
-        raise UserError(f"`baseline` must be one of {'  '.join(groups)}. Received: {wanted!r}.")
-    return wanted or next(iter(groups))
+def choose_baseline(cells: Collection[str], wanted: str | None) -> str:
+    if wanted and wanted not in cells:
+        raise UserError(f"`baseline` must be one of {'  '.join(cells)}. Received: {wanted!r}.")
+    return wanted or next(iter(cells))
 
 
-def compare(groups: Mapping[str, Sequence[Run]], baseline: str, measure: Measure) -> Comparison:
-    require_comparable(groups)
-    return Comparison(measure, {n: measure.sample(runs) for n, runs in groups.items()}, baseline)
+def compare(cells: Mapping[str, Sequence[Run]], baseline: str, measure: Measure) -> Comparison:
+    _require_comparable(cells)
+    return Comparison(measure, {n: measure.sample(runs) for n, runs in cells.items()}, baseline)
 
 
-def require_comparable(groups: Mapping[str, Sequence[Run]]) -> None:
-    first = next(iter(groups.values()))[0]
-    for runs in groups.values():
+def _require_comparable(cells: Mapping[str, Sequence[Run]]) -> None:
+    """Refuses runs on different data, and a cell whose runs differ in more than their seed."""
+    first = next(iter(cells.values()))[0]
+    for runs in cells.values():
         for run in runs:
-            if data_fingerprint(run) != data_fingerprint(first):
+            if run.data_manifest["fingerprint"] != first.data_manifest["fingerprint"]:
                 raise UserError(
                     f"{first.root} and {run.root} have different data, or read it with other "
                     "flags, so they cannot be compared. Pass runs on the same data."
@@ -100,7 +105,10 @@ def require_comparable(groups: Mapping[str, Sequence[Run]]) -> None:
 
 
 def winner(dev_values: Mapping[str, Sequence[float]]) -> str | None:
-    """The best mean among the groups with the most seeds: one that lost a seed had help."""
+    """Returns the cell with the best mean on dev, among those with the most finished seeds.
+
+    A cell that lost a seed, to divergence for instance, would otherwise gain from the loss.
+    """
     defined = {name: v for name, v in dev_values.items() if np.isfinite(v).all()}
     return max(defined, key=lambda n: (len(defined[n]), np.mean(defined[n])), default=None)
 

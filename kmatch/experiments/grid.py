@@ -1,4 +1,4 @@
-"""From the settings to vary to the cells of a sweep, each named after what sets it apart."""
+"""Expands the settings to vary into a sweep's cells, each named after what sets it apart."""
 
 import dataclasses
 import itertools
@@ -16,27 +16,31 @@ from kmatch.settings.run import Settings, defaults, names
 from kmatch.settings.training import TEACHING, DeviceSettings
 from kmatch.storage import artifacts
 
-PACE = ("checkpoint_seconds", *names(DeviceSettings))  # They do not change the model.
+PACE = ("checkpoint_seconds", *names(DeviceSettings))  # These change speed, not the model.
 MOST_CELLS = 1000
 LONGEST_NAME = 200  # File systems allow 255 bytes.
 
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
+    """The settings that all cells share, and the values to try of the others."""
+
     fixed: Mapping[str, Any]
     varied: Mapping[str, Sequence[Any]]  # A value of None leaves the setting to its default.
-    typed: frozenset[str] = frozenset()  # Those that must apply to some cell, unlike a config's.
+    typed: frozenset[str] = frozenset()  # A typed setting must apply to some cell.
 
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
+    """One choice of settings, which a sweep trains once with each seed."""
+
     name: str
     settings: Settings
     flags: dict[str, Any]  # The matcher, the regularizer and what differs from their defaults.
 
 
 def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
-    """Every distinct cell, checked. A setting that a cell's model has no use for is dropped."""
+    """Returns every distinct cell. A setting that a cell's model has no use for is dropped."""
     if "seed" in grid.typed | grid.varied.keys():
         raise UserError("A sweep takes its seeds from `seeds`, as in `seeds=0,1,2`.")
     for name in sorted(grid.varied.keys() & {*names(DataSettings), *PACE}):
@@ -64,6 +68,7 @@ def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
 
 
 def _cell(values: dict[str, Any], sweep: Path) -> Cell:
+    """Resolves one combination of values, and names it by those that differ from the defaults."""
     settings = _completed(values, sweep)
     chosen = settings.flat()
     model = {name: chosen[name] for name in ("matcher", "regularizer")}
@@ -86,7 +91,7 @@ def _completed(values: dict[str, Any], sweep: Path) -> Settings:
 
 
 def _safe(text: str, identity: Any) -> str:
-    """The value itself if it suits a folder's name, or else its end and a digest."""
+    """Returns `text` if it can be part of a folder's name, or else its end and a digest."""
     if re.fullmatch(r"[\w.+-]{1,32}", text, re.ASCII):
         return text
     end = re.sub(r"[^\w.+-]", "_", Path(text).name, flags=re.ASCII)[-24:]

@@ -1,4 +1,4 @@
-"""Running commands a few at a time, each in a process of its own, with a share of the cores."""
+"""Runs commands a few at a time, each in its own process with a share of the cores."""
 
 import os
 import signal
@@ -15,9 +15,10 @@ _THREAD_LIMITS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_T
 def run_commands(
     commands: Iterable[tuple[Sequence[str], Path]], jobs: int
 ) -> Generator[tuple[Path, str | None], None, None]:
-    """Takes each command, with the file to log to, only when it can start.
+    """Runs up to `jobs` commands at once. Each comes with the file to log to.
 
-    Yields each log as its process ends, with why it failed, if it did. No process outlives this.
+    Yields each log as its process ends, with the reason for its failure or None. A command is taken
+    from `commands` only when it can start, and no process outlives this generator.
     """
     environment = dict(os.environ)
     if jobs > 1:
@@ -40,11 +41,12 @@ def run_commands(
                 yield log, _failure(running.pop(log).returncode, log)
     finally:
         for process in running.values():
-            process.kill()  # Whatever a run writes is whole or absent.
+            process.kill()  # This is safe, because a run writes atomically.
             process.wait()
 
 
 def _failure(status: int, log: Path) -> str | None:
+    """Returns why a process failed, from its status and the last line of its log."""
     if status < 0:
         return f"Ended by signal {-status} ({signal.strsignal(-status)})."
     if status == 0:

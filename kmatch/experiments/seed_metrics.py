@@ -1,27 +1,25 @@
-"""A group's metric, seed by seed and item by item, from its runs' predictions."""
+"""Computes a cell's metric for each seed and each test item, from its runs' predictions."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.metrics import significance
-from kmatch.metrics.pointwise import classification_metrics, regression_metrics
 from kmatch.metrics.ranking import query_metrics
 from kmatch.storage.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.storage.run import Run
-from kmatch.tasks import task_of
-
-
-def data_fingerprint(run: Run) -> str:
-    return run.data_manifest["fingerprint"]
+from kmatch.tasks import Classification, Ranking, Task, task_of
 
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
+    """A cell's results. An item is a query or a pair, and a seed's metric is its row's mean."""
+
     seeds: list[int]
     values: np.ndarray  # [seeds, items]
 
@@ -30,14 +28,15 @@ class Sample:
         return self.values.mean(axis=1).tolist()
 
     def minus(self, baseline: Self) -> significance.Estimate:
+        """Returns the difference from `baseline`, with its interval and p-value."""
         return significance.difference(self.values, baseline.values, self.seeds == baseline.seeds)
 
 
 @dataclasses.dataclass(frozen=True)
 class Measure:
-    """One metric on one split, taken alike from every run, whatever each was trained with."""
+    """One metric on one split, which is computed the same way for every run that is compared."""
 
-    schema: LabelSchema
+    task: Task
     pairs: Pairs
     split: str
     metric: str
@@ -47,63 +46,58 @@ class Measure:
     def like(
         cls, run: Run, split: str, metric: str | None = None, ranking_queries: str | None = None
     ) -> Self:
-        """What is not given is as in the training of `run`."""
-        schema = LabelSchema.of(run)
-        trained, usable = run.settings, task_of(run).metric_names
-        metric = task_of(run).chosen_metric(metric or trained["metric"])
-        if metric not in usable:
-            raise UserError(f"These runs have no {metric}. Pass a `metric` of {', '.join(usable)}.")
-        if ranking_queries and schema.task != "ranking":
-            raise UserError(f"`ranking_queries` does not apply to {schema.task}.")
+        """Returns a measure that takes whatever is not given from the training of `run`."""
+        task, trained = task_of(run), run.settings
+        metric = task.chosen_metric(metric or trained["metric"])
+        if metric not in task.metric_names:
+            usable = ", ".join(task.metric_names)
+            raise UserError(f"These runs have no {metric}. Pass a `metric` of {usable}.")
+        if ranking_queries and not isinstance(task, Ranking):
+            raise UserError(f"`ranking_queries` does not apply to {task.name}.")
         if not run.has_split(split):
             raise UserError(f"{run.root} has no {split} split. Pass `split=dev`.")
         pairs = Pairs.open(run.pairs_of(split))
-        task_of(run).require_measurable(pairs, f"The {split} split of {run.root}")
-        return cls(schema, pairs, split, metric, ranking_queries or trained["ranking_queries"])
+        task.require_measurable(pairs, f"The {split} split of {run.root}")
+        return cls(task, pairs, split, metric, ranking_queries or trained["ranking_queries"])
 
     def sample(self, runs: Sequence[Run]) -> Sample:
         seeds = [run.settings["seed"] for run in runs]
         return Sample(seeds, np.stack([self._items(run) for run in runs]))
 
     def _items(self, run: Run) -> np.ndarray:
-        labels, classes = self.pairs.labels, self.schema.labels
-        scores, predicted, probabilities = self._predictions(run)
-        if self.schema.task == "ranking":
-            by_query = query_metrics(labels, scores, self.pairs.groups, self.ranking_queries)
-            if not len(by_query[self.metric]):
-                raise UserError(f"No query of {self.split} counts. Pass `ranking_queries=all`.")
-            return by_query[self.metric]
+        """Returns a value for each item, whose mean is the run's metric."""
+        labels, outputs = self.pairs.labels, self._outputs(run)
+        if isinstance(self.task, Ranking):
+            scores, groups = outputs["score"], self.pairs.groups
+            return query_metrics(labels, scores, groups, self.ranking_queries)[self.metric]
         if self.metric == "accuracy":
-            return (predicted == labels).astype(np.float64)
+            return (outputs["class_index"] == labels).astype(np.float64)
 
-        positive = classes.index(name) if (name := self.schema.positive_label) in classes else None
+        def metric_of(kept: np.ndarray) -> float | None:
+            pairs = dataclasses.replace(self.pairs, labels=labels[kept])
+            kept_outputs = {name: values[kept] for name, values in outputs.items()}
+            return self.task.metrics(pairs, kept_outputs)[self.metric]
 
-        def metric(kept: np.ndarray) -> float | None:
-            if self.schema.task == "regression":
-                return regression_metrics(labels[kept], scores[kept])[self.metric]
-            outputs = predicted[kept], probabilities[kept], scores[kept]
-            return classification_metrics(labels[kept], *outputs, classes, positive)[self.metric]
+        return significance.pseudo_values(metric_of, len(labels))
 
-        return significance.pseudo_values(metric, len(labels))
-
-    def _predictions(self, run: Run) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The scores and, for classification, the predicted classes and the probabilities."""
-        path = run.evaluations / self.split / PREDICTIONS
+    def _outputs(self, run: Run) -> dict[str, np.ndarray]:
+        """Reads the run's stored predictions back into the form that `Task.outputs` gives."""
+        path = run.evaluation_of(self.split) / PREDICTIONS
         if (precision := precision_of(path.parent)) != USUAL_PRECISION:
             raise UserError(
                 f"{path.parent} was scored with `precision={precision}`, and runs are compared in "
                 f"{USUAL_PRECISION}. Run: kmatch evaluate `run_dir={run.root}` `split={self.split}`"
             )
-        scores, predicted, probabilities = [], [], []
+        outputs = collections.defaultdict(list)
         try:
             for row in read_rows(path):
-                scores.append(row["score"])
-                if self.schema.task == "classification":
-                    predicted.append(self.schema.labels.index(row["predicted_label"]))
-                    probabilities.append([row["probabilities"][c] for c in self.schema.labels])
-            is_whole = len(scores) == len(self.pairs)
+                if isinstance(self.task, Classification):
+                    classes = self.task.classes
+                    outputs["class_index"].append(classes.index(row["predicted_label"]))
+                    outputs["probabilities"].append([row["probabilities"][c] for c in classes])
+                outputs["score"].append(row["score"])
         except (ValueError, KeyError, TypeError):
-            is_whole = False
-        if not is_whole:
+            outputs.clear()
+        if len(outputs["score"]) != len(self.pairs):
             raise UserError(f"{path} is damaged. Evaluate the run with `split={self.split}` again.")
-        return np.array(scores), np.array(predicted), np.array(probabilities)
+        return {name: np.array(values) for name, values in outputs.items()}

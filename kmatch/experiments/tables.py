@@ -1,4 +1,4 @@
-"""Rows of text as a table, for a terminal or in Markdown. The first row is the header."""
+"""Formats rows of text as a table, for a terminal or Markdown. The first row is the header."""
 
 import math
 from collections.abc import Sequence

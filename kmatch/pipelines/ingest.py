@@ -7,6 +7,7 @@ from kmatch.storage import outputs, run_files
 
 
 def ingest(plan: Plan) -> None:
+    """Prepares the run. With `overwrite`, an old model goes at once, as none will follow."""
     outputs.require_writable(plan.run.root, f"`run_dir={plan.run.root}`")
     with run_files.locked(plan.run):
         if prepare(plan, for_training=bool(plan.settings.training.teacher)) != plan.run:

@@ -1,4 +1,4 @@
-"""The report stage from end to end. Slow imports wait until the paths have passed their checks."""
+"""The report stage: writes the HTML page of a run or a sweep."""
 
 from pathlib import Path
 
@@ -7,10 +7,11 @@ from kmatch.report import markup
 from kmatch.settings.experiments import ReportSettings
 from kmatch.storage import artifacts, outputs
 from kmatch.storage.run import Run
-from kmatch.storage.sweeps import SEED_PREFIX, find_groups
+from kmatch.storage.sweeps import SEED_PREFIX, find_cells
 
 
 def write_report(settings: ReportSettings) -> Path:
+    """Returns the page's path. Slow imports wait until the paths have passed their checks."""
     run = Run.at(settings.run_dir)
     output = outputs.output_file(settings.output_file or run.report, "output_file")
     if output.exists() and not settings.output_file and not markup.is_report(output):
@@ -25,11 +26,11 @@ def write_report(settings: ReportSettings) -> Path:
 
         body = run_page(run)
     else:
-        groups = find_groups(run.root)
+        cells = find_cells(run.root)
 
         from kmatch.report.sweep_page import sweep_page
 
-        body = sweep_page(groups, settings.baseline)
+        body = sweep_page(cells, settings.baseline)
 
     folder = run.root.resolve()
     title = "/".join(folder.parts[-2:]) if folder.name.startswith(SEED_PREFIX) else folder.name

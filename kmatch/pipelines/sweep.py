@@ -1,4 +1,4 @@
-"""Training each cell of a grid with each seed, on data that is prepared once."""
+"""The sweep stage: trains each cell of a grid with each seed, on data that is prepared once."""
 
 import contextlib
 import dataclasses
@@ -12,14 +12,14 @@ from kmatch.evaluation.summaries import describe_evaluation
 from kmatch.experiments.comparison import Comparison, compare
 from kmatch.experiments.grid import PACE, Cell
 from kmatch.experiments.processes import run_commands
-from kmatch.experiments.seed_metrics import Measure, data_fingerprint
+from kmatch.experiments.seed_metrics import Measure
 from kmatch.ingestion import summary
 from kmatch.ingestion.sources import Source, find_source
 from kmatch.planning.identity import changed_settings, model_identity
 from kmatch.planning.preparation import check_against_task
 from kmatch.storage import artifacts, outputs, results, run_files
 from kmatch.storage.run import Run
-from kmatch.storage.sweeps import SEED_PREFIX, is_complete, run_of
+from kmatch.storage.sweeps import is_complete, prepared_run, run_of, runs_in
 from kmatch.tasks import task_of
 
 # Gives the command that runs a stage with these settings.
@@ -30,13 +30,15 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
+    """A set of runs in one folder: each cell, which is one choice of settings, with each seed."""
+
     folder: Path
     cells: Sequence[Cell]
     seeds: Sequence[int]
 
     @property
     def runs(self) -> dict[Run, tuple[Cell, int]]:
-        """Seed by seed, so that a sweep that is cut short has as many runs of each cell."""
+        """Each run with its cell and seed. Seeds go in turn, so a sweep cut short stays even."""
         return {
             run_of(self.folder, cell.name, seed): (cell, seed)
             for seed in self.seeds
@@ -47,12 +49,12 @@ class Sweep:
         return run.root.relative_to(self.folder).as_posix()
 
     def check(self) -> Source:
-        """Refuses a folder whose runs are not what their names would mean now. Gives the data."""
+        """Returns the sweep's data, unless the folder has runs with other data or settings."""
         source = find_source(self.cells[0].settings.data)
         if Run(self.folder).has_data:
             raise UserError(f"{self.folder} is a single run. Pass another `sweep_dir`.")
-        for run in map(Run, self.folder.glob(f"*/{SEED_PREFIX}*")):
-            if run.has_started and data_fingerprint(run) != source.fingerprint:
+        for run in runs_in(self.folder):
+            if run.has_started and run.data_manifest["fingerprint"] != source.fingerprint:
                 raise UserError(
                     f"{run.root} holds other data, or the same data read with other flags. Pass "
                     "its data flags, or another `sweep_dir`."
@@ -106,25 +108,25 @@ class Sweep:
         return failures
 
     def on_dev(self) -> Comparison | None:
-        """The finished runs, beside those of the first cell."""
-        groups: dict[str, list[Run]] = {}
+        """Compares the cells' finished runs on dev, with the first cell as the baseline."""
+        by_cell: dict[str, list[Run]] = {}
         for cell in self.cells:
             runs = (run_of(self.folder, cell.name, seed) for seed in sorted(self.seeds))
             if finished := list(filter(is_complete, runs)):
-                groups[cell.name] = finished
-        if not groups:
+                by_cell[cell.name] = finished
+        if not by_cell:
             return None
-        first = next(iter(groups))
-        return compare(groups, first, Measure.like(groups[first][0], "dev"))
+        first = next(iter(by_cell))
+        return compare(by_cell, first, Measure.like(by_cell[first][0], "dev"))
 
     def _prepare(self, cell: Cell, source: Source, command: StageCommand) -> Run:
-        """The folder with the cell's data and tokens, which cells that tokenize alike share."""
+        """Returns a run with the cell's data and tokens, which cells with one tokenizer share."""
         settings, identity = cell.settings, model_identity(cell.settings)
         tokenizing = {name: identity.get(name) for name in settings.matcher.tokenizing}
         digest = artifacts.fingerprint(source.fingerprint, tokenizing)
-        shared = Run(self.folder / ".prepared" / digest[:16])
+        shared = prepared_run(self.folder, digest)
         if not artifacts.is_artifact(shared.tokens):
-            # In a process of its own too, so that this one never claims a GPU.
+            # Ingest runs in its own process, so that this one never claims a GPU.
             flags = {**dataclasses.asdict(settings.data), **cell.flags, "run_dir": shared.root}
             shared.root.mkdir(parents=True, exist_ok=True)
             [(_, failure)] = run_commands([(command("ingest", flags), shared.sweep_log)], jobs=1)
@@ -136,6 +138,7 @@ class Sweep:
 
 
 def _share(prepared: Run, run: Run) -> None:
+    """Gives a run that has not started the prepared data and tokens."""
     with run_files.locked(run):
         run.sweep_failure.unlink(missing_ok=True)
         if not run.has_started:
@@ -146,7 +149,7 @@ def _share(prepared: Run, run: Run) -> None:
 
 
 def _show_in_tensorboard(run: Run) -> None:
-    """HParams shows a curve's last point, so the best checkpoint's metrics get curves of one."""
+    """Logs the best checkpoint's metrics on their own, since HParams shows only last values."""
     if (folder := run.best_events).exists():
         return
     from kmatch.training.events import EventFile  # TensorBoard is slow to import.

@@ -1,4 +1,4 @@
-"""The `ingest` and `train` stages from end to end, for the command line and the Python API.
+"""The train stage: prepares a run, fits its model, and evaluates the best checkpoint.
 
 The backend is imported only once the flags, the files and the run folder have passed their checks.
 """
@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 
 
 def train(plan: Plan) -> list[Path]:
-    """Does whatever the run still lacks. Returns the folders of its evaluations."""
+    """Does whichever steps the run still lacks, and returns the folders of its evaluations."""
     run = plan.run
-    if plan.settings.training.worker_index:  # The first holds the lock, and does all writing.
+    if plan.settings.training.worker_index:  # Only worker 0 locks and writes.
         _fit_if_unfinished(plan)
         return []
     outputs.require_writable(run.root, f"`run_dir={run.root}`")
@@ -41,6 +41,7 @@ def train(plan: Plan) -> list[Path]:
 
 
 def prepare_teaching(run: Run, plan: Plan) -> None:
+    """Has the teacher score the run's pairs, if there is one and it has not done so yet."""
     if not plan.settings.training.teacher or run.has_started:
         return
     inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
@@ -72,6 +73,7 @@ def _fit_if_unfinished(plan: Plan) -> Run:
 
 
 def _prepare_training(plan: Plan) -> Run:
+    """Readies the data and records the settings. Returns the run to train in."""
     settings, run = plan.settings, prepare(plan, for_training=True)
     if run != plan.run:
         log.info(f"The model in {plan.run.root} stays until this one is finished.")
@@ -83,7 +85,7 @@ def _prepare_training(plan: Plan) -> Run:
         log.info(f"Warning: {warning}")
     values = settings.flat()
     manifest = {
-        # Not the device flags: a model card lists these, and must not name a machine.
+        # The device flags are left out, since a model card lists these and must name no machine.
         "settings": {name: values[name] for name in plan.identity},
         "identity": plan.identity,
         "revision": hub.revision_of(values.get("backbone") or values["embeddings"]),
@@ -95,12 +97,13 @@ def _prepare_training(plan: Plan) -> Run:
 
 
 def _state_of(run: Run) -> list[object]:
-    files = run.tokens / artifacts.MANIFEST, run.training / artifacts.MANIFEST, run.history
-    found = run.latest_checkpoint.exists(), run.is_finished
-    return [*map(artifacts.read_optional_json, files), *found]
+    """Returns what a worker sees of the run, to check that all workers share one folder."""
+    started = [run.tokens_manifest, run.training_manifest] if run.has_started else []
+    history = artifacts.read_optional_json(run.history)
+    return [*started, history, run.latest_checkpoint.exists(), run.is_finished]
 
 
 def _is_as_trained(evaluation: Path) -> bool:
-    """Whether the folder holds results that no flag of `evaluate` has altered."""
+    """Whether the folder holds an evaluation with the precision and queries that train uses."""
     manifest = artifacts.read_optional_json(evaluation / artifacts.MANIFEST)
     return manifest.get("precision") == "float32" and not manifest["ranking_queries"]

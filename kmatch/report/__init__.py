@@ -1,1 +1,1 @@
-"""One self-contained HTML page on a run or a sweep."""
+"""The parts of the report, which is one self-contained HTML page on a run or a sweep."""

@@ -1,4 +1,4 @@
-"""Both sides' features on a plane, before and after training."""
+"""The report's t-SNE pictures of both sides' features, before and after training."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def feature_maps(run: Run, was_trained: bool) -> Html:
 
 
 def on_a_plane(features: np.ndarray) -> np.ndarray:
-    """`[2, pairs, dim]` to `[2, pairs, 2]`, with one layout for both sides."""
+    """Projects `[2, pairs, dim]` to `[2, pairs, 2]` by t-SNE, with one layout for both sides."""
     points = np.concatenate(features)
     perplexity = min(30, (len(points) - 1) / 3)
     tsne = TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0)

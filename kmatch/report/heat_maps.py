@@ -1,4 +1,4 @@
-"""Which words of two texts a trained matcher links. The one part of a page that runs the model."""
+"""The report's heat maps of the words that a matcher links. Only this part runs the model."""
 
 import operator
 
@@ -6,9 +6,9 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Texts, pack_pairs
-from kmatch.matchers.aligning_matcher import AligningMatcher
+from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
-from kmatch.report.markup import Html, figure, grid, notice, own, panel, shaded, tag
+from kmatch.report.markup import Html, figure, grid, notice, panel, shaded, tag, user_text
 from kmatch.report.mistakes import pairs_table
 from kmatch.storage import results
 from kmatch.storage.results import Row, read_rows
@@ -21,9 +21,8 @@ _LONGEST_TOKEN = 20
 
 
 def heat_maps(run: Run) -> list[Html]:
-    """For the highest and the lowest score on dev, and its worst mistake."""
+    """Returns maps for dev's highest score, its lowest score and its worst mistake."""
     matcher, tokenizer = load_matcher(run.best_checkpoint, "float32"), load_tokenizer(run.tokens)
-    assert isinstance(matcher, AligningMatcher)
     dev, score = run.evaluation_of("dev"), operator.itemgetter("score")
     examples = {
         "The highest score on dev": max(read_rows(dev / results.PREDICTIONS), key=score),
@@ -37,7 +36,7 @@ def heat_maps(run: Run) -> list[Html]:
     ]
 
 
-def _example(matcher: AligningMatcher, tokenizer: Tokenizer, row: Row) -> Html:
+def _example(matcher: Matcher, tokenizer: Tokenizer, row: Row) -> Html:
     texts = row["text_a"], row["text_b"]
     tokens_a, tokens_b = map(tokenizer.spell, texts)
     if not (tokens_a and tokens_b):
@@ -65,7 +64,7 @@ def _example(matcher: AligningMatcher, tokenizer: Tokenizer, row: Row) -> Html:
 
 def _heat_map(values: np.ndarray, rows: list[str], columns: list[str]) -> Html:
     def heading(token: str, scope: str) -> Html:
-        return tag("th", own(token, _LONGEST_TOKEN), scope=scope)
+        return tag("th", user_text(token, _LONGEST_TOKEN), scope=scope)
 
     strongest = np.abs(values).max() or 1
     lines = [[tag("th"), *(heading(token, "col") for token in columns)]]

@@ -1,4 +1,4 @@
-"""What training recorded, as curves: for one run, or for each cell of a sweep."""
+"""The report's learning curves and distances, for one run or for each cell of a sweep."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,31 +7,32 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from kmatch.report import charts
-from kmatch.report.markup import Html, figure, notice, own, panel, section, table, tag
+from kmatch.report.markup import Html, figure, notice, panel, section, table, tag, user_text
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
-_UNFINISHED = -1  # In place of the best step.
+_UNFINISHED = -1  # An unfinished run has this as its best step.
 _DISTANCES = {"energy": "Energy distance", "wasserstein": "Wasserstein distance"}
-_LEAST_SPAN = {"energy": 0.05, "wasserstein": 0.0}  # From 0, so that a tiny change looks tiny.
+_LEAST_SPAN = {"energy": 0.05, "wasserstein": 0.0}  # So a tiny change looks tiny.
 _NO_HISTORY = "No history was recorded. Train again with this version of kmatch to get one."
 _BY_CELL = "Each line is a cell's mean over its seeds, as far as they all trained."
 
 
 class History:
-    """The measures of runs that differ only in their seed, such as `dev/map`, by step."""
+    """Holds what runs with the same settings recorded at each step, such as `dev/map`."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = [_read(run) for run in runs]
-        summaries = [artifacts.read_optional_json(run.training / artifacts.SUMMARY) for run in runs]
-        self.best_steps = [summary.get("best_step", _UNFINISHED) for summary in summaries]
+        self.best_steps = [
+            run.training_summary["best_step"] if run.is_finished else _UNFINISHED for run in runs
+        ]
 
     @property
     def steps(self) -> list[int]:
         return sorted(set.intersection(*map(set, self._runs)))
 
     def mean(self, name: str, steps: Sequence[int]) -> float:
-        """Over the runs, each at its own step. NaN if one of them lacks the measure."""
+        """Averages a measure over the runs, each at its own step. It is NaN if one lacks it."""
         points = (run.get(step, {}) for run, step in zip(self._runs, steps, strict=True))
         return float(np.mean([point.get(name, np.nan) for point in points]))
 
@@ -39,7 +40,7 @@ class History:
         return self.mean(name, [step] * len(self._runs))
 
     def curve(self, name: str) -> np.ndarray:
-        """`[points, 2]`: steps and values."""
+        """Returns `[points, 2]`, the steps and the measure's mean at each."""
         points = np.reshape([(step, self.at(name, step)) for step in self.steps], (-1, 2))
         return charts.thinned(points[np.isfinite(points[:, 1])])
 
@@ -102,14 +103,14 @@ def _distance_table(histories: Mapping[str, History], by_cell: bool) -> Html:
 
     rows = [["cell", *(f"{name}, before → after training" for name in _DISTANCES.values())]]
     for cell, history in histories.items():
-        rows.append([own(cell), *(change(history, name) for name in _DISTANCES)])
+        rows.append([user_text(cell), *(change(history, name) for name in _DISTANCES)])
     return table(rows if by_cell else [row[1:] for row in rows])
 
 
 def _curves(
     histories: Mapping[str, History], measures: Mapping[str, str], reading: str, by_cell: bool
 ) -> Html:
-    """Draws as many histories as there are colours."""
+    """Plots each measure, with a line for each history up to the number of colours."""
     kept = _UNFINISHED if by_cell else next(iter(histories.values())).best_steps[0]
 
     def plot(name: str) -> Html:

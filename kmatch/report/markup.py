@@ -1,4 +1,4 @@
-"""HTML in which every string is text, unless a function here made it."""
+"""Builds HTML safely: every string is escaped, unless a function of this module made it."""
 
 import html
 import re
@@ -16,7 +16,7 @@ _VOID = ("img", "meta")
 
 
 class Html(str):
-    """Markup. Any operation on it gives a plain string, which is escaped like all others."""
+    """Marks a string as safe HTML. Any operation on it gives a plain string again."""
 
 
 def join(*parts: str) -> Html:
@@ -24,7 +24,7 @@ def join(*parts: str) -> Html:
 
 
 def tag(name: str, /, *children: str, **attributes: str) -> Html:
-    """An attribute's `_` stands for `-`, and is dropped at the end, as in `class_`."""
+    """Returns an element. In an attribute's name `_` stands for `-`, and `class_` for class."""
     pairs = (
         f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
         for key, value in attributes.items()
@@ -37,8 +37,8 @@ def _escaped(text: str) -> str:
     return html.escape(_CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text))
 
 
-def own(text: str, limit: int = LONGEST_NAME) -> Html:
-    """A user's text: cut to `limit`, and in its own direction, which cannot spill over."""
+def user_text(text: str, limit: int = LONGEST_NAME) -> Html:
+    """Returns a user's text cut to `limit`, isolated so that right-to-left text stays in place."""
     return tag("bdi", text if len(text) <= limit else f"{text[:limit]}…")
 
 
@@ -51,7 +51,7 @@ def notice(*words: str) -> Html:
 
 
 def figure(panels: Iterable[Html], *reading: str) -> Html:
-    """Panels side by side, over the words on how to read them."""
+    """Returns the panels side by side, above a caption that says how to read them."""
     return tag("figure", tag("div", *panels, class_="panels"), tag("figcaption", *reading))
 
 
@@ -60,19 +60,19 @@ def panel(title: str, *content: Html) -> Html:
 
 
 def table(rows: Iterable[Sequence[str]], kind: str = "figures") -> Html:
-    """The first row is the header. `kind` is a class of the style sheet."""
+    """Returns a table whose first row is the header. `kind` is a class in the style sheet."""
     cells = ([tag("td" if n else "th", text) for text in row] for n, row in enumerate(rows))
     return grid(cells, kind)
 
 
 def grid(rows: Iterable[Sequence[Html]], kind: str) -> Html:
-    """A table of ready-made cells."""
+    """Returns a table of cells that are already `th` or `td` elements."""
     lines = (tag("tr", *row) for row in rows)
     return tag("div", tag("table", *lines, class_=kind), class_="scrolls")
 
 
 def shaded(text: str, strength: float, **attributes: str) -> Html:
-    """A cell that is blue for a `strength` up to 1, and orange for one down to -1."""
+    """Returns a table cell that is blue for a `strength` up to 1, and orange down to -1."""
     colour = "0 114 178" if strength >= 0 else "213 94 0"
     style = f"background:rgb({colour}/{abs(strength):.0%})"
     if text and abs(strength) > 0.65:
@@ -93,5 +93,7 @@ def document(title: str, body: Iterable[Html]) -> str:
         tag("title", title + _TITLE_END),
         tag("style", Html(_STYLE.read_text("utf-8"))),
     )
-    page = tag("html", head, tag("body", tag("h1", own(title, LONGEST_TEXT)), *body), lang="en")
+    page = tag(
+        "html", head, tag("body", tag("h1", user_text(title, LONGEST_TEXT)), *body), lang="en"
+    )
     return f"<!DOCTYPE html>\n{page}\n"

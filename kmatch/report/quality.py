@@ -1,4 +1,4 @@
-"""How good a run is, on each split that it was evaluated on."""
+"""The report's results: a run's metrics, confusion matrix and curves on each split."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_curve
 
-from kmatch.data.pairs import LabelSchema
 from kmatch.metrics.pointwise import Metrics
 from kmatch.report import charts
 from kmatch.report.markup import (
@@ -17,15 +16,16 @@ from kmatch.report.markup import (
     grid,
     join,
     notice,
-    own,
     panel,
     section,
     shaded,
     table,
     tag,
+    user_text,
 )
 from kmatch.storage import results
 from kmatch.storage.results import read_rows
+from kmatch.tasks import Classification, Regression, Task
 
 MOST_CLASSES = 10
 MOST_DOTS = 600
@@ -41,17 +41,17 @@ _METRICS = {
 }
 
 
-def quality(folders: Sequence[Path], schema: LabelSchema) -> Html:
-    """`folders` holds an evaluation for each split."""
+def quality(folders: Sequence[Path], task: Task) -> Html:
+    """Returns the section on results, given the folder of each split's evaluation."""
     metrics = {folder.name: results.read_metrics(folder) for folder in folders}
     precisions = {folder.name: results.precision_of(folder) for folder in folders}
-    parts = [_metrics_table(metrics, precisions, schema.task)]
-    if schema.task == "classification":
+    parts = [_metrics_table(metrics, precisions, task.name)]
+    if isinstance(task, Classification):
         parts.append(_confusions(metrics))
-    if schema.task == "regression":
+    if isinstance(task, Regression):
         parts.append(_scores_against_labels(folders))
-    elif schema.task == "ranking" or schema.positive_label is not None:
-        parts.append(_precision_and_recall(folders, schema))
+    elif task.scores_a_match:
+        parts.append(_precision_and_recall(folders, task))
     return section("Results", *parts)
 
 
@@ -91,7 +91,7 @@ def _confusion(metrics: Metrics) -> Html:
     shades = np.where(np.eye(len(counts)), shares, -shares)
 
     def heading(index: int, scope: str) -> Html:
-        return tag("th", own(metrics["classes"][index]), scope=scope)
+        return tag("th", user_text(metrics["classes"][index]), scope=scope)
 
     rows = [[tag("th", "true ↓  predicted →"), *(heading(j, "col") for j in shown)]]
     for i in shown:
@@ -102,7 +102,7 @@ def _confusion(metrics: Metrics) -> Html:
 
 
 def _labels_and_scores(folder: Path, positive: str | None = None) -> np.ndarray:
-    """`[pairs, 2]`. Given a `positive` class, its label is 1 and all others' 0."""
+    """Returns each pair's label and score, `[pairs, 2]`. A `positive` class is 1, the rest 0."""
     pairs = (
         (row["label"] if positive is None else row["label"] == positive, row["score"])
         for row in read_rows(folder / results.PREDICTIONS)
@@ -111,8 +111,8 @@ def _labels_and_scores(folder: Path, positive: str | None = None) -> np.ndarray:
     return points[np.isfinite(points[:, 1])]
 
 
-def _precision_and_recall(folders: Sequence[Path], schema: LabelSchema) -> Html:
-    positive = schema.positive_label if schema.task == "classification" else None
+def _precision_and_recall(folders: Sequence[Path], task: Task) -> Html:
+    positive = task.positive_label if isinstance(task, Classification) else None
 
     def plot(folder: Path) -> Html:
         title = f"Precision and recall on {folder.name}"
@@ -130,7 +130,9 @@ def _precision_and_recall(folders: Sequence[Path], schema: LabelSchema) -> Html:
 
         return charts.chart(title, draw)
 
-    matches = "all queries' right answers" if positive is None else join(own(positive), " pairs")
+    matches = (
+        "all queries' right answers" if positive is None else join(user_text(positive), " pairs")
+    )
     return figure(
         map(plot, folders),
         "Accept every pair above some score. Recall is the share of ",

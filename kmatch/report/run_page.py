@@ -1,19 +1,19 @@
-"""The page of one run."""
+"""Puts together the report's page for one run."""
 
 from pathlib import Path
 from typing import Any
 
-from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.data.pairs import Pairs
 from kmatch.ingestion.summary import describe_split
 from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
-from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, own, section, table, tag
+from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, section, table, tag, user_text
 from kmatch.report.mistakes import mistakes
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts
 from kmatch.storage.metadata import DataSummary
 from kmatch.storage.run import SPLITS, Run
-from kmatch.tasks import task_of
+from kmatch.tasks import Task, task_of
 
 _ATTENTION = (
     "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "
@@ -31,15 +31,15 @@ _ALIGNMENTS = {
 def run_page(run: Run) -> list[Html]:
     settings = run.settings
     data = run.data_summary
-    summary = artifacts.read_optional_json(run.training / artifacts.SUMMARY)
-    schema = LabelSchema.from_dict(data)
+    summary = dict(run.training_summary) if run.is_finished else {}
+    task = task_of(run)
     # An evaluation of an unfinished run may be of an earlier checkpoint than the best.
     folders = [run.evaluation_of(split) for split in SPLITS if run.is_finished]
     folders = [folder for folder in folders if artifacts.is_artifact(folder)]
     dev, histories = run.evaluation_of("dev"), {"": history.History([run])}
 
-    parts = [_overview(settings, schema, summary)]
-    parts += [notice(own(warning, LONGEST_TEXT)) for warning in run.warnings]
+    parts = [_overview(settings, task, summary)]
+    parts += [notice(user_text(warning, LONGEST_TEXT)) for warning in run.warnings]
     if dev not in folders:
         state = "Evaluation on dev" if run.is_finished else "Training"
         parts.append(
@@ -48,31 +48,31 @@ def run_page(run: Run) -> list[Html]:
                 "was interrupted, the same train command goes on from where it stopped."
             )
         )
-    parts += _results(run, folders, schema)
+    parts += _results(run, folders, task)
     parts += [
-        history.learning(histories, task_of(run).chosen_metric(settings["metric"])),
+        history.learning(histories, task.chosen_metric(settings["metric"])),
         history.distances(histories),
         feature_maps(run, was_trained=summary.get("steps") != 0),
     ]
     if dev in folders:
-        parts += [mistakes(dev, schema), _alignments(run, settings["matcher"])]
+        parts += [mistakes(dev, task), _alignments(run, settings["matcher"])]
     return [*parts, section("Data and settings", _data(data), _settings(settings))]
 
 
-def _results(run: Run, folders: list[Path], schema: LabelSchema) -> list[Html]:
-    """The figures of those evaluations that can tell models apart, and a notice for any other."""
+def _results(run: Run, folders: list[Path], task: Task) -> list[Html]:
+    """Returns the figures of each evaluation that can tell models apart, or else a notice."""
     notices, shown = [], []
     for folder in folders:
-        if reason := task_of(run).why_unmeasurable(Pairs.open(run.pairs_of(folder.name))):
+        if reason := task.why_unmeasurable(Pairs.open(run.pairs_of(folder.name))):
             notices.append(notice(f"There are no figures for {folder.name}: {reason}."))
         else:
             shown.append(folder)
-    return [*notices, quality.quality(shown, schema)] if shown else notices
+    return [*notices, quality.quality(shown, task)] if shown else notices
 
 
-def _overview(settings: dict[str, Any], schema: LabelSchema, summary: dict[str, Any]) -> Html:
+def _overview(settings: dict[str, Any], task: Task, summary: dict[str, Any]) -> Html:
     regularizer = settings["regularizer"]
-    words = f"The {settings['matcher']} matcher for {schema.task}, with "
+    words = f"The {settings['matcher']} matcher for {task.name}, with "
     words += "no regularizer." if regularizer == "none" else f"the {regularizer} regularizer."
     if summary.get("steps"):
         ending = ", until dev no longer improved" if summary["stopped_early"] else ""
@@ -101,13 +101,13 @@ def _alignments(run: Run, matcher: str) -> Html:
 
 
 def _data(data: DataSummary) -> Html:
-    """Names files, never their folders: a page gets passed on."""
+    """Describes the data. It names files but not their folders, since a page gets passed on."""
     rows = [["split", "file", "content"]]
     for name, split in data["splits"].items():
         first, *others = split["files"]
         files = Path(first).name + (f" and {len(others):,} more" if others else "")
-        rows.append([name, own(files), own(describe_split(split), LONGEST_TEXT)])
-    columns = (join(f" {role} is ", own(name), ".") for role, name in data["columns"].items())
+        rows.append([name, user_text(files), user_text(describe_split(split), LONGEST_TEXT)])
+    columns = (join(f" {role} is ", user_text(name), ".") for role, name in data["columns"].items())
     return join(table(rows, "texts"), tag("p", "Columns:", *columns))
 
 
@@ -116,5 +116,5 @@ def _settings(settings: dict[str, Any]) -> Html:
     for name, value in settings.items():
         if value is not None:
             path = Path(str(value))
-            rows.append([f"--{name}", own(path.name if name in LOCATIONS else str(value))])
+            rows.append([f"--{name}", user_text(path.name if name in LOCATIONS else str(value))])
     return tag("details", tag("summary", "The settings of this run"), table(rows))

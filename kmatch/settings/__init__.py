@@ -1,1 +1,1 @@
-"""Everything that a user can set, as dataclasses that check themselves."""
+"""Every setting that a user can give, as dataclasses that check their own values."""

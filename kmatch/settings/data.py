@@ -1,10 +1,10 @@
-"""Which pairs to read, and what their columns and labels mean."""
+"""The settings that say which files to read, and what their columns and labels mean."""
 
 import dataclasses
 
 from kmatch import tasks
 from kmatch.errors import UserError
-from kmatch.settings.options import Options, option
+from kmatch.settings.options import Options, fields_of, option
 
 DATASETS = ("wikiqa", "trecqa", "sick", "snli", "scitail", "quora", "stsb")
 TASKS = tuple(tasks.BY_NAME)
@@ -13,21 +13,22 @@ SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "none": "
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FileSettings(Options):
-    """How to read a table of pairs."""
+class TableSettings(Options):
+    """How to turn a file into rows."""
 
-    text_a_column: str | None = option(None, "The query's column: a name or a 1-based position.")
-    text_b_column: str | None = option(None, "The candidate's column.")
-    label_column: str | None = option(None, "The label's column.")
-    group_column: str | None = option(None, "The column that says which rows share a query.")
     encoding: str = option("utf-8", "The encoding of text files.")
     header: str = option("auto", "Whether a row names the columns.", ("auto", "yes", "no"))
-    sheet: str | None = option(None, "The sheet to read; for several workbooks, one of each: A,B.")
+    sheet: str | None = option(None, "The sheet to read. For several workbooks, write A,B.")
     separator: str = option(
         "auto",
-        "What separates cells in a text file; none for a text a line.",
+        "What separates the cells of a text file. With none, each line is one text.",
         ("auto", *SEPARATORS),
     )
+
+    @property
+    def reading(self) -> "FileSettings":
+        """These four settings alone, with no column named."""
+        return FileSettings(**{name: getattr(self, name) for name in fields_of([TableSettings])})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,12 +42,24 @@ class FileSettings(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class FileSettings(TableSettings):
+    """How to read a table of pairs. A column that is not named here is found by kmatch."""
+
+    text_a_column: str | None = option(None, "The query's column: a name or a 1-based position.")
+    text_b_column: str | None = option(None, "The candidate's column.")
+    label_column: str | None = option(None, "The label's column.")
+    group_column: str | None = option(None, "The column that says which rows share a query.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings(FileSettings):
-    """A run's data. With neither a file nor a dataset, it is the bundled sample."""
+    """Names a run's data. With neither a file nor a dataset, that is the bundled sample."""
 
     train_file: str | None = option(None, "Labelled pairs to train on: a path or a glob.")
-    dev_file: str | None = option(None, "Pairs to choose on. Split off train when not given.")
-    test_file: str | None = option(None, "Pairs to report on.")
+    dev_file: str | None = option(
+        None, "Pairs that choose the checkpoint. By default, some of train."
+    )
+    test_file: str | None = option(None, "Held-out pairs to report the final figures on.")
     dev_fraction: float = option(0.1, "The share of train that becomes dev.", above=0, below=1)
     dataset: str | None = option(None, "A public dataset in its published layout.", DATASETS)
     data_dir: str | None = option(None, "The folder that holds `dataset`.")
@@ -55,7 +68,7 @@ class DataSettings(FileSettings):
         "TrecQA's dev and test sets, raw by default; '-train' trains on TRAIN, not TRAIN-ALL.",
         TRECQA_VARIANTS,
     )
-    task: str | None = option(None, "What to learn. Inferred when not given.", TASKS)
+    task: str | None = option(None, "What to learn. By default, the labels decide.", TASKS)
     positive_label: str | None = option(None, "The class that means 'match'.")
     ignore_label: tuple[str, ...] = option((), "A label whose rows are left out. Can be repeated.")
 

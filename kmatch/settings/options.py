@@ -1,10 +1,10 @@
-"""A dataclass field that carries its own help and limits."""
+"""How a setting is declared: as a dataclass field that carries its own help and limits."""
 
 import dataclasses
 import math
 import operator
 import typing
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from kmatch.errors import UserError
@@ -22,37 +22,62 @@ def option(
     help: str,
     choices: Collection[str] = (),
     before: Any = dataclasses.MISSING,
+    required: bool = False,
     **bounds: float,
 ) -> Any:
-    """Declares a setting. `bounds` are any of `at_least`, `above`, `at_most` and `below`.
+    """Declares a setting, which is both a flag and a Python keyword.
 
-    `before` is the value that gives what kmatch did before it had this setting, if the default
-    does not. Runs that are older than the setting count as having that value.
+    Args:
+        default: The value when none is given.
+        help: A sentence or two for --help.
+        choices: The values that are allowed, if only a few are.
+        before: The value that gives what kmatch did before it had this setting, if the default
+            does not. A run that is older than the setting counts as having this value.
+        required: Whether an empty value is refused.
+        **bounds: Any of `at_least`, `above`, `at_most` and `below`.
     """
     before = default if before is dataclasses.MISSING else before
-    metadata = {"help": help, "choices": choices, "bounds": bounds, "before": before}
-    return dataclasses.field(default=default, metadata=metadata)
+    metadata = {"help": help, "choices": choices, "before": before, "required": required}
+    return dataclasses.field(default=default, metadata=metadata | {"bounds": bounds})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """A group of settings, each named as its flag."""
+    """A set of related settings, which checks its values when it is made."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None and (rule := _broken_rule(value, field)):
                 raise UserError(f"`{field.name}` must be {rule}. Received: {value!r}.")
+            if field.metadata["required"] and not (value and all(value)):
+                raise UserError(f"`{field.name}` is required. {field.metadata['help']}")
+
+    def is_changed(self, name: str) -> bool:
+        """Whether the setting has another value than its default."""
+        return getattr(self, name) != getattr(type(self), name)
+
+    def require_not_both(self, first: str, second: str) -> None:
+        if self.is_changed(first) and self.is_changed(second):
+            values = {name: getattr(self, name) for name in (first, second)}
+            a, b = (f"{name}={v}" if isinstance(v, bool) else name for name, v in values.items())
+            raise UserError(f"Pass either `{a}` or `{b}`, not both.")
+
+
+def fields_of(groups: Iterable[type[Options]]) -> dict[str, dataclasses.Field]:
+    """Returns the settings of all these classes, by name."""
+    return {field.name: field for group in groups for field in dataclasses.fields(group)}
 
 
 def value_type(field: dataclasses.Field) -> type:
-    """`int` for `int` or `int | None`, and `tuple` for a setting that can be repeated."""
+    """Returns `int` for `int` or `int | None`, and `tuple` for a setting that can be repeated."""
     if typing.get_origin(field.type) is tuple:
         return tuple
     return typing.cast(type, next(iter(typing.get_args(field.type)), field.type))
 
 
 def _broken_rule(value: Any, field: dataclasses.Field) -> str | None:
+    """Returns what the value must be and is not, such as "at least 1", or None if it is valid."""
     kind = value_type(field)
     if not isinstance(value, (int, float) if kind is float else kind):
         return f"of type {kind.__name__}"

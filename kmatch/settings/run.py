@@ -1,4 +1,4 @@
-"""All of a run's settings, from one flat set of names."""
+"""Gathers all of a run's settings, which users give as one flat set of names."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings
 from kmatch.settings.first_release import FIRST_RELEASE
 from kmatch.settings.matchers import MATCHERS, MatcherSettings
-from kmatch.settings.options import Options, option
+from kmatch.settings.options import Options, fields_of, option
 from kmatch.settings.regularizers import REGULARIZERS, RegularizerSettings
 from kmatch.settings.training import TrainingSettings
 
@@ -21,7 +21,11 @@ LOCATIONS = ("embeddings", "backbone", "teacher", "init_from", "unlabelled_file"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(Options):
     matcher: str = option("re2", "The network that scores a pair.", tuple(MATCHERS))
-    regularizer: str = option("none", "The distance between the sides.", REGULARIZERS.keys())
+    regularizer: str = option(
+        "none",
+        "A distance between the two sides' features to add to the loss.",
+        REGULARIZERS.keys(),
+    )
 
 
 GROUPS: tuple[type[Options], ...] = (
@@ -35,11 +39,13 @@ GROUPS: tuple[type[Options], ...] = (
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """Holds every setting of one run, sorted into its data, model and training."""
+
     data: DataSettings
     matcher: MatcherSettings
     regularizer: RegularizerSettings
     training: TrainingSettings
-    given: Mapping[str, Any]  # What was not left to its default.
+    given: Mapping[str, Any]  # The values that the user or a config gave.
 
     @classmethod
     def of(cls, typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Self:
@@ -65,11 +71,11 @@ class Settings:
 
     @property
     def name(self) -> str:
-        """The name of the config with this matcher and regularizer."""
+        """The name of the shipped config with this matcher and regularizer, such as re2_wd."""
         return f"{self.matcher.name}_{self.regularizer.name}".removesuffix("_none")
 
     def flat(self) -> dict[str, Any]:
-        """Every setting, other than the data's, that shapes the trained model."""
+        """Returns the model's and training's settings in one dict."""
         values = {"matcher": self.matcher.name, "regularizer": self.regularizer.name}
         for group in (self.matcher, self.regularizer, self.training):
             values |= dataclasses.asdict(group)
@@ -78,17 +84,17 @@ class Settings:
 
 
 def names(group: type[Options]) -> list[str]:
-    return [field.name for field in dataclasses.fields(group)]
+    return list(fields_of([group]))
 
 
 def defaults() -> dict[str, Any]:
-    return {field.name: field.default for group in GROUPS for field in dataclasses.fields(group)}
+    return {name: field.default for name, field in fields_of(GROUPS).items()}
 
 
 def values_before() -> dict[str, Any]:
-    """For each setting newer than the first release, the value that older runs count as having."""
-    fields = (field for group in GROUPS for field in dataclasses.fields(group))
-    return {f.name: f.metadata["before"] for f in fields if f.name not in FIRST_RELEASE}
+    """Returns what older runs count as having for each setting added since the first release."""
+    fields = fields_of(GROUPS).items()
+    return {name: field.metadata["before"] for name, field in fields if name not in FIRST_RELEASE}
 
 
 def for_fingerprint(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,6 +104,7 @@ def for_fingerprint(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def select(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """Builds `group` from those of `values` that it has a field for."""
     return group(**{name: values[name] for name in names(group) if name in values})
 
 

@@ -1,37 +1,22 @@
-"""How to match against many texts: the shortlist, an FAQ's file and its cut-off."""
+"""The settings of searching many texts: shortlists, FAQs, duplicates and hard negatives."""
 
 import dataclasses
 
 from kmatch.errors import UserError
-from kmatch.settings.data import SEPARATORS, FileSettings
-from kmatch.settings.options import Options, option
+from kmatch.settings.data import TableSettings
+from kmatch.settings.options import Options, fields_of, option
 
 BM25 = "bm25"
 SHORTLIST_SIZE = 50
 FEW_CANDIDATES = 256
 FALSE_ANSWER_RATE = 0.1
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TableSettings(Options):
-    """How to read tables that hold no pairs."""
-
-    encoding: str = option("utf-8", "The encoding of the text files read.")
-    header: str = option("auto", "Whether their first row names columns.", ("auto", "yes", "no"))
-    sheet: str | None = option(None, "The sheet to read in each workbook.")
-    separator: str = option(
-        "auto", "What separates their cells; none for a text a line.", ("auto", *SEPARATORS)
-    )
-
-    @property
-    def reading(self) -> FileSettings:
-        return FileSettings(
-            encoding=self.encoding, header=self.header, sheet=self.sheet, separator=self.separator
-        )
+DEFAULT_MARGIN = 0.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ShortlistSettings(Options):
+    """Chooses the cheap first search, which picks the texts that the model then scores."""
+
     shortlist: str | None = option(
         None,
         f"What picks the texts that the model scores: {BM25}, or an sbert run, export or "
@@ -39,57 +24,63 @@ class ShortlistSettings(Options):
     )
     shortlist_size: int | None = option(
         None,
-        f"How many it picks for each text, by default {SHORTLIST_SIZE}. With neither flag, up to "
-        f"{FEW_CANDIDATES} texts need no shortlist.",
+        f"The length of the shortlist, by default {SHORTLIST_SIZE}. With neither flag, up to "
+        f"{FEW_CANDIDATES} texts are all scored.",
         at_least=1,
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FAQSettings(ShortlistSettings):
+    """Names the candidates that each query is ranked against."""
+
     candidates_file: str | None = option(None, "A table of candidates, such as an FAQ.")
-    candidate_column: str | None = option(None, "Its texts' column: a name or a 1-based position.")
+    candidate_column: str | None = option(None, "The candidates' column: a name or a position.")
     top_k: int = option(5, "How many candidates a query gets.", at_least=1)
-    allow_swapped: bool = option(False, "Go on though the candidates look like training's text_a.")
+    allow_swapped: bool = option(False, "Accept candidates that were queries in training.")
 
     def require_candidates_for(self, group: type[Options], *names: str) -> None:
-        """For a stage that has other work too: `group` and `names` are its flags for an FAQ."""
-        for name in [*(field.name for field in dataclasses.fields(group)), *names]:
-            if self.candidates_file is None and getattr(self, name) != getattr(type(self), name):
+        """Refuses the settings of `group`, and those in `names`, if there are no candidates."""
+        for name in [*fields_of([group]), *names]:
+            if self.candidates_file is None and self.is_changed(name):
                 raise UserError(f"`{name}` applies only with a `candidates_file`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AnsweringSettings(FAQSettings, TableSettings):
+    """Adds the cut-off, below which a query gets no answer."""
+
     cutoff: float | None = option(
         None,
         "The lowest score that answers a query. By default, the one that evaluate chose, or else "
         "a two-class model's own threshold.",
     )
-    answer_all: bool = option(False, "Use no cut-off.")
+    answer_all: bool = option(False, "Answer every query, with no cut-off.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.answer_all and self.cutoff is not None:
-            raise UserError("Pass either `cutoff` or `answer_all=True`, not both.")
+        self.require_not_both("cutoff", "answer_all")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DuplicateSettings(ShortlistSettings):
+    """Says how alike two texts must be to count as duplicates."""
+
     threshold: float | None = option(
         None, "The lowest score of a duplicate. By default, the model's own."
     )
 
 
-DEFAULT_MARGIN = 0.05
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MineSettings(Options):
-    input_file: str = option("", "Matching pairs, with no labels: a path or a glob.")
-    output_dir: str = option("", "Where to write train.jsonl, dev.jsonl and any test.jsonl.")
-    overwrite: bool = option(False, "Replace those files.")
-    dev_file: str | None = option(None, "Matching pairs for dev. Split off when not given.")
+    """Says which matching pairs to read, what to hold out, and how many negatives to find."""
+
+    input_file: str = option("", "Matching pairs, with no labels: a path or a glob.", required=True)
+    output_dir: str = option(
+        "", "Where to write train.jsonl, dev.jsonl and any test.jsonl.", required=True
+    )
+    overwrite: bool = option(False, "Replace the files of an earlier mining.")
+    dev_file: str | None = option(None, "Matching pairs for dev. By default, some of the input.")
     test_file: str | None = option(None, "Matching pairs for test.")
     held_out_file: tuple[str, ...] = option(
         (), "Other pairs, labelled or not, whose queries are kept out. Can be repeated."
@@ -101,12 +92,14 @@ class MineSettings(Options):
         at_most=0.4,
     )
     test_fraction: float = option(0.0, "The share that becomes test.", at_least=0, at_most=0.4)
-    negatives: int = option(4, "Hard negatives a question in train.", at_least=0, at_most=1000)
+    negatives: int = option(
+        4, "Hard negatives for each question in train.", at_least=0, at_most=1000
+    )
     random_negatives: int = option(
-        2, "Random negatives a question in train.", at_least=0, at_most=1000
+        2, "Random negatives for each question in train.", at_least=0, at_most=1000
     )
     eval_negatives: int = option(
-        19, "Hard negatives a question in dev and test.", at_least=1, at_most=1000
+        19, "Hard negatives for each question in dev and test.", at_least=1, at_most=1000
     )
     near_copy: float = option(
         0.8, "The share of their words that two near-copies have in common.", above=0, at_most=1
@@ -125,9 +118,6 @@ class MineSettings(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("input_file", "output_dir"):
-            if not getattr(self, name):
-                raise UserError(f"`{name}` is required.")
         for split in ("dev", "test"):
             if getattr(self, f"{split}_file") and getattr(self, f"{split}_fraction"):
                 raise UserError(f"Pass either `{split}_file` or `{split}_fraction`, not both.")

@@ -13,6 +13,8 @@ STEPS_PER_EXECUTION_ON_GPU = 16
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeviceSettings(Options):
+    """Says where the steps run. It never changes the model, so it may differ on resuming."""
+
     devices: int = option(1, "How many GPUs of each machine share a batch.", at_least=1)
     accumulation_steps: int = option(
         1, "Each device takes its share of a batch in this many turns, to save memory.", at_least=1
@@ -48,11 +50,12 @@ class DeviceSettings(Options):
 
     @property
     def parts(self) -> int:
-        """How many a batch is cut into."""
+        """The number of shards that each batch is cut into."""
         return self.workers * self.devices * self.accumulation_steps
 
     @property
     def own_parts(self) -> range:
+        """The numbers of the shards that this worker computes."""
         each = self.parts // self.workers
         return range(self.worker_index * each, (self.worker_index + 1) * each)
 
@@ -64,19 +67,21 @@ TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossSettings(Options):
+    """Says what a matcher learns from: the labels, a teacher, or an earlier run's weights."""
+
     loss: str = option(
         "pointwise",
-        "pairwise and listwise are for ranking, and in_batch for sbert. auto is listwise for "
-        "ranking, else pointwise.",
+        "The matching loss. pairwise and listwise are for ranking, and in_batch is for sbert. "
+        "auto is listwise for ranking, and otherwise pointwise.",
         (*LOSSES, "auto"),
     )
     list_size: int | None = option(
         None,
-        "The most candidates of a query that stay together. By default 16, and 4 for in_batch.",
+        "The most candidates of one query in a batch. By default 16, and 4 for in_batch.",
         at_least=2,
     )
-    init_from: str | None = option(None, "A trained run whose model and tokenizer to go on from.")
-    teacher: str | None = option(None, "A trained run whose scores to learn.")
+    init_from: str | None = option(None, "A trained run to start from, with its tokenizer.")
+    teacher: str | None = option(None, "A trained run whose scores to distil.")
     teacher_weight: float = option(
         0.5, "The teacher's share of the loss. The labels have the rest.", above=0, at_most=1
     )
@@ -97,16 +102,14 @@ class LossSettings(Options):
             if getattr(self, name) == "":
                 raise UserError(f"`{name}` is empty. Pass a path, or leave the flag out.")
         for name in () if self.teacher else TEACHING:
-            if getattr(self, name) != getattr(LossSettings, name):
+            if self.is_changed(name):
                 raise UserError(f"`{name}` needs a `teacher`: the folder of a trained run.")
-        if self.teacher_layers is not None:
-            if not re.fullmatch(r"-?[0-9]{1,3}(,-?[0-9]{1,3})*", self.teacher_layers):
-                raise UserError(
-                    "`teacher_layers` must be numbers from 0, such as 0,1,-1. "
-                    f"Received: {self.teacher_layers!r}."
-                )
-            if self.init_from:
-                raise UserError("Pass either `init_from` or `teacher_layers`, not both.")
+        layers = self.teacher_layers
+        if layers is not None and not re.fullmatch(r"-?[0-9]{1,3}(,-?[0-9]{1,3})*", layers):
+            raise UserError(
+                f"`teacher_layers` must be numbers from 0, such as 0,1,-1. Received: {layers!r}."
+            )
+        self.require_not_both("init_from", "teacher_layers")
         if self.list_size and self.loss == "pointwise":
             raise UserError("`list_size` does not apply to `loss=pointwise`.")
 
@@ -118,10 +121,12 @@ class LossSettings(Options):
 
     @property
     def starting_run(self) -> str | None:
+        """The run whose weights this one starts from, if any."""
         return self.teacher if self.teacher_layers else self.init_from
 
     @property
     def kept_layers(self) -> list[int] | None:
+        """The teacher's layers that the student starts from, if any."""
         return list(map(int, self.teacher_layers.split(","))) if self.teacher_layers else None
 
 
@@ -134,16 +139,18 @@ METRICS = sum((task.metric_names for task in tasks.BY_NAME.values()), ())
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings(DeviceSettings, LossSettings):
+    """Says how long and how fast to train, and how to choose the best checkpoint."""
+
     seed: int = option(
         0, "Seeds the weights, the order of pairs and dropout.", at_least=0, below=2**31
     )
-    epochs: int = option(20, "Passes over train.", at_least=1)
+    epochs: int = option(20, "The number of passes over the training pairs.", at_least=1)
     max_steps: int | None = option(
         None, "End after this many steps, if sooner. 0 keeps the model as it starts.", at_least=0
     )
-    batch_size: int = option(64, "Pairs a step, over all devices.", at_least=1)
+    batch_size: int = option(64, "The pairs in one step, over all devices.", at_least=1)
     learning_rate: float = option(
-        1e-3, "The peak learning rate. bert suits its default to the backbone.", above=0
+        1e-3, "The peak learning rate. For bert, the default depends on the backbone.", above=0
     )
     warmup_fraction: float = option(0.05, "The share of steps that warm up.", at_least=0, below=1)
     decay: str = option("linear", "How the rate falls after warm-up.", ("linear", "none"))
@@ -173,5 +180,7 @@ class TrainingSettings(DeviceSettings, LossSettings):
         RANKING_QUERIES,
     )
     train_unanswerable: bool = option(False, "Train also on queries with no right answer.")
-    precision: str = option("auto", "auto is bfloat16 where the hardware has it.", PRECISIONS)
+    precision: str = option(
+        "auto", "The precision to train in. auto is bfloat16 where the hardware has it.", PRECISIONS
+    )
     checkpoint_seconds: float = option(60.0, "The time between resume points.", at_least=0)

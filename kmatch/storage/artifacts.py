@@ -1,4 +1,4 @@
-"""The layout of a run folder, and writing that leaves a result whole or absent."""
+"""Reads and writes artifacts: folders with a versioned manifest, which are complete or absent."""
 
 import contextlib
 import hashlib
@@ -41,20 +41,21 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_notes(path: Path) -> dict[str, Any]:
-    """What a checkpoint holds besides its weights."""
+    """Returns the JSON that a checkpoint stores beside its weights, without loading those."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             notes = json.loads((file.metadata() or {}).get("kmatch", "{}"))
     except (safetensors.SafetensorError, ValueError) as error:
         raise UserError(f"{path} is damaged ({error}). Restore it, or train again.") from None
-    return check_version(notes, path)
+    return _check_version(notes, path)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    return check_version(read_json(path), path)
+    return _check_version(read_json(path), path)
 
 
-def check_version(content: dict[str, Any], path: Path) -> dict[str, Any]:
+def _check_version(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Returns `content`, unless it is not kmatch's or a newer release wrote it."""
     version = content.get("format_version")
     if not isinstance(version, int):
         raise UserError(f"{path} was not written by kmatch: it has no format version.")
@@ -83,7 +84,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def fingerprint(*parts: Any) -> str:
-    """A digest of JSON-like values, in which a `Path` stands for its file's content."""
+    """Returns a SHA-256 digest of JSON-like values. A `Path` stands for its file's content."""
 
     def digest_file(path: Path) -> str:
         with path.open("rb") as file:

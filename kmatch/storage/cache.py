@@ -1,4 +1,4 @@
-"""The user's cache folder, which spares later runs from reading a large file again."""
+"""The user's cache folder, which saves later runs from hashing or parsing a large file again."""
 
 import os
 from pathlib import Path
@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def content_digest(path: Path) -> str:
-    """A digest of the file's content, computed again only when the file has been touched."""
+    """Returns a digest of the file's content, which is cached until the file changes."""
     status = path.stat()
     version = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     note = cache_folder() / "digests" / f"{artifacts.fingerprint(*version)}.json"

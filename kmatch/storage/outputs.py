@@ -37,7 +37,7 @@ def require_writable(folder: Path, blame: str) -> None:
 
 
 def _model_that_owns(path: Path) -> Path | None:
-    """The run or exported version of which `path` is a file, if there is one."""
+    """Returns the run or exported version that `path` belongs to, if there is one."""
     for folder in path.parents:
         if (run := Run(folder)).has_data and run_files.is_own_file(run, path):
             return folder

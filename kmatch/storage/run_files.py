@@ -97,12 +97,14 @@ def accept_replacement(run: Run) -> None:
 
 
 def discard_replacement(run: Run) -> None:
+    """Deletes an unfinished replacement, and leaves the run itself as it is."""
     replacement = run.replacement
     (replacement.training / artifacts.MANIFEST).unlink(missing_ok=True)  # It must never resume.
     shutil.rmtree(replacement.root, ignore_errors=True)
 
 
 def _finish_replacing(run: Run) -> None:
+    """Completes a replacement that has been accepted. It is safe to repeat after a kill."""
     if (run.root / _ACCEPTED).exists():
         remove_own_files(run, run.folders)
         (run.root / _ACCEPTED).rename(run.root / _MOVING_IN)

@@ -1,4 +1,4 @@
-"""Whether this machine can train as the device flags ask."""
+"""Checks that this machine can train as the device settings ask."""
 
 import keras
 
@@ -18,6 +18,7 @@ def require_devices(settings: TrainingSettings) -> None:
 
 
 def uses_xla(settings: TrainingSettings) -> bool:
+    """Whether the step is compiled with XLA. By default it is on JAX and on a single GPU."""
     if backend.ALWAYS_XLA:
         if settings.xla is False:
             raise UserError("JAX always compiles with XLA. Remove `xla=False`.")
@@ -32,6 +33,7 @@ def uses_xla(settings: TrainingSettings) -> bool:
 
 
 def memory_remedy(settings: TrainingSettings) -> str:
+    """Returns the advice to give if training with these settings runs out of memory."""
     if settings.parts >= settings.batch_size:
         return "Choose a smaller model or a lower `max_length`, with `overwrite=True`."
     return (

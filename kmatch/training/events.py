@@ -1,4 +1,4 @@
-"""Writing TensorBoard's events with its own package, so that no backend is involved."""
+"""Writes TensorBoard's event files with its own package, so that JAX needs no TensorFlow."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 
 class EventFile:
-    """Writes at once, so a full disk is an ordinary `OSError`. With no folder, it keeps nothing."""
+    """Appends events with no buffering, so a full disk raises `OSError`. No folder discards them."""
 
     def __init__(self, folder: Path | None) -> None:
         path = Path(os.devnull)

@@ -1,4 +1,4 @@
-"""What a run trains on: which pairs, in what order, and what the loss knows of each."""
+"""Chooses the pairs that a run trains on, their order, and each one's targets for the loss."""
 
 import dataclasses
 import logging
@@ -19,12 +19,15 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
+    """Holds a run's training pairs, ready to be cut into batches."""
+
     tokens: Tokens
     targets: dict[str, np.ndarray]  # As `MatchingLoss` describes them, for each row of `tokens`.
     order: Shuffled
 
 
 def training_examples(run: Run, task: Task, settings: TrainingSettings) -> Examples:
+    """Returns train's pairs or, with a teacher, all the pairs that the teacher scored."""
     folders = (
         [run.teaching] * 2 if settings.teacher else [run.pairs_of("train"), run.tokens_of("train")]
     )
@@ -60,7 +63,10 @@ def _has_usable_label(pairs: Pairs, task: Task, settings: TrainingSettings) -> n
 
 
 def _topics(tokens: Tokens, is_match: np.ndarray) -> dict[str, np.ndarray]:
-    """Texts share a topic if their tokens are equal, or if a chain of matching pairs links them."""
+    """Numbers the texts so that in-batch negatives can skip known positives.
+
+    Two texts get the same number, or topic, if they are duplicates or if positive pairs link them.
+    """
     texts = number_texts(tokens)  # [2, pairs]
     links = (np.ones(is_match.sum(), bool), texts[:, is_match])
     graph = scipy.sparse.coo_array(links, shape=(texts.max() + 1,) * 2)

@@ -1,4 +1,4 @@
-"""The matching loss: on the labels, pair by pair or across a batch, and on a teacher's logits."""
+"""The matching loss: pointwise, pairwise, listwise or in-batch, with optional distillation."""
 
 import dataclasses
 
@@ -16,11 +16,17 @@ IN_BATCH_SCALE = 20.0  # Turns cosines into logits.
 
 @dataclasses.dataclass(frozen=True)
 class MatchingLoss:
-    """Besides `labels` and `weights`, the targets hold these, as far as they are needed:
+    """Computes the loss of a batch from the matcher's outputs and the batch's targets.
 
-    groups            the query of each pair, for `pairwise` and `listwise`
-    topics_a and _b   equal for texts that match, for `in_batch`
-    teacher_logits    `[pairs, num_outputs]`, with `is_labelled`, if `teacher_weight` is above 0
+    The targets always hold `labels` and `weights`. Some kinds of loss need more:
+
+        groups            the query of each pair, for `pairwise` and `listwise`
+        topics_a and _b   numbers that are equal for texts known to match, for `in_batch`
+        teacher_logits    `[pairs, num_outputs]`, with `is_labelled`, for distillation
+
+    Args:
+        kind: One of `pointwise`, `pairwise`, `listwise` and `in_batch`.
+        teacher_weight: The share of the loss that goes to imitating a teacher's logits.
     """
 
     kind: str = "pointwise"
@@ -53,25 +59,33 @@ class MatchingLoss:
 
 
 def is_labelled(targets: Fields) -> Tensor:
+    """Returns 1 for each pair that has a label, and 0 for one that only a teacher scored."""
     return ops.cast(targets.get("is_labelled", 1), "float32")
 
 
 def pairwise_loss(scores: Tensor, grades: Tensor, together: Tensor) -> Tensor:
-    """RankNet's logistic loss on each better and worse candidate. Every query counts the same."""
+    """Returns RankNet's logistic loss over each better and worse candidate of one query.
+
+    `together` is `[pairs, pairs]`, and is 1 where two pairs share a query. Queries count equally.
+    """
     ordered = together * ops.cast(grades[:, None] > grades, "float32")
     in_query = ops.sum(together * ops.sum(ordered, axis=1), axis=1, keepdims=True)
     return _mean(ops.softplus(scores - scores[:, None]), ops.divide_no_nan(ordered, in_query))
 
 
 def listwise_loss(scores: Tensor, grades: Tensor, together: Tensor) -> Tensor:
-    """Cross-entropy from a query's grades, as shares of their sum, to its scores' softmax."""
+    """Returns the cross-entropy between each query's normalized grades and its scores' softmax."""
     log_total = ops.logsumexp(ops.where(together > 0, scores, LOWEST), axis=1)
     shares = ops.divide_no_nan(grades, ops.sum(together * grades, axis=1))
     return _mean(log_total - scores, shares)
 
 
 def in_batch_loss(a: Tensor, b: Tensor, anchors: Tensor, is_negative: Tensor) -> Tensor:
-    """Each of `anchors` must pick its own b from among those that `is_negative[a, b]` marks."""
+    """Returns the contrastive loss in which each text a must pick its own b from the batch.
+
+    `a` and `b` are `[pairs, dim]`. `anchors` weights the pairs that match, and `is_negative[i, j]`
+    says whether b of pair j may serve as a negative for a of pair i.
+    """
     logits = IN_BATCH_SCALE * ops.matmul(unit_length(a), ops.transpose(unit_length(b)))
     own = ops.eye(ops.shape(a)[0])
     log_total = ops.logsumexp(ops.where(is_negative | (own > 0), logits, LOWEST), axis=1)
@@ -81,7 +95,10 @@ def in_batch_loss(a: Tensor, b: Tensor, anchors: Tensor, is_negative: Tensor) ->
 def imitation_loss(
     logits: Tensor, teacher_logits: Tensor, weights: Tensor, groups: Tensor | None = None
 ) -> Tensor:
-    """The squared error. Given `groups`, only the differences within a query count."""
+    """Returns the distillation loss, the squared error between the student's and teacher's logits.
+
+    Given `groups`, only the differences between the candidates of one query count.
+    """
     errors = logits - teacher_logits
     if groups is not None:
         together = _together(groups, weights)
@@ -92,7 +109,7 @@ def imitation_loss(
 
 
 def _together(groups: Tensor, weights: Tensor) -> Tensor:
-    """`[pairs, pairs]`: 1 where both pairs count and have one query."""
+    """Returns `[pairs, pairs]`, which is 1 where two pairs share a query and neither is filler."""
     counts = weights > 0
     return ops.cast(ops.equal(groups[:, None], groups) & counts[:, None] & counts, "float32")
 

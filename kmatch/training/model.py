@@ -26,12 +26,28 @@ class RegularizedMatcher(backend.Trainer):
     """Trains `matcher` on `task`'s loss plus `regularizer_weight` times a distance.
 
     `fit` takes `(inputs, y)` or `(inputs, y, weights)`, where `y` is the labels, or a dict of
-    `labels` and the fields that the `matching` loss needs. If the regularizer has a critic, each
-    step is followed by `critic_steps` critic updates on the features just computed. If `inputs`
-    has such triples under "critic_batches", one update on each precedes the step instead.
+    `labels` and the fields that the `matching` loss needs. A batch may come in shards, as
+    `TrainingBatches` describes. Only the matcher runs shard by shard: the loss and the critic see
+    the whole batch.
 
-    A batch may come in parts (see `TrainingBatches`). Only the matcher runs part by part: the loss
-    and the critic see the whole batch.
+    Args:
+        matcher: A model that gives `logits`, `features_a` and `features_b`.
+        task: What the logits mean, such as `Ranking()`.
+        regularizer: The distance between the two sides' features, if any.
+        regularizer_weight: The distance's weight in the loss, which the paper calls λ.
+        positives_only: Whether to measure the distance on matching pairs alone.
+        critic_steps: For a regularizer with a critic, how many updates of it follow each step, on
+            that step's features. If `inputs` has batches under "critic_batches", the critic is
+            updated once on each of those before the step instead.
+        matching: The matching loss. By default, it is the task's loss on each pair.
+
+    Example:
+        >>> from kmatch.matchers import RE2
+        >>> from kmatch.regularizers import Wasserstein
+        >>> from kmatch.training import Ranking
+        >>> matcher = RE2(vocabulary_size=100, embedding_dim=8, hidden_dim=8)
+        >>> model = RegularizedMatcher(matcher, Ranking(), Wasserstein())
+        >>> model.compile("adam")
     """
 
     def __init__(
@@ -57,7 +73,7 @@ class RegularizedMatcher(backend.Trainer):
         self.critic_steps = critic_steps
         self.matching_loss = keras.metrics.Mean("matching_loss")
         self.distance = keras.metrics.Mean("distance") if regularizer else None
-        self.running_means = True  # If not, `fit` logs each step's own losses.
+        self.running_means = True  # If False, `fit` logs each step's own losses.
         self.traces = 0  # How often the step has been traced.
         self.build()
 
@@ -69,12 +85,12 @@ class RegularizedMatcher(backend.Trainer):
 
     @property
     def trainable_weights(self) -> list[keras.Variable]:
-        """The matcher's alone: `fit` takes these to be the ones that `optimizer` trains."""
+        """Only the matcher's weights, since `fit` expects `optimizer` to train all of these."""
         return self.matcher.trainable_weights
 
     @property
     def non_trainable_variables(self) -> list[keras.Variable]:
-        """With the critic's optimizer, since JAX's `fit` carries no other state between steps."""
+        """Includes the critic's optimizer, since JAX's `fit` keeps no other state across steps."""
         optimizer = getattr(self, "critic_optimizer", None)
         return [*super().non_trainable_variables, *(optimizer.variables if optimizer else [])]
 
@@ -97,13 +113,13 @@ class RegularizedMatcher(backend.Trainer):
             self.critic_optimizer.build(self.critic_variables)
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Outputs:
-        if PARTS in inputs:  # Only when `fit` builds the model, which any one part can do.
+        if PARTS in inputs:  # This happens only as `fit` builds the model. One shard is enough.
             # On TensorFlow it passes the mean of the devices' batches, so indices come as floats.
             inputs = keras.tree.map_structure(lambda x: ops.cast(x[0], "int32"), inputs[PARTS])
         return self.matcher(inputs, training=training)
 
     def learn_from(self, data: Any) -> Losses:
-        """One step of `fit`."""
+        """Runs one step of `fit`, which updates the matcher and any critic."""
         self.traces += 1
         inputs, targets = _unpack(data)
         fresh_batches = inputs.pop(CRITIC_BATCHES, ())
@@ -116,7 +132,7 @@ class RegularizedMatcher(backend.Trainer):
         return self._report(losses, targets)
 
     def measure(self, data: Any) -> Losses:
-        """One step of `evaluate`."""
+        """Runs one step of `evaluate`, which updates nothing."""
         inputs, targets = _unpack(data)
         return self._report(self.losses_of(self._match(inputs), targets), targets)
 
@@ -144,7 +160,7 @@ class RegularizedMatcher(backend.Trainer):
         self.critic_optimizer.apply(_after(distance, gradients), self.critic_variables)
 
     def losses_of(self, outputs: Outputs, targets: Targets) -> Losses:
-        """`loss` and its terms, from all the pairs of a batch. Those of weight 0 are filler."""
+        """Returns the batch's `loss` and its terms. Pairs of weight 0 are only filler."""
         matching_loss = self.matching(self.task, outputs, targets)
         if not self.regularizer:
             return {"loss": matching_loss, "matching_loss": matching_loss}
@@ -176,7 +192,7 @@ class RegularizedMatcher(backend.Trainer):
         return self.regularizer(outputs["features_a"], outputs["features_b"], weights)
 
     def _report(self, losses: Losses, targets: Targets) -> Losses:
-        """Counts a batch by its pairs. Keras would take a packed batch's tokens for its size."""
+        """Returns the losses to log, weighted by pairs. Keras would weight a batch by its tokens."""
         if not self.running_means:
             return losses
         for metric in self.metrics:
@@ -214,7 +230,7 @@ class RegularizedMatcher(backend.Trainer):
 
 
 def _after(scalar: Tensor, tensors: Any) -> Any:
-    """`tensors`, in a form that a graph can only compute once it has `scalar`.
+    """Returns `tensors` in a form that a graph can compute only after it has computed `scalar`.
 
     The gradient of the critic's last layer does not depend on that layer's weights. TensorFlow's
     graph optimizer can then lose the order of its steps, and update those weights before they are
@@ -231,6 +247,7 @@ def _unpack(data: Any) -> tuple[dict[str, Any], Targets]:
 
 
 def as_targets(y: Any, weights: Tensor | None = None) -> Targets:
+    """Brings the `y` and sample weights of `fit` into the one form that the losses read."""
     fields = dict(y) if isinstance(y, dict) else {"labels": y}
     labels = ops.reshape(ops.cast(fields["labels"], "float32"), (-1,))
     weights = ops.ones_like(labels) if weights is None else ops.cast(weights, "float32")

@@ -1,4 +1,4 @@
-"""From settings to a compiled model."""
+"""Builds the compiled model that a run's settings describe."""
 
 import dataclasses
 from typing import Any
@@ -29,6 +29,7 @@ from kmatch.training.model import RegularizedMatcher
 def assemble(
     settings: Settings, run: Run, schema: LabelSchema, precision: str, total_steps: int
 ) -> RegularizedMatcher:
+    """Returns the matcher with its loss, regularizer and optimizers, ready for `fit`."""
     # The matcher draws its seeds first, so that it starts the same under every regularizer.
     keras.utils.set_random_seed(settings.training.seed)
     task = task_for(schema, settings.training.ranking_queries)
@@ -52,8 +53,9 @@ def assemble(
 def _starting_matcher(
     settings: Settings, run: Run, schema: LabelSchema, **options: Any
 ) -> matchers.Matcher:
+    """Builds the matcher from a resume point, an earlier run, or its backbone or embeddings."""
     kind, chosen = matchers.BY_NAME[settings.matcher.name], settings.matcher
-    if config := resume_points.matcher_config(run):  # So a resumed run needs no backbone.
+    if config := resume_points.matcher_config(run):  # Its weights are restored later.
         matcher = kind(**config | options)
         matcher.build(None)
         return matcher
@@ -72,6 +74,7 @@ def _starting_matcher(
 
 
 def _regularization(settings: RegularizerSettings) -> dict[str, Any]:
+    """Returns the arguments of `RegularizedMatcher` that set up its regularizer."""
     if not isinstance(settings, DistanceSettings):
         return {}
     options: dict[str, Any] = {
@@ -92,7 +95,7 @@ def _optimizer(
     averaged_steps = max(settings.average_fraction * total_steps, 1)
     optimizer = keras.optimizers.Adam(
         WarmupThenDecay(settings.learning_rate, warmup_steps, decay_steps),
-        weight_decay=settings.weight_decay or None,  # Keras decouples it, which makes this AdamW.
+        weight_decay=settings.weight_decay or None,  # In Keras this makes it AdamW.
         global_clipnorm=settings.clip_norm,
         use_ema=averaged_steps > 1,
         ema_momentum=1 - 1 / averaged_steps,
@@ -103,7 +106,7 @@ def _optimizer(
 
 @keras.saving.register_keras_serializable("kmatch")
 class WarmupThenDecay(keras.optimizers.schedules.LearningRateSchedule):
-    """Rises linearly to `peak`, then falls linearly to zero, or stays if `decay_steps` is None."""
+    """A learning rate that rises linearly to `peak`, then falls to zero over any `decay_steps`."""
 
     def __init__(self, peak: float, warmup_steps: int, decay_steps: int | None) -> None:
         self.peak = peak

@@ -1,4 +1,4 @@
-"""What a user watches: a progress bar, a line for each evaluation, and TensorBoard."""
+"""Shows how training goes, in a progress bar, a line for each evaluation, and TensorBoard."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """With no `folder`, it writes nothing."""
+    """Reports steps and evaluations as they happen. TensorBoard's events go in any `folder`."""
 
     def __init__(
         self, folder: Path | None, settings: Settings, total_steps: int, pairs_per_step: float
@@ -55,14 +55,14 @@ class Monitor:
 
     @property
     def pairs_per_second(self) -> float | None:
-        """Of the steps alone: without evaluations, and without those steps that compile."""
+        """The speed of training, not counting evaluations or the steps that compile."""
         if not self._timed_steps:
             return None
         return self.pairs_per_step * self._timed_steps / self._timed_seconds
 
     @property
     def has_compiled(self) -> bool:
-        """Since the last steps were reported."""
+        """Whether the step has been traced again since the last steps were reported."""
         return self._model.traces > self._traces
 
     def next_step_begins(self) -> None:
@@ -105,11 +105,12 @@ class Monitor:
 
     @property
     def is_point_due(self) -> bool:
+        """Whether it is time to add a point to TensorBoard's training curves."""
         has_passed_one = self._step // STEPS_PER_POINT > self._point_step // STEPS_PER_POINT
         return has_passed_one or self._step == self.total_steps
 
     def write_point(self, model: RegularizedMatcher) -> None:
-        """`model` is the one being trained, with its variables up to date."""
+        """Logs the mean losses since the last point, the learning rate and the critic's weights."""
         step = self._point_step = self._step
         losses, seconds = zip(*self._since_point, strict=True)
         self._since_point.clear()

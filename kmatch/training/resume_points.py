@@ -1,4 +1,4 @@
-"""Saving and restoring all that training needs to go on: weights, optimizers and random seeds."""
+"""Saves and restores all that training needs to go on: weights, optimizers and random seeds."""
 
 import collections
 import re
@@ -29,13 +29,13 @@ def restore(run: Run, model: RegularizedMatcher) -> dict[str, Any]:
 
 
 def matcher_config(run: Run) -> dict[str, Any] | None:
-    """The arguments of the matcher in the run's resume point, if that holds all its weights."""
+    """Returns the matcher's arguments from the resume point. Format 1 did not store them."""
     exists = run.latest_checkpoint.exists()
     return artifacts.read_notes(run.latest_checkpoint).get("config") if exists else None
 
 
 def _by_name(model: RegularizedMatcher) -> Variables:
-    """Names that stay the same when a later release adds or reorders variables."""
+    """Names each variable in a way that survives a release that adds or reorders variables."""
     weights = {f"matcher/{name}": v for name, v in model.matcher.named_weights().items()}
     weights |= _unnumbered("regularizer", model.regularizer.weights if model.regularizer else [])
     optimizers = {"optimizer": model.optimizer}

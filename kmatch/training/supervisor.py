@@ -1,4 +1,4 @@
-"""The callback that evaluates on dev, keeps checkpoints and stops early."""
+"""The Keras callback that evaluates on dev, saves checkpoints and stops training early."""
 
 import contextlib
 import dataclasses
@@ -40,20 +40,23 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Progress:
+    """Holds how far training has come. A resume point stores it."""
+
     step: int = 0
     best_value: float = -math.inf
     best_loss: float = math.inf
     evaluations_since_best: int = 0
     first_loss: float = 0.0  # The matching loss of step 1.
-    loss_sum: float = 0.0  # Of the matching loss, since the last point of the history.
+    loss_sum: float = 0.0  # The matching losses since the last point of the history.
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
 
 class Supervisor(keras.callbacks.Callback):
-    """Counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch.
+    """Decides when to evaluate, save and stop, and does so from inside `fit`.
 
-    Every worker has one, and only the first's evaluates and writes. On JAX, reading `self.model`
-    copies the state out of the running loop, so it is left alone on most steps.
+    It counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch.
+    Every worker has one, but only worker 0 evaluates and writes. On JAX, reading `self.model`
+    copies the state out of the running loop, so most steps leave it alone.
     """
 
     def __init__(
@@ -125,6 +128,7 @@ class Supervisor(keras.callbacks.Callback):
         self.monitor.next_step_begins()
 
     def _count_queued_steps(self) -> None:
+        """Waits for the queued steps' losses, and stops training if one is not finite."""
         steps = [{name: float(value) for name, value in logs.items()} for logs in self._queued]
         self._queued.clear()
         for losses in steps:
@@ -138,7 +142,7 @@ class Supervisor(keras.callbacks.Callback):
         self.monitor.steps_done(steps)
 
     def finish(self) -> dict[str, Any]:
-        """Returns the run's summary."""
+        """Calibrates the best checkpoint in float32 if need be, and returns the run's summary."""
         if self.model.matcher.compute_dtype != "float32":
             # The model will score in float32, so that is where its threshold must be chosen.
             scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
@@ -156,7 +160,7 @@ class Supervisor(keras.callbacks.Callback):
 
     @contextlib.contextmanager
     def _averaged_weights(self) -> Iterator[None]:
-        """Puts the optimizer's moving averages, if it keeps any, in the weights' place."""
+        """Within this, the weights hold the optimizer's moving averages, if it keeps any."""
         optimizer = self.model.optimizer
         variables = self.model.matcher.trainable_variables if optimizer.use_ema else []
         current = [variable.numpy() for variable in variables]
@@ -169,7 +173,7 @@ class Supervisor(keras.callbacks.Callback):
         self.progress.evaluations_since_best = workers.on_first(self.settings, self._evaluate)
 
     def _evaluate(self) -> int:
-        """Returns how many evaluations have passed since the best."""
+        """Scores dev, and saves a new best. Returns the number of evaluations since the best."""
         progress = self.progress
         logits = self._scorer.logits(self._dev_tokens, self._unreadable)
         if not np.isfinite(logits).all():
@@ -208,7 +212,7 @@ class Supervisor(keras.callbacks.Callback):
         self.monitor.separated(progress.step, point["separation"])
 
     def _judge(self, logits: np.ndarray) -> dict[str, Any]:
-        """What a checkpoint notes about dev: the task as calibrated on it, and the metrics."""
+        """Fits the calibration and threshold on dev, and returns them with the dev metrics."""
         pairs = self._dev_pairs
         task = self.model.task.calibrated(pairs, logits)
         metrics = task.metrics(pairs, task.outputs(logits))

@@ -1,4 +1,4 @@
-"""The teaching artifact: the pairs that a student learns from, its tokens, a teacher's logits."""
+"""Prepares distillation: the pairs that a student learns from, and a teacher's logits for them."""
 
 import itertools
 import logging
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder: Path) -> None:
+    """Writes the pairs, the student's tokens for them and the teacher's logits into `folder`."""
     teacher = Run.at(str(settings.training.teacher))
     extra = itertools.chain(
         read_unlabelled(run.data, unlabelled),
@@ -41,7 +42,7 @@ def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder:
 
 
 def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
-    """For each text_a, up to `count` likely text_b from train that it is not paired with."""
+    """Yields new pairs: each query of train with up to `count` more candidates, found by BM25."""
     if not count:
         return
     partners: dict[str, set[str]] = {}
@@ -56,7 +57,7 @@ def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
 
 
 def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
-    """They are kept in the cache, so that other seeds and students need not wait for them."""
+    """Returns the teacher's logits for `pairs`, which are cached for other seeds and students."""
     model = cache.content_digest(teacher.best_checkpoint)
     key = artifacts.fingerprint(model, sorted(pairs.glob("texts_*")), precision)
     stored = cache.cache_folder() / "teachers" / f"{key}.npy"
@@ -70,6 +71,7 @@ def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
 
 
 def _for_student(logits: np.ndarray, theirs: Task, ours: Task) -> np.ndarray:
+    """Converts the teacher's logits into those that the student should give."""
     if isinstance(ours, Regression):  # The two runs' labels may span different ranges.
         return ours.as_logits(theirs.outputs(logits)["score"][:, None])
     if isinstance(theirs, Classification):  # The student learns the decisions that it makes.

@@ -1,4 +1,4 @@
-"""Training a run from its artifacts, from the start or from where it stopped."""
+"""Trains a prepared run with Keras' `fit`, from the start or from its resume point."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
-    """Leaves the best checkpoint and, at the end, a summary in `run.training`."""
+    """Trains the run's model, saving its best checkpoint as it goes and a summary at the end."""
     training = settings.training
     examples = training_examples(run, task_for(schema), training)
     steps_per_epoch = examples.order.steps
@@ -102,7 +102,7 @@ def _report_start(
 
 
 def _report_cut_pairs(batches: TrainingBatches) -> None:
-    """Ingest counts the texts that are too long. Two that each fit may not fit together."""
+    """Logs the share of pairs that a cross-encoder cuts, which ingest cannot know."""
     if batches.framing.joined:
         sides = (batches.tokens.token_ids_a, batches.tokens.token_ids_b)
         lengths = batches.framing.specials + sum(side.lengths(batches.order.rows) for side in sides)
@@ -111,7 +111,7 @@ def _report_cut_pairs(batches: TrainingBatches) -> None:
 
 
 def _step_input(batches: TrainingBatches, settings: Settings, step: int) -> Any:
-    """The step's batch, with the critic's own batches inside if it takes fresh ones."""
+    """Returns the step's batch, which also holds the critic's batches if it takes fresh ones."""
     rows, critic = [batches.rows_of(step)], settings.regularizer
     if isinstance(critic, WassersteinSettings) and critic.critic_batches == "fresh":
         reshuffled = dataclasses.replace(batches, seed=(settings.training.seed, 1))

@@ -1,4 +1,4 @@
-"""Keeping the processes of one run in step. With one worker, nothing here needs JAX."""
+"""Keeps the processes of a run on several machines in step. One worker needs no JAX."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ _PARTING_SECONDS = 30
 
 @contextlib.contextmanager
 def joined(settings: DeviceSettings) -> Iterator[None]:
-    """Waits for all the workers on entering and on leaving. JAX must not have been used yet."""
+    """Connects the workers, and waits for all on entering and leaving. Call it before using JAX."""
     if settings.workers == 1:
         yield
         return
@@ -32,7 +32,7 @@ def joined(settings: DeviceSettings) -> Iterator[None]:
         settings.workers,
         settings.worker_index,
         cluster_detection_method="deactivate",
-        coordinator_bind_address=settings.coordinator,  # Else it listens on every interface.
+        coordinator_bind_address=settings.coordinator,  # The default is every interface.
         shutdown_timeout_seconds=_PARTING_SECONDS,
     )
     try:
@@ -54,7 +54,7 @@ def require_same(settings: DeviceSettings, value: Any, what: str) -> None:
 
 
 def on_first(settings: DeviceSettings, work: Callable[[], int | None]) -> int:
-    """Only the first worker does `work`. All get the count that it gives, or stop if it fails."""
+    """Runs `work` on worker 0 alone. Every worker returns its number, or stops if it fails."""
     if settings.workers == 1:
         return work() or 0
     try:
@@ -68,6 +68,7 @@ def on_first(settings: DeviceSettings, work: Callable[[], int | None]) -> int:
 
 
 def _from_each(number: int) -> list[int]:
+    """Sends `number` to all workers, and returns the one that each of them sent."""
     from jax.experimental import multihost_utils
 
     return multihost_utils.process_allgather(np.int32(number)).tolist()
