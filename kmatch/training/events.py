@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 
 class EventFile:
-    """Appends events with no buffering, so a full disk raises `OSError`. No folder discards them."""
+    """Appends events unbuffered, so a full disk raises `OSError`. No folder discards them."""
 
     def __init__(self, folder: Path | None) -> None:
         path = Path(os.devnull)

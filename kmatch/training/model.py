@@ -192,7 +192,7 @@ class RegularizedMatcher(backend.Trainer):
         return self.regularizer(outputs["features_a"], outputs["features_b"], weights)
 
     def _report(self, losses: Losses, targets: Targets) -> Losses:
-        """Returns the losses to log, weighted by pairs. Keras would weight a batch by its tokens."""
+        """Returns the losses to log, weighted by pairs. Keras would weight them by tokens."""
         if not self.running_means:
             return losses
         for metric in self.metrics:
