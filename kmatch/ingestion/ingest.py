@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from kmatch.data.numbering import number_by_first_row
 from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.ingestion import summary as summaries
 from kmatch.ingestion.labels import encode_labels, infer_schema
 from kmatch.ingestion.sources import Source
 from kmatch.ingestion.split_reader import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
-from kmatch.ingestion.splitting import choose_dev, number_by_first_row
+from kmatch.ingestion.splitting import choose_dev
 from kmatch.storage import artifacts
 from kmatch.tasks import task_for
 

@@ -1,7 +1,6 @@
 """Reading labels as they were typed, and deciding what task they describe."""
 
 import array
-import functools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,24 +9,13 @@ import numpy as np
 
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
-from kmatch.formats.cells import as_number, folded, quoted
+from kmatch.formats.cells import quoted
 from kmatch.ingestion import typos
-
-Key = float | str  # What `1` and `1.0`, or `Yes` and `yes`, have in common.
+from kmatch.tables.label_words import FALSE, MATCHES, PLACEHOLDERS, TRUE, Key, label_key
 
 MAX_LABELS = 1_000
 _MOST_CHECKED_LABELS = 20  # Among more, rare ones are to be expected.
-TRUE: set[Key] = {1.0, "true", "yes", "y"}
-FALSE: set[Key] = {0.0, "false", "no", "n"}
-MATCHES = {"true", "yes", "entailment", "entails", "match", "duplicate", "paraphrase", "relevant"}
-PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null"}
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-
-
-@functools.lru_cache(maxsize=4096)
-def label_key(text: str) -> Key:
-    number = as_number(text)
-    return folded(text) if number is None else number
 
 
 class TypedLabels:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import functools
-import glob
 from collections.abc import Callable
 from pathlib import Path
 
-from kmatch.errors import UserError
-from kmatch.formats.files import format_of, open_bytes
+from kmatch.formats.files import format_of
+from kmatch.formats.paths import find_files, require_readable
 from kmatch.ingestion.datasets import TRECQA_FILES, find_dataset
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.settings.run import for_fingerprint
@@ -46,7 +45,10 @@ class Source:
 def find_source(settings: DataSettings) -> Source:
     if settings.dataset:
         dataset, paths, implied = find_dataset(settings)
-        files = {split: [_readable(path)] for split, path in paths.items()}
+        files = {split: [path] for split, path in paths.items()}
+        for path in paths.values():
+            for file in _files_in(path):
+                require_readable(file)
         description = f"{settings.dataset} in {settings.data_dir}"
         if "_sample" in paths["train"].name:
             description += ", with only a sample of its training set"
@@ -82,32 +84,6 @@ def find_file_source(
         open_table=functools.partial(open_table, run_columns=list(summary["columns"].values())),
         run_fingerprint=manifest["fingerprint"],
     )
-
-
-def find_files(pattern: str, flag: str) -> list[Path]:
-    """The file at `pattern`, or else those that it matches as a glob, in sorted order."""
-    path = Path(pattern).expanduser()
-    if not pattern:
-        raise UserError(f"`{flag}` is empty. Pass a file, or leave the flag out.")
-    if path.is_dir():
-        raise UserError(f"`{flag}={pattern}` is a folder. Pass a file or a glob: '{path}/*.csv'.")
-    if path.exists() and not path.is_file():
-        raise UserError(f"`{flag}={pattern}` is a pipe or a device. Save it to a file first.")
-    if path.exists():
-        return [_readable(path)]
-    matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    # Excel keeps a lock file named `~$book.xlsx` beside a workbook that is open.
-    files = [match for match in matches if match.is_file() and not match.name.startswith("~$")]
-    if not files:
-        raise UserError(f"`{flag}={pattern}` matches no file. Check the path.")
-    return list(map(_readable, files))
-
-
-def _readable(path: Path) -> Path:
-    for file in _files_in(path):
-        with open_bytes(file):
-            pass
-    return path
 
 
 def _files_in(path: Path) -> list[Path]:

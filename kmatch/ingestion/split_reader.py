@@ -15,9 +15,10 @@ from kmatch.data.arrays import RaggedWriter
 from kmatch.errors import UserError
 from kmatch.formats.cells import as_text, folded
 from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
-from kmatch.ingestion.labels import TypedLabels, label_key
+from kmatch.ingestion.labels import TypedLabels
 from kmatch.ingestion.sources import Source
 from kmatch.tables.columns import Columns, find_columns
+from kmatch.tables.label_words import label_key
 from kmatch.tables.table import Table
 
 BLANK_LABEL, IGNORED_LABEL = "blank label", "ignored label"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kmatch.data.numbering import number_by_first_row
 from kmatch.errors import UserError
 
 ENOUGH_DEV_PAIRS = 50
@@ -12,15 +13,6 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 def pair_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """One hash for two, whichever comes first."""
     return np.minimum(first, second) * _ODD + np.maximum(first, second)
-
-
-def number_by_first_row(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers the distinct keys in order of appearance. Also returns each one's first row."""
-    _, first_rows, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first_rows)
-    renumbered = np.empty(len(order), np.int32)
-    renumbered[order] = np.arange(len(order))
-    return renumbered[numbers], first_rows[order]
 
 
 def choose_dev(

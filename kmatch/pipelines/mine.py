@@ -12,9 +12,9 @@ import numpy as np
 from tqdm import tqdm
 
 from kmatch.errors import UserError
+from kmatch.formats.paths import find_files
 from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.loading import load_encoder
-from kmatch.ingestion.sources import find_files
 from kmatch.mining.negatives import Group, Miner, Recipe
 from kmatch.mining.reading import MatchReader
 from kmatch.mining.splits import Splits, keep_out, split_off

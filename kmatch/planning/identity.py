@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from kmatch.ingestion.sources import find_files
+from kmatch.formats.paths import find_files
 from kmatch.settings.run import LOCATIONS, Settings, names, values_before
 from kmatch.settings.training import DeviceSettings
 from kmatch.storage import cache

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypedDict
 
 from kmatch.formats.cells import as_name, as_text, folded
+from kmatch.formats.paths import find_one_file
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import FAQSettings
 from kmatch.storage import artifacts
-from kmatch.tables.text_column import TextColumn, find_one_file
+from kmatch.tables.text_column import TextColumn
 
 _ANSWER_NAMES = ("answer", "answers", "reply", "response")
 

@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from kmatch.ingestion.splitting import number_by_first_row
+from kmatch.data.numbering import number_by_first_row
 from kmatch.progress import steps
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from kmatch.errors import UserError
 from kmatch.formats.files import open_bytes
 from kmatch.formats.grid import read_grid
+from kmatch.formats.paths import find_one_file
 from kmatch.search.duplicates import Duplicates
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import (
     DedupeSettings,
 )
 from kmatch.tables import writing
-from kmatch.tables.text_column import TextColumn, find_one_file
+from kmatch.tables.text_column import TextColumn
 
 _CLUSTER = {"cluster": int, "cluster_size": int}
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kmatch.formats.paths import find_one_file
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import (
@@ -11,7 +12,7 @@ from kmatch.settings.stages import (
 )
 from kmatch.tables import writing
 from kmatch.tables.column_names import QUERIES
-from kmatch.tables.text_column import TextColumn, find_one_file
+from kmatch.tables.text_column import TextColumn
 
 _RANKING = {"answered": bool, "rank": int, "score": float, "candidate_row": int}
 

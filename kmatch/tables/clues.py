@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from kmatch.formats.cells import are_classes, are_names, as_number
-from kmatch.ingestion.labels import FALSE, MATCHES, TRUE, label_key
+from kmatch.tables.label_words import FALSE, MATCHES, TRUE, label_key
 
 Cells = Sequence[str]
 

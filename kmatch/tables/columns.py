@@ -6,11 +6,11 @@ from typing import NoReturn
 
 from kmatch.errors import UserError
 from kmatch.formats.cells import are_classes, are_ids, are_numbers, as_name, quoted
-from kmatch.ingestion.labels import label_key
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.tables import clues
 from kmatch.tables import column_names as known
 from kmatch.tables.label_column import doubt_about_label, refuse_triplets
+from kmatch.tables.label_words import label_key
 from kmatch.tables.query_column import order_of_texts
 from kmatch.tables.table import ROLES, UNNAMED, Table
 

@@ -8,20 +8,12 @@ from typing import Any
 from kmatch.errors import UserError
 from kmatch.formats.cells import are_names, as_text, quoted
 from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
-from kmatch.ingestion.sources import find_files
 from kmatch.settings.data import FileSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import find_text_column
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
 log = logging.getLogger(__name__)
-
-
-def find_one_file(pattern: str, flag: str) -> Path:
-    path, *others = find_files(pattern, flag)
-    if others:
-        raise UserError(f"`{flag}` matches {len(others) + 1} files. Pass one at a time.")
-    return path
 
 
 class TextColumn:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kmatch.pipelines.predict import FilePredictor
+from kmatch.inference.file_prediction import FilePredictor
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
 from kmatch.tables import writing
