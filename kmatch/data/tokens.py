@@ -1,13 +1,14 @@
 """Tokenized pairs, as the later stages read them. Nothing here needs TensorFlow."""
 
 import dataclasses
-import itertools
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from kmatch.data.arrays import Ragged
+from kmatch.data.numbering import number_by_first_row
 
 RANDOM = "random"
 EMBEDDINGS_FILE = "embeddings.npy"
@@ -30,31 +31,38 @@ class Tokens:
         return len(self.token_ids_a)
 
     def distinct_texts(self, rows: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The distinct texts of `rows`, two of like length to a pair, without their word ids.
+        """Pairs up the distinct texts of `rows`, so that a bi-encoder embeds each only once.
 
-        Also gives `[2, rows]`: each text's place among them, counting a, b, a, b.
+        Returns:
+            New pairs that hold each text once, shortest first. Their word ids are placeholders.
+            Also `[2, rows]`: where each original text is among them. Text n is in new pair
+            `n // 2`, on side a if n is even.
         """
+        numbers, first_places = _number_texts(self, rows)
         sides = (self.token_ids_a, self.token_ids_b)
-        texts = [[side[row].tobytes() for row in rows] for side in sides]
-        distinct = sorted(dict.fromkeys(itertools.chain(*texts)), key=len)
-        places = {text: place for place, text in enumerate(distinct)}
-
-        def ragged(texts: list[bytes]) -> Ragged:
-            offsets = np.cumsum([0, *map(len, texts)]) // np.dtype(np.int32).itemsize
-            return Ragged(np.frombuffer(b"".join(texts), np.int32), offsets)
-
-        distinct += [b""] * (len(distinct) % 2)
-        a, b = ragged(distinct[::2]), ragged(distinct[1::2])
-        return type(self)(a, a, b, b), np.array([[places[t] for t in side] for side in texts])
+        texts = [sides[at // len(rows)][rows[at % len(rows)]] for at in first_places.tolist()]
+        shortest_first = np.argsort(list(map(len, texts)), kind="stable")
+        texts = [texts[number] for number in shortest_first]
+        texts += [np.zeros(0, np.int32)] * (len(texts) % 2)
+        a, b = (
+            Ragged(np.concatenate(side), np.cumsum([0, *map(len, side)]))
+            for side in (texts[::2], texts[1::2])
+        )
+        return type(self)(a, a, b, b), np.argsort(shortest_first)[numbers]
 
 
 def number_texts(tokens: Tokens) -> np.ndarray:
-    """`[2, pairs]`: a number from 0 for each text, the same where a matcher sees no difference."""
+    """Returns a number from 0 for each text, `[2, pairs]`. Texts with equal tokens share one."""
+    return _number_texts(tokens, range(len(tokens)))[0]
+
+
+def _number_texts(tokens: Tokens, rows: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the number of each text, `[2, rows]`, and each number's first flat index."""
     sides = (tokens.token_ids_a, tokens.token_ids_b)
-    hashes = (hash(side[row].tobytes()) for side in sides for row in range(len(tokens)))
-    _, first_rows, numbers = np.unique(np.fromiter(hashes, np.int64), True, True)
-    # By first appearance, since Python's hashes differ from one process to the next.
-    return np.argsort(np.argsort(first_rows))[numbers].reshape(2, -1)
+    # Hashes stand in for the texts, which might not all fit in memory.
+    hashes = (hash(side[row].tobytes()) for side in sides for row in rows)
+    numbers, first_places = number_by_first_row(np.fromiter(hashes, np.int64))
+    return numbers.reshape(2, -1), first_places
 
 
 def load_embeddings(folder: Path) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kmatch.data.numbering import number_by_first_row
+from kmatch.data.numbering import connected_components, number_by_first_row
 from kmatch.errors import UserError
 
 ENOUGH_DEV_PAIRS = 50
@@ -60,13 +60,10 @@ def _keys_of_linked_rows(hashes: np.ndarray) -> np.ndarray:
 
     The key is the hash of the earliest query, which rows added at the end cannot change.
     """
-    from scipy import sparse  # Slow to import, and unused when there is a dev file.
-
     text_a, text_b, groups = hashes
     queries, first_rows = number_by_first_row(text_a)
     links = np.hstack([_links(pair_hashes(text_a, text_b), queries), _links(groups, queries)])
-    graph = sparse.coo_array((np.ones(links.shape[1], bool), links), shape=(len(first_rows),) * 2)
-    _, components = sparse.csgraph.connected_components(graph, directed=False)
+    components = connected_components(links, len(first_rows))
     _, earliest_queries = np.unique(components, return_index=True)
     return text_a[first_rows[earliest_queries]][components][queries]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kmatch.data.numbering import connected_components
 from kmatch.errors import UserError
 from kmatch.ingestion.splitting import choose_dev
 from kmatch.mining.texts import Texts
@@ -47,11 +48,8 @@ def split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
 
 def _choose(texts: Texts, pairs: np.ndarray, split: str, fraction: float) -> np.ndarray:
     """Marks about `fraction` of the pairs, never parting those that a text links."""
-    from scipy import sparse  # Slow to import, and --help never needs it.
-
-    ends = texts.originals[pairs].T
-    graph = sparse.coo_array((np.ones(len(pairs), bool), tuple(ends)), shape=(len(texts),) * 2)
-    components = sparse.csgraph.connected_components(graph, directed=False)[1][ends[0]]
+    edges = texts.originals[pairs].T
+    components = connected_components(edges, len(texts))[edges[0]]
     _, firsts, clusters, sizes = np.unique(
         components, return_index=True, return_inverse=True, return_counts=True
     )

@@ -4,8 +4,8 @@ import dataclasses
 import logging
 
 import numpy as np
-import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
+from kmatch.data.numbering import connected_components
 from kmatch.data.pairs import Pairs
 from kmatch.data.shuffling import InLists, Shuffled
 from kmatch.data.tokens import Tokens, number_texts
@@ -68,9 +68,7 @@ def _topics(tokens: Tokens, is_match: np.ndarray) -> dict[str, np.ndarray]:
     Two texts get the same number, or topic, if they are duplicates or if positive pairs link them.
     """
     texts = number_texts(tokens)  # [2, pairs]
-    links = (np.ones(is_match.sum(), bool), texts[:, is_match])
-    graph = scipy.sparse.coo_array(links, shape=(texts.max() + 1,) * 2)
-    a, b = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][texts]
+    a, b = connected_components(texts[:, is_match], texts.max() + 1)[texts]
     if np.bincount(b).max() > 0.9 * len(b):
         raise UserError(
             "`loss=in_batch` has hardly any negatives here, since matching pairs link nearly all "
