@@ -17,6 +17,7 @@ from kmatch.formats.cells import as_text, folded
 from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
 from kmatch.ingestion.labels import TypedLabels
 from kmatch.ingestion.sources import Source
+from kmatch.progress import chunks
 from kmatch.tables.columns import Columns, find_columns
 from kmatch.tables.label_words import label_key
 from kmatch.tables.table import Table
@@ -175,24 +176,12 @@ def _hash(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 
-def _chunks(pairs: Iterator[tuple[bytes, bytes]]) -> Iterator[list[tuple[bytes, bytes]]]:
-    chunk, size = [], 0
-    for pair in pairs:
-        chunk.append(pair)
-        size += len(pair[0]) + len(pair[1])
-        if len(chunk) == _CHUNK_ROWS or size > _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
 def write_texts(folder: Path, pairs: Iterator[tuple[bytes, bytes]]) -> None:
     with (
         RaggedWriter(folder / SIDES[0], np.uint8) as writer_a,
         RaggedWriter(folder / SIDES[1], np.uint8) as writer_b,
     ):
-        for chunk in _chunks(pairs):
+        for chunk in chunks(pairs, lambda pair: sum(map(len, pair)), _CHUNK_ROWS, _CHUNK_BYTES):
             for writer, texts in zip((writer_a, writer_b), zip(*chunk, strict=True), strict=True):
                 lengths = np.fromiter(map(len, texts), np.int64)
                 writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 from kmatch.backbones import hub
 from kmatch.data import tokens
 from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
+from kmatch.progress import chunks, with_progress
 from kmatch.storage import artifacts
 from kmatch.storage.run import SPLITS, Run
 from kmatch.tokenization import embeddings as tables
@@ -166,13 +166,9 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
 
 def _chunks(texts: Ragged) -> Iterator[tf.Tensor]:
     """Runs of consecutive texts, each `string[n]`, bounded in number and in bytes."""
-    start = 0
-    with tqdm(desc="Tokenizing", total=len(texts), leave=False, disable=None, delay=2) as progress:
-        while start < len(texts):
-            offsets = texts.offsets[start : start + _CHUNK_TEXTS + 1]
-            fitting = int(np.searchsorted(offsets, offsets[0] + _CHUNK_BYTES))
-            offsets = offsets[: max(fitting, 2)]
-            joined = copy_out(texts.values, slice(offsets[0], offsets[-1])).tobytes()
-            yield tf.strings.substr(joined, offsets[:-1] - offsets[0], np.diff(offsets))
-            start += len(offsets) - 1
-            progress.update(len(offsets) - 1)
+    start, sizes = 0, with_progress(np.diff(texts.offsets), "Tokenizing", "texts")
+    for lengths in chunks(sizes, int, _CHUNK_TEXTS, _CHUNK_BYTES):
+        offsets = texts.offsets[start : start + len(lengths) + 1]
+        joined = copy_out(texts.values, slice(offsets[0], offsets[-1])).tobytes()
+        yield tf.strings.substr(joined, offsets[:-1] - offsets[0], np.diff(offsets))
+        start += len(lengths)
