@@ -14,6 +14,7 @@ import scipy  # Loads a submodule on its first use, which keeps this import chea
 BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
 CHARACTER_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 QUERY_BYTES, QUERY_WORDS = 4096, 256  # BM25 reads no more of a query.
+MINING_POSTINGS = 2000  # The `most_postings` with which hard negatives are searched for.
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _BETWEEN_WORDS, _CHARACTER_WORD = regex.compile(BETWEEN_WORDS), regex.compile(CHARACTER_WORD)

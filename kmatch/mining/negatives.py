@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmatch.indexes import hard_negatives
+from kmatch.indexes.bm25 import MINING_POSTINGS, BM25Index
+from kmatch.indexes.vectors import VectorIndex
 from kmatch.mining.texts import Texts
 
 SAME_QUESTION = "answer of the same question"
@@ -18,6 +19,7 @@ NEAR_COPY = "near-copy of the right answer or the question"
 SIMILAR_QUESTION = "answer of a near-identical question"
 WITHIN_MARGIN = "within the margin of the right answer"
 _SPARE_CANDIDATES = 50  # Looked at beyond those wanted, since some are passed over.
+_QUESTIONS_PER_SEARCH = 128
 
 
 class Group(NamedTuple):
@@ -67,19 +69,20 @@ class Miner:
             others = self._wrong(question, self._draw(question, wanted + _SPARE_CANDIDATES), seen)
             yield Group(question, right, hard, list(itertools.islice(others, wanted - len(hard))))
 
-    def _shortlists(self, questions: list[int]) -> Iterable[Iterable[int]]:
-        """Positions in the pool."""
+    def _shortlists(self, questions: list[int]) -> Iterator[Iterable[int]]:
+        """Yields, for each question, the positions in the pool of its nearest answers."""
         depth, strings = self._recipe.hard + _SPARE_CANDIDATES, self._texts.strings
         if not self._recipe.hard:
-            return [()] * len(questions)
-        if self._vectors is not None:
-            return hard_negatives.by_vectors(
-                self._vectors[questions], self._vectors[self._pool], depth
-            )
-        answers = [strings[answer] for answer in self._pool]
-        return hard_negatives.by_words(
-            [strings[question] for question in questions], answers, depth
-        )
+            yield from [()] * len(questions)
+        elif self._vectors is None:
+            by_words = BM25Index([strings[answer] for answer in self._pool], MINING_POSTINGS)
+            for positions, _ in by_words.matches([strings[at] for at in questions], depth):
+                yield positions
+        else:
+            by_vectors = VectorIndex(self._vectors[self._pool])
+            for start in range(0, len(questions), _QUESTIONS_PER_SEARCH):
+                queries = self._vectors[questions[start : start + _QUESTIONS_PER_SEARCH]]
+                yield from by_vectors.search(queries, depth).positions
 
     def _draw(self, question: int, count: int) -> list[int]:
         generator = random.Random(f"{self._recipe.seed} {self._texts.strings[question]}")

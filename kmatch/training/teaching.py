@@ -12,7 +12,7 @@ from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.scoring import Scorer
-from kmatch.indexes import hard_negatives
+from kmatch.indexes.bm25 import MINING_POSTINGS, BM25Index
 from kmatch.ingestion.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
@@ -50,8 +50,8 @@ def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
         partners.setdefault(query, {query}).add(candidate)
     candidates = sorted({candidate for _, candidate in train})
     depth = count + max(map(len, partners.values()))
-    nearest = hard_negatives.by_words(list(partners), candidates, depth)
-    for (query, known), positions in zip(partners.items(), nearest, strict=True):
+    nearest = BM25Index(candidates, MINING_POSTINGS).matches(list(partners), depth)
+    for (query, known), (positions, _) in zip(partners.items(), nearest, strict=True):
         others = (text for at in positions if (text := candidates[at]) not in known)
         yield from ((query, text) for text in itertools.islice(others, count))
 

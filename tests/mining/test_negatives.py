@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.indexes import hard_negatives
+from kmatch.indexes.bm25 import BM25Index
 
 
 def labelled(rows, question, label):
@@ -38,11 +38,10 @@ def test_hard_negatives_are_the_wrong_answers_that_bm25_ranks_highest(mine, made
         assert chosen == pytest.approx(sorted(scores.values())[-3:], abs=1e-5)
 
 
-def test_a_common_word_counts_only_where_it_weighs_most(monkeypatch):
-    monkeypatch.setattr(hard_negatives, "MOST_POSTINGS", 2)
+def test_a_common_word_counts_only_where_it_weighs_most():
     answers = ["the a b c d", "the the", "the a b rare", "the a", "other"]
-    found = hard_negatives.by_words(["the", "the rare", "unknown"], answers, 5)
-    assert [row.tolist() for row in found] == [[1, 3], [2, 1, 3], []]
+    found = BM25Index(answers, most_postings=2).matches(["the", "the rare", "unknown"], 5)
+    assert [row.tolist() for row, _ in found] == [[1, 3], [2, 1, 3], []]
 
 
 def test_random_negatives_make_up_for_hard_ones(mine):
