@@ -21,7 +21,7 @@ def _round_up(size: int, steps_per_doubling: int, smallest: int) -> int:
 FEW_SIZES = Sizing(
     tokens=lambda needed: _round_up(needed, 4, 64),
     width=lambda needed: _round_up(needed, 1, 32),
-    cells=lambda needed: _round_up(needed, 1, 256),
+    crossings=lambda needed: _round_up(needed, 1, 256),
 )
 
 
@@ -32,7 +32,7 @@ def recurring_sizes(xp: Any) -> Sizing:
         step = xp.where(needed < 256, 4, xp.where(needed < 2048, 64, 256))
         return (needed + step - 1) // step * step
 
-    return Sizing(tokens=round_up, cells=round_up)
+    return Sizing(tokens=round_up, crossings=round_up)
 
 
 def sequence_lengths(tokens: Tokens, rows: np.ndarray, framing: Framing) -> np.ndarray:
@@ -55,7 +55,7 @@ def needed_sizes(tokens: Tokens, parts: np.ndarray, framing: Framing) -> Sizes:
 
 def rounded(sizes: Sizes, sizing: Sizing) -> Sizes:
     tokens, cells, *widths = map(int, sizes)
-    return np.array([sizing.tokens(tokens), sizing.cells(cells), *map(sizing.width, widths)])
+    return np.array([sizing.tokens(tokens), sizing.crossings(cells), *map(sizing.width, widths)])
 
 
 def exactly(sizes: Sizes) -> Sizing:

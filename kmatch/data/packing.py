@@ -60,7 +60,7 @@ class Sizing:
 
     tokens: Callable[[Array], Array] = lambda needed: needed
     width: Callable[[Array], Array] = lambda needed: needed
-    cells: Callable[[Array], Array] = lambda needed: needed
+    crossings: Callable[[Array], Array] = lambda needed: needed
 
 
 EXACT = Sizing()
@@ -159,7 +159,7 @@ def _flatten(xp: Any, sides: Sequence[_Sequences], sizing: Sizing) -> Batch:
         "word_ids": [side.word_ids for side in sides],
         "segments": [side.segments for side in sides],
         "positions": positions,
-        "cells": cells,
+        "grid_index": cells,
     }
     flat = {
         name: int32(xp.take(end_to_end(parts), slots, axis=0)) for name, parts in fields.items()
@@ -172,7 +172,7 @@ def _cross(xp: Any, grids: Sequence[Array], sizing: Sizing) -> Batch:
     real = (grid_a >= 0)[:, :, None] & (grid_b >= 0)[:, None, :]
     flat = xp.array(xp.reshape(real, [-1]), dtype="int32")
     numbers = xp.reshape(xp.cumsum(flat) - 1, xp.shape(real))
-    places = _places(xp, flat, sizing.cells)
+    places = _places(xp, flat, sizing.crossings)
     _, width_a, width_b = xp.shape(real)
     in_a, in_b = places // width_b, places // (width_a * width_b) * width_b + places % width_b
     return {

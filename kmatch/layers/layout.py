@@ -22,4 +22,4 @@ def to_grids(tokens: Tensor, batch: dict[str, Any]) -> list[Tensor]:
 def to_tokens(grids: Sequence[Tensor], batch: dict[str, Any]) -> Tensor:
     """A `[pairs, width, dim]` a grid, back to `[tokens, dim]`."""
     cells = [ops.reshape(grid, (-1, grid.shape[-1])) for grid in grids]
-    return ops.take(ops.concatenate(cells), batch["cells"], axis=0)
+    return ops.take(ops.concatenate(cells), batch["grid_index"], axis=0)

@@ -79,7 +79,7 @@ def test_packing_equals_a_plain_packer(framing, sizing):
 
         packed_tokens = list(zip(*(batch[field] for field in FIELDS), strict=True))
         assert packed_tokens[: len(tokens)] == tokens
-        assert list(batch["cells"]) == cells + [-1] * (len(packed_tokens) - len(tokens))
+        assert list(batch["grid_index"]) == cells + [-1] * (len(packed_tokens) - len(tokens))
         assert [cell for grid in batch["grids"] for cell in grid.flat] == grid_cells
         assert {array.dtype.name for array in keras.tree.flatten(batch)} == {"int32"}
         if sizing is EXACT:

@@ -84,7 +84,7 @@ def test_filler_pairs_and_tokens_change_neither_scores_nor_gradients(name):
         return gradients_of(loss, matcher.weights)
 
     filled, exact = packed(matcher, A, B, FEW_SIZES), packed(matcher, A[:6], B[:6])
-    assert -1 in filled["cells"]
+    assert -1 in filled["grid_index"]
     assert_close(matcher(filled), outputs)
     assert_close(gradients(filled, LABELS, np.arange(8) < 6), gradients(exact, LABELS[:6]))
 
