@@ -81,7 +81,7 @@ class Evaluator:
             folder_name(source.files["input"][0], source.fingerprint) + self._suffix
         )
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
-            summary = ingest_file(source, self.run.data, draft / "data")
+            summary = ingest_file(source, self.run, draft / "data")
             log.info("%s", describe_file(source.description, summary))
             pairs = Pairs.open(draft / "data")
             self.task.require_measurable(pairs, source.description)

@@ -19,6 +19,7 @@ from kmatch.ingestion.sources import Source
 from kmatch.ingestion.split_reader import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
 from kmatch.ingestion.splitting import choose_dev
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 from kmatch.tasks import task_for
 
 MAX_GROUP_SIZE = 100_000
@@ -63,13 +64,14 @@ def ingest_pairs(source: Source, folder: Path) -> None:
         artifacts.write_json(draft / artifacts.SUMMARY, summaries.summarize(source, schema, splits))
 
 
-def ingest_file(source: Source, run_data: Path, folder: Path) -> dict[str, Any]:
+def ingest_file(source: Source, run: Run, folder: Path) -> dict[str, Any]:
     """Writes one folder of pairs with the labels of the run at `run_data`. Returns its summary."""
-    run = artifacts.read_json(run_data / artifacts.SUMMARY)
-    schema = LabelSchema.from_dict(run)
+    schema = LabelSchema.of(run)
     folder.mkdir(parents=True, exist_ok=True)
     with _workspace(folder) as (scratch, log):
-        split = _encode(_collect(source, "input", scratch, log, run["columns"]), schema)
+        split = _encode(
+            _collect(source, "input", scratch, log, run.data_summary["columns"]), schema
+        )
         _write(split, schema, folder)
     summary = summaries.summarize_split(split, schema)
     return summary | {"warnings": list(summaries.warn_about_rows(source.description, summary))}

@@ -11,7 +11,7 @@ from kmatch.ingestion.datasets import TRECQA_FILES, find_dataset
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.settings.run import for_fingerprint
 from kmatch.storage import artifacts
-from kmatch.storage.run import SPLITS
+from kmatch.storage.run import SPLITS, Run
 from kmatch.tables.table import Table, open_table
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"
@@ -67,11 +67,10 @@ def find_source(settings: DataSettings) -> Source:
 
 
 def find_file_source(
-    pattern: str, settings: FileSettings, run_data: Path, ignore_label: tuple[str, ...] = ()
+    pattern: str, settings: FileSettings, run: Run, ignore_label: tuple[str, ...] = ()
 ) -> Source:
     """A labelled file to evaluate the run whose ingested data is at `run_data`."""
-    manifest = artifacts.read_manifest(run_data)
-    summary = artifacts.read_json(run_data / artifacts.SUMMARY)
+    manifest, summary = run.data_manifest, run.data_summary
     given = {
         field.name: getattr(settings, field.name) for field in dataclasses.fields(FileSettings)
     }

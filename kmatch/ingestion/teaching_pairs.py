@@ -13,7 +13,6 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import as_text, folded
 from kmatch.ingestion.split_reader import write_texts
 from kmatch.settings.data import FileSettings
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 from kmatch.tables.columns import find_columns
 from kmatch.tables.table import open_table
@@ -70,11 +69,11 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
     )
 
 
-def read_unlabelled(data: Path, paths: list[Path]) -> Iterator[TextPair]:
+def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
     """Reads the texts by the encoding, header and column names of the files ingested at `data`."""
-    names = artifacts.read_json(data / artifacts.SUMMARY)["columns"]
+    names = run.data_summary["columns"]
     names = {role: names[role] for role in ("text_a", "text_b")}
-    stored = artifacts.read_manifest(data)["settings"]
+    stored = run.data_manifest["settings"]
     reading = FileSettings(
         **{name: stored[name] for name in {"encoding", "header", "separator"} & set(stored)}
     )

@@ -30,9 +30,7 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     outputs.require_writable(run.evaluations, f"The results in {run.root}")
     source = None
     if settings.input_file is not None:
-        source = find_file_source(
-            settings.input_file, file_settings, run.data, settings.ignore_label
-        )
+        source = find_file_source(settings.input_file, file_settings, run, settings.ignore_label)
     elif settings.ignore_label or _has_unused_flags(file_settings, settings):
         raise UserError("Flags on how to read a file apply only to an `input_file`.")
 

@@ -59,7 +59,7 @@ def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
             run_files.share_own_files(run, run.data, new)
         _check_data(new, plan.settings)
         unlabelled = unlabelled_files(plan.settings) if is_overwriting else []
-        for _ in read_unlabelled(new.data, unlabelled):
+        for _ in read_unlabelled(new, unlabelled):
             pass
         if sources.tokens_fingerprint(new.data, **tokenizing) == _fingerprint_of(run.tokens):
             run_files.share_own_files(run, run.tokens, new)

@@ -53,7 +53,7 @@ class FAQEvaluator:
 
     def evaluate_file(self, source: Source) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
-            summary = ingest_file(source, self.run.data, Path(scratch))
+            summary = ingest_file(source, self.run, Path(scratch))
             log.info("%s", describe_file(source.description, summary))
             return self._evaluate(
                 results.folder_name(source.files["input"][0], source.fingerprint),

@@ -28,7 +28,7 @@ def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder:
     """Writes the pairs, the student's tokens for them and the teacher's logits into `folder`."""
     teacher = Run.at(str(settings.training.teacher))
     extra = itertools.chain(
-        read_unlabelled(run.data, unlabelled),
+        read_unlabelled(run, unlabelled),
         _mined(Pairs.open(run.pairs_of("train")), settings.training.mined_pairs),
     )
     write_teaching_pairs(run, extra, folder)

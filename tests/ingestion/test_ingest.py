@@ -10,6 +10,7 @@ from kmatch.ingestion.sources import find_file_source, find_source
 from kmatch.ingestion.summary import describe
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 from tests.support.refusals import refused
 
 PAIRS = "text_a,text_b,label\na,b,1\nc,d,0\n"
@@ -80,7 +81,8 @@ class TestInputFile:
     @pytest.fixture
     def evaluate(self, read, write, tmp_path):
         flags = {"text_a_column": "Frage", "text_b_column": "Antwort", "label_column": "ok"}
-        run = read("Frage,Antwort,ok\na,b,yes\nc,d,no\n", ignore_label=("?",), **flags).folder
+        data = read("Frage,Antwort,ok\na,b,yes\nc,d,no\n", ignore_label=("?",), **flags)
+        run = Run(data.folder.parent)
 
         def evaluate(content, **flags):
             source = find_file_source(write(content, "new.csv"), FileSettings(**flags), run)

@@ -57,7 +57,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def ingest(tmp_path):
-    folders = (tmp_path / f"data-{number}" for number in itertools.count())
+    folders = (tmp_path / f"run-{number}" / "data" for number in itertools.count())
 
     def ingest(**flags):
         folder = next(folders)
