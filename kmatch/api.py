@@ -70,18 +70,11 @@ def train(
             elif rows is not None:
                 values[flag] = f"{scratch}/{name}.jsonl"
                 write_labelled(rows, Path(values[flag]), name)
-                arguments[values[flag]] = f"`{name}`"
-        try:
-            plan = plan_run(settings_of(values), _as_text(run_dir), overwrite)
-            if plan.source and values.get("train_file") in arguments:
-                source = dataclasses.replace(plan.source, description="pairs in memory")
-                plan = dataclasses.replace(plan, source=source)
-            training.train(plan)
-        except UserError as error:
-            message = error.message
-            for path, name in arguments.items():
-                message = message.replace(f"{path}, line", f"{name}, row").replace(path, name)
-            raise UserError(message) from None
+                arguments[Path(values[flag])] = name
+        plan = plan_run(settings_of(values), _as_text(run_dir), overwrite)
+        if plan.source:
+            plan = dataclasses.replace(plan, source=plan.source.with_arguments(arguments))
+        training.train(plan)
     for warning in plan.run.warnings:
         log.warning(warning)  # The pipeline's own messages are hidden until logging is set up.
     return load(plan.run.root)

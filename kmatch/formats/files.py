@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import dataclasses
 import functools
 import gzip
 import io
@@ -22,6 +23,25 @@ _SMALL_BYTES, _SMALL_CELLS = 64_000_000, 10_000_000
 _CHUNK_BYTES = 1 << 16
 
 Record = tuple[int, list[Any]]  # The line on which a row starts, and its cells.
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a table's rows came from, as messages name it.
+
+    Pairs that a Python caller holds are saved to a scratch file. Messages about them name the
+    caller's `argument` and a row, since that file would mean nothing to the caller.
+    """
+
+    path: Path
+    argument: str | None = None
+
+    def __str__(self) -> str:
+        return f"`{self.argument}`" if self.argument else str(self.path)
+
+    def at(self, line: int) -> str:
+        """Returns the opening of a message about one row, such as "pairs.csv, line 3"."""
+        return f"{self}, {'row' if self.argument else 'line'} {line}"
 
 
 def format_of(path: Path) -> str:
@@ -84,11 +104,11 @@ def require_unpacked_size(path: Path, size: int) -> None:
         )
 
 
-def require_filled(path: Path, rows: int, columns: int, filled_cells: int) -> None:
+def require_filled(origin: Origin, rows: int, columns: int, filled_cells: int) -> None:
     """Refuses scattered cells that would make a huge table of blanks."""
     if rows * columns > max(_SMALL_CELLS, _MAX_GROWTH * filled_cells):
         raise UserError(
-            f"{path} spreads {filled_cells:,} values over {rows:,} rows and {columns:,} columns, "
+            f"{origin} spreads {filled_cells:,} values over {rows:,} rows and {columns:,} columns, "
             f"which is over the limit of {_MAX_GROWTH} cells a value. Keep only the table."
         )
 

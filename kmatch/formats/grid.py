@@ -10,6 +10,7 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import ArrowValue
 from kmatch.formats.delimited import read_delimited
 from kmatch.formats.files import (
+    Origin,
     Record,
     format_of,
     open_bytes,
@@ -65,7 +66,7 @@ def read_grid(
     if extension == ".json" or (is_json_lines and start.startswith("[")):
         return _read_json(path, settings.encoding)
     if is_json_lines or (extension == ".txt" and start.startswith('{"')):  # As SciTail is.
-        return _from_objects(path, lambda: _read_json_lines(path, settings.encoding))
+        return grid_of_objects(Origin(path), lambda: _read_json_lines(path, settings.encoding))
     return Grid(read_delimited(path, settings, known_names, may_be_list))
 
 
@@ -77,7 +78,7 @@ def _require_true_extension(path: Path) -> None:
             raise UserError(f"{path} is not what its name says: it is {cause}.")
 
 
-def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> Grid:
+def grid_of_objects(origin: Origin, read: Callable[[], Iterator[tuple[int, Any]]]) -> Grid:
     """Makes a column of each key. A first pass collects them, since any object can add one."""
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -86,7 +87,7 @@ def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> 
                 item = {"text": item}
             if not isinstance(item, dict):
                 raise UserError(
-                    f"{path}, line {line}: expected an object for each row, such as "
+                    f"{origin.at(line)}: expected an object for each row, such as "
                     '{"text_a": "...", "text_b": "...", "label": 1}.'
                 )
             yield line, item
@@ -97,7 +98,7 @@ def _from_objects(path: Path, read: Callable[[], Iterator[tuple[int, Any]]]) -> 
         keys.update(item)
         rows, values = rows + bool(item), values + len(item)
     names = list(keys)
-    require_filled(path, rows, len(names), values)
+    require_filled(origin, rows, len(names), values)
     records = ((line, list(map(item.get, names)) if item else []) for line, item in objects())
     return Grid(records, names)
 
@@ -122,12 +123,12 @@ def _read_json(path: Path, encoding: str) -> Grid:
         document = json.loads("".join(chunks))
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # Hugging Face and Spark name their JSON Lines `.json`.
-            return _from_objects(path, lambda: _read_json_lines(path, encoding))
+            return grid_of_objects(Origin(path), lambda: _read_json_lines(path, encoding))
         raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}).") from None
     objects = _find_objects(path, document)
-    return _from_objects(path, lambda: enumerate(objects, 1))
+    return grid_of_objects(Origin(path), lambda: enumerate(objects, 1))
 
 
 def _find_objects(path: Path, document: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from kmatch.errors import UserError
-from kmatch.formats.files import Record, open_bytes, require_filled, require_unpacked_size
+from kmatch.formats.files import Origin, Record, open_bytes, require_filled, require_unpacked_size
 from kmatch.formats.xlsx import Sheet, Workbook
 
 # A longer run of empty rows or columns is no part of the table: it leads to a stray cell.
@@ -72,7 +72,7 @@ def _lay_out(path: Path, sheet: Sheet) -> Iterator[Record]:
     """Yields rows of one width. Short gaps stay, so that positions are those in the sheet."""
     filled_lines = sorted(sheet.rows)
     lines, columns = _with_short_gaps(filled_lines), _with_short_gaps(sorted(_columns(sheet)))
-    require_filled(path, len(lines), len(columns), sum(map(len, sheet.rows.values())))
+    require_filled(Origin(path), len(lines), len(columns), sum(map(len, sheet.rows.values())))
     # A query merged down over its candidates is stored once, but belongs to each of their rows.
     for column, top, bottom in sheet.merges:
         if (value := sheet.rows.get(top, {}).get(column)) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kmatch.errors import UserError
-from kmatch.formats.files import read_lines
+from kmatch.formats.files import Origin, read_lines
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.tables.table import Table, open_table
 
@@ -41,7 +41,7 @@ def _open_trecqa(folder: Path, settings: FileSettings) -> Table:
         names = ", ".join(TRECQA_FILES.values())
         raise UserError(f"{folder}: {names} must have as many lines as each other. Copy it again.")
     rows = [list(row) for row in zip(*columns, strict=True)]
-    return Table(folder, list(TRECQA_FILES), True, rows[:1], enumerate(rows, 1))
+    return Table(Origin(folder), list(TRECQA_FILES), True, rows[:1], enumerate(rows, 1))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -112,7 +112,7 @@ def _encode(rows: Collected, schema: LabelSchema) -> Split:
         if (sizes == 1).mean() > 0.5:
             column = rows.columns.get("group", rows.columns["text_a"])
             raise UserError(
-                f"{rows.paths[0]}: ranking needs several candidates for a query, but most values "
+                f"{rows.origins[0]}: ranking needs several candidates for a query, but most values "
                 f"of {column!r} have one row. Pass `group_column`, or train another `task`."
             )
     return Split(rows, encode_labels(rows.labels, schema), np.ones(len(rows), bool))
@@ -130,7 +130,7 @@ def _split_off_dev(train: Split, schema: LabelSchema, fraction: float) -> tuple[
 
 
 def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None:
-    name, remedy = str(split.rows.paths[0]), ""
+    name, remedy = str(split.rows.origins[0]), ""
     if split.is_split_off:
         name = f"The dev split of {name}"
         remedy = (

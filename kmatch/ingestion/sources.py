@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Self
 
-from kmatch.formats.files import format_of
+from kmatch.formats.files import Origin, format_of
 from kmatch.formats.paths import find_files, require_readable
 from kmatch.ingestion.datasets import TRECQA_FILES, find_dataset
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.settings.run import for_fingerprint
 from kmatch.storage import artifacts
 from kmatch.storage.run import SPLITS, Run
+from kmatch.tables.in_memory import open_labelled
 from kmatch.tables.table import Table, open_table
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"
@@ -28,6 +30,20 @@ class Source:
     is_sample: bool = False
     open_table: Callable[[Path, FileSettings], Table] = open_table
     run_fingerprint: str | None = None  # For a file that is read with a run's labels.
+    # For each scratch file that holds a Python caller's pairs, the argument that they came in.
+    arguments: Mapping[Path, str] = dataclasses.field(default_factory=dict)
+
+    def with_arguments(self, arguments: Mapping[Path, str]) -> Self:
+        """Returns a source whose messages name each scratch file by the argument that it holds."""
+        in_memory = self.files["train"][0] in arguments
+        description = "pairs in memory" if in_memory else self.description
+        return dataclasses.replace(self, description=description, arguments=arguments)
+
+    def open(self, path: Path) -> Table:
+        """Opens one of the source's files."""
+        if path in self.arguments:
+            return open_labelled(Origin(path, self.arguments[path]))
+        return self.open_table(path, self.settings)
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from kmatch.data.arrays import RaggedWriter
 from kmatch.errors import UserError
 from kmatch.formats.cells import as_text, folded
-from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
+from kmatch.formats.files import MAX_CELL_LENGTH, Origin, cell_too_long
 from kmatch.ingestion.labels import TypedLabels
 from kmatch.ingestion.sources import Source
 from kmatch.progress import chunks
@@ -39,7 +39,7 @@ class Collected:
         self.left_out: collections.Counter[str] = collections.Counter()
         self.columns: dict[str, str] = {}  # The first file's.
         self.long_rows = 0
-        self.paths: list[Path] = []
+        self.origins: list[Origin] = []
         self.starts: list[int] = []  # Each file's first row.
         self._source, self._log = source, log
         self._lines = array.array("q")
@@ -58,18 +58,18 @@ class Collected:
         return np.frombuffer(self._hashes, "<u8").reshape(-1, 3).T
 
     def where(self, row: int) -> str:
-        return f"{self.paths[bisect.bisect_right(self.starts, row) - 1]}, line {self._lines[row]}"
+        return self.origins[bisect.bisect_right(self.starts, row) - 1].at(self._lines[row])
 
     def read(self, paths: list[Path], preferred: Mapping[str, str] | None) -> None:
         """Reads every table in `paths`, trying the `preferred` column names first."""
 
         def pairs() -> Iterator[tuple[bytes, bytes]]:
             for path in paths:
-                table = self._source.open_table(path, self._source.settings)
+                table = self._source.open(path)
                 names = preferred or self.columns
                 columns = find_columns(table, self._source.settings, preferred=names)
                 self.columns = self.columns or columns.named(table)
-                self.paths.append(path)
+                self.origins.append(table.origin)
                 self.starts.append(len(self))
                 yield from self._keep(table, columns)
 
@@ -77,7 +77,7 @@ class Collected:
         if not self._lines:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.left_out.items())
             raise UserError(
-                f"{paths[0]} has no usable pair ({reasons or 'no rows below the header'}). "
+                f"{self.origins[0]} has no usable pair ({reasons or 'no rows below the header'}). "
                 "Each needs two texts and a label: check the file and the column flags."
             )
 
@@ -91,14 +91,14 @@ class Collected:
 
         def leave_out(line: int, reason: str) -> None:
             self.left_out[reason] += 1
-            self._log((table.path, line, reason))
+            self._log((table.origin.path, line, reason))
 
         for line, cells in table.rows(leave_out):
             if len(cells) > width:
                 self._allow_long_row(table, line, cells)
             text_a, text_b, label, *group = [_plain(cells[at], table, line, at) for at in used]
             if max(len(text_a), len(text_b), len(label)) > MAX_CELL_LENGTH:
-                raise cell_too_long(table.path, line)
+                raise cell_too_long(table.origin.path, line)
             if not (text_a and text_b):
                 leave_out(line, "blank text")
             elif not label:
@@ -166,7 +166,7 @@ def _plain(cell: Any, table: Table, line: int, at: int) -> str:
         return cell.strip()
     if isinstance(cell, list | dict | bytes):
         raise UserError(
-            f"{table.path}, line {line}: expected text or a number in {table.names[at]!r}, but "
+            f"{table.origin.at(line)}: expected text or a number in {table.names[at]!r}, but "
             f"found a {type(cell).__name__} value. Give each pair a row of its own, in plain cells."
         )
     return as_text(cell)

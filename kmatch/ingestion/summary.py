@@ -39,7 +39,10 @@ def summarize_split(split: Split, schema: LabelSchema) -> dict[str, Any]:
     parts = np.split(split.keep, rows.starts[1:])
     summary: dict[str, Any] = {
         "pairs": len(split),
-        "files": {str(path): int(part.sum()) for path, part in zip(rows.paths, parts, strict=True)},
+        "files": {
+            str(origin.path): int(kept.sum())
+            for origin, kept in zip(rows.origins, parts, strict=True)
+        },
         "columns": rows.columns,
         "split_off_train": split.is_split_off,
         # Train answers for the files that both came from.

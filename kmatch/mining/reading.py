@@ -78,14 +78,14 @@ class MatchReader:
 def _text(cell: Any, table: Table, line: int) -> str:
     text = as_text(cell)
     if len(text) > MAX_CELL_LENGTH:
-        raise cell_too_long(table.path, line)
+        raise cell_too_long(table.origin.path, line)
     if isinstance(cell, list | dict | bytes):
         raise UserError(
-            f"{table.path}, line {line}: expected a text but found a {type(cell).__name__} value. "
+            f"{table.origin}, line {line}: expected a text but found a {type(cell).__name__} value. "
             "Give each pair a row of its own."
         )
     if _SURROGATE.search(text):
-        raise UserError(f"{table.path}, line {line}: remove the half of a \\u surrogate pair.")
+        raise UserError(f"{table.origin}, line {line}: remove the half of a \\u surrogate pair.")
     return text
 
 
@@ -93,7 +93,7 @@ def _require_only_matches(
     table: Table, text_columns: tuple[int, int], columns: list[list[str]]
 ) -> None:
     """Stops at a label or a third text. Wrong answers would be learnt as right, or be lost."""
-    refuse_triplets(table.path, dict(zip(table.names, columns, strict=True)))
+    refuse_triplets(table.origin, dict(zip(table.names, columns, strict=True)))
     texts: list[Cells] = [columns[at] for at in text_columns]
     spare = [at for at, cells in enumerate(columns) if at not in text_columns and any(cells)]
     is_only_spare = sum(not known.is_id(table.names[at]) for at in spare) == 1
@@ -101,13 +101,13 @@ def _require_only_matches(
         name = table.names[at]
         if not table.has_header and are_sentences(columns[at]):
             raise UserError(
-                f"{table.path}: column {at + 1} holds a third text, as triplets do, but mine reads "
+                f"{table.origin}: column {at + 1} holds a third text, as triplets do, but mine reads "
                 "two. If it has wrong answers, give each a row with the label 0 and train on "
                 "that. If not, add a header or remove the column."
             )
         if looks_like_label(name, columns[at], texts, is_only_spare):
             raise UserError(
-                f"{table.path}: {name!r} looks like a label, but mine takes every row as a match. "
+                f"{table.origin}: {name!r} looks like a label, but mine takes every row as a match. "
                 "Train on the file as it is, pass it as `held_out_file`, or keep only its "
                 "matching rows and remove that column."
             )

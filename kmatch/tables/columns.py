@@ -59,7 +59,7 @@ def find_columns(
             found[role] = matches[0]
     if labelled and "label" not in found:
         refuse_triplets(
-            table.path, {name: _cells(table, at) for at, name in enumerate(table.names)}
+            table.origin, {name: _cells(table, at) for at, name in enumerate(table.names)}
         )
 
     if missing := [role for role in ROLES[:2] if role not in found]:
@@ -109,7 +109,7 @@ def _clear_label(
     labels = labels or [at for at, cells in unclaimed.items() if not are_ids(cells)]
     if not labels and not _spare(table, found):
         raise UserError(
-            f"{table.path} has two texts but no label column. Add one or, if all its pairs "
+            f"{table.origin} has two texts but no label column. Add one or, if all its pairs "
             "match, let the mine stage find wrong answers for them."
         )
     if len(labels) != 1:
@@ -137,7 +137,7 @@ def _require_group_of_one_query(
     has_task = isinstance(settings, DataSettings) and settings.task
     if as_name(name) == "group" and not has_task and len(queries) >= 2 * len(groups) > 0:
         raise UserError(
-            f"{table.path}: rows with the same {quoted(name)} have different queries. If they are "
+            f"{table.origin}: rows with the same {quoted(name)} have different queries. If they are "
             "one query's candidates, pass `task=ranking`. If the column holds topics, pass "
             "`task=classification` or `task=regression`, or rename it."
         )
@@ -209,5 +209,5 @@ def _question(table: Table, problem: str, *roles: str) -> str:
         for at, name in enumerate(table.names[:30])
     ]
     flags = " and ".join(f"`{role}_column`" for role in roles)
-    heading = f"{table.path}: {problem}. Pass {flags} with a name or a position from:"
+    heading = f"{table.origin}: {problem}. Pass {flags} with a name or a position from:"
     return "\n".join([heading, *columns])

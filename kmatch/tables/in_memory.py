@@ -2,14 +2,16 @@
 
 import json
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.tables.table import ROLES
+from kmatch.formats.files import Origin
+from kmatch.formats.grid import grid_of_objects
+from kmatch.tables.table import ROLES, Table, named_table
 
 
 def as_texts(texts: Any, name: str) -> list[str]:
@@ -51,6 +53,16 @@ def write_labelled(pairs: Any, path: Path, name: str) -> None:
                     f"Received: {name}[{at}] = {reprlib.repr(row)}."
                 )
             print(json.dumps(dict(row), default=_plain), file=file)
+
+
+def open_labelled(origin: Origin) -> Table:
+    """Opens a file that `write_labelled` saved, as a table whose messages name the argument."""
+
+    def objects() -> Iterator[tuple[int, Any]]:
+        with origin.path.open(encoding="utf-8") as file:
+            yield from enumerate(map(json.loads, filter(str.strip, file)), 1)
+
+    return named_table(origin, grid_of_objects(origin, objects))
 
 
 def _named_texts(named: Any, columns: Mapping[str, str]) -> list[Any]:

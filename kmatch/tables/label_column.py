@@ -1,10 +1,10 @@
 """Deciding whether a column that no flag names holds the labels."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.formats.cells import are_ids, are_numbers, as_name, quoted
+from kmatch.formats.files import Origin
 from kmatch.tables import clues
 from kmatch.tables import column_names as known
 from kmatch.tables.clues import Cells
@@ -62,14 +62,14 @@ def looks_like_label(name: str, cells: Cells, texts: list[Cells], is_only_spare:
     return differs_by_answer and clues.are_grades(cells) and any(map(clues.says_no, values))
 
 
-def refuse_triplets(path: Path, columns: Mapping[str, Cells]) -> None:
+def refuse_triplets(origin: Origin, columns: Mapping[str, Cells]) -> None:
     """Stops if one of `columns` is named as the wrong answers of (query, right, wrong) rows."""
     for name, cells in columns.items():
         filled = list(filter(None, cells))
         is_text = filled and not are_numbers(filled) and not clues.are_verdicts(filled)
         if is_text and known.is_negative(name):
             raise UserError(
-                f"{path} holds triplets: {quoted(name)} has wrong answers, and kmatch reads pairs. "
+                f"{origin} holds triplets: {quoted(name)} has wrong answers, and kmatch reads pairs. "
                 "Give each answer a row of its own, with the label 1 if it is right and 0 if it "
                 "is wrong, and train on that with `task=ranking`."
             )

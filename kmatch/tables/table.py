@@ -9,8 +9,8 @@ from typing import Any
 
 from kmatch.errors import UserError
 from kmatch.formats.cells import are_classes, are_names, are_numbers, as_name, preview, quoted
-from kmatch.formats.files import MAX_COLUMNS, Record, format_of
-from kmatch.formats.grid import read_grid
+from kmatch.formats.files import MAX_COLUMNS, Origin, Record, format_of
+from kmatch.formats.grid import Grid, read_grid
 from kmatch.settings.data import FileSettings
 from kmatch.tables import column_names as known
 from kmatch.tables.headings import HEADINGS, is_heading
@@ -26,7 +26,7 @@ EMPTY_ROW, ABOVE_TABLE, REPEATED_HEADER = "empty row", "above the table", "repea
 class Table:
     """A stream of rows with every column, to be read once."""
 
-    path: Path
+    origin: Origin
     names: list[str]  # `column_1` and so on where the file gives none.
     has_header: bool
     sample: list[list[str]]  # The first rows of data, as text.
@@ -61,7 +61,7 @@ class Table:
         """Extra cells mean a shifted row."""
         if len(cells) > len(self.names):
             raise UserError(
-                f"{self.path}, line {line}: expected {len(self.names)} cells but found "
+                f"{self.origin.at(line)}: expected {len(self.names)} cells but found "
                 f"{len(cells)}. Put quotes around a text that holds the separator."
             )
 
@@ -87,11 +87,12 @@ def open_table(
     given = frozenset(as_name(name) for name in (*flags, *run_columns) if not name.isdecimal())
     expected = given | known.ALL | (HEADINGS if may_be_list else frozenset())
     grid = read_grid(path, settings, expected, may_be_list)
-    head, filled = _read_head(path, grid.records)
-    rows = [texts for _, texts in filled]
+    origin = Origin(path)
     if grid.names is not None:
-        return Table(path, grid.names, True, rows, itertools.chain(head, grid.records))
+        return named_table(origin, grid)
 
+    head, filled = _read_head(origin, grid.records)
+    rows = [texts for _, texts in filled]
     is_list = may_be_list and len({at for row in rows for at, text in enumerate(row) if text}) == 1
     is_plain_list = is_list and format_of(path) == ".txt"
     if is_list:
@@ -117,10 +118,17 @@ def open_table(
     width = len(first) if has_header else statistics.mode(map(len, rows[start:]))
     names = [(has_header and first[at]) or f"{UNNAMED}{at + 1}" for at in range(width)]
     sample = [(row + [""] * width)[:width] for row in rows[start + has_header :]]
-    return Table(path, names, has_header, sample, itertools.chain(head, grid.records), first_line)
+    return Table(origin, names, has_header, sample, itertools.chain(head, grid.records), first_line)
 
 
-def _read_head(path: Path, records: Iterator[Record]) -> tuple[list[Record], list[Record]]:
+def named_table(origin: Origin, grid: Grid) -> Table:
+    """Returns the table of a format that names its columns itself, as JSON and Parquet do."""
+    head, filled = _read_head(origin, grid.records)
+    sample = [texts for _, texts in filled]
+    return Table(origin, grid.names or [], True, sample, itertools.chain(head, grid.records))
+
+
+def _read_head(origin: Origin, records: Iterator[Record]) -> tuple[list[Record], list[Record]]:
     """Returns the first records, and those of them that are not blank with their cells as text."""
     head: list[Record] = []
     filled: list[Record] = []
@@ -128,7 +136,7 @@ def _read_head(path: Path, records: Iterator[Record]) -> tuple[list[Record], lis
     for line, cells in records:
         if len(cells) > MAX_COLUMNS:
             raise UserError(
-                f"{path}, line {line}: the row is over the limit of {MAX_COLUMNS:,} columns. "
+                f"{origin.at(line)}: the row is over the limit of {MAX_COLUMNS:,} columns. "
                 "Keep only the columns that you need."
             )
         head.append((line, cells))
@@ -138,7 +146,7 @@ def _read_head(path: Path, records: Iterator[Record]) -> tuple[list[Record], lis
         if len(filled) == SAMPLE_ROWS or (size > _SAMPLE_SIZE and len(filled) > 1):
             break
     if not filled:
-        raise UserError(f"{path} is empty: expected rows of text.")
+        raise UserError(f"{origin} is empty: expected rows of text.")
     return head, filled
 
 

@@ -76,10 +76,10 @@ def write_table(path: Path, names: list[str], rows: Rows, types: Callable[[], li
 
 def column_types(table: Table) -> list[Any]:
     """Parquet states them. Any other table is read through, and a mixed column counts as text."""
-    if format_of(table.path) in _PARQUET:
+    if format_of(table.origin.path) in _PARQUET:
         import pyarrow.parquet
 
-        with open_bytes(table.path) as file:
+        with open_bytes(table.origin.path) as file:
             return pyarrow.parquet.read_schema(file).types
     seen: list[set[type]] = [set() for _ in table.names]
     for _, cells in table.rows():
