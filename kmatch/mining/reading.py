@@ -81,11 +81,11 @@ def _text(cell: Any, table: Table, line: int) -> str:
         raise cell_too_long(table.origin.path, line)
     if isinstance(cell, list | dict | bytes):
         raise UserError(
-            f"{table.origin}, line {line}: expected a text but found a {type(cell).__name__} value. "
+            f"{table.origin.at(line)}: expected a text but found a {type(cell).__name__} value. "
             "Give each pair a row of its own."
         )
     if _SURROGATE.search(text):
-        raise UserError(f"{table.origin}, line {line}: remove the half of a \\u surrogate pair.")
+        raise UserError(f"{table.origin.at(line)}: remove the half of a \\u surrogate pair.")
     return text
 
 
@@ -101,13 +101,13 @@ def _require_only_matches(
         name = table.names[at]
         if not table.has_header and are_sentences(columns[at]):
             raise UserError(
-                f"{table.origin}: column {at + 1} holds a third text, as triplets do, but mine reads "
-                "two. If it has wrong answers, give each a row with the label 0 and train on "
-                "that. If not, add a header or remove the column."
+                f"{table.origin}: column {at + 1} holds a third text, as triplets do, but mine "
+                "reads two. If it has wrong answers, give each a row with the label 0 and train "
+                "on that. If not, add a header or remove the column."
             )
         if looks_like_label(name, columns[at], texts, is_only_spare):
             raise UserError(
-                f"{table.origin}: {name!r} looks like a label, but mine takes every row as a match. "
-                "Train on the file as it is, pass it as `held_out_file`, or keep only its "
+                f"{table.origin}: {name!r} looks like a label, but mine takes every row as a "
+                "match. Train on the file as it is, pass it as `held_out_file`, or keep only its "
                 "matching rows and remove that column."
             )

@@ -137,8 +137,8 @@ def _require_group_of_one_query(
     has_task = isinstance(settings, DataSettings) and settings.task
     if as_name(name) == "group" and not has_task and len(queries) >= 2 * len(groups) > 0:
         raise UserError(
-            f"{table.origin}: rows with the same {quoted(name)} have different queries. If they are "
-            "one query's candidates, pass `task=ranking`. If the column holds topics, pass "
+            f"{table.origin}: rows with the same {quoted(name)} have different queries. If they "
+            "are one query's candidates, pass `task=ranking`. If the column holds topics, pass "
             "`task=classification` or `task=regression`, or rename it."
         )
 

@@ -69,9 +69,9 @@ def refuse_triplets(origin: Origin, columns: Mapping[str, Cells]) -> None:
         is_text = filled and not are_numbers(filled) and not clues.are_verdicts(filled)
         if is_text and known.is_negative(name):
             raise UserError(
-                f"{origin} holds triplets: {quoted(name)} has wrong answers, and kmatch reads pairs. "
-                "Give each answer a row of its own, with the label 1 if it is right and 0 if it "
-                "is wrong, and train on that with `task=ranking`."
+                f"{origin} holds triplets: {quoted(name)} has wrong answers, and kmatch reads "
+                "pairs. Give each answer a row of its own, with the label 1 if it is right and 0 "
+                "if it is wrong, and train on that with `task=ranking`."
             )
 
 
