@@ -5,14 +5,14 @@ import logging
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kmatch.errors import UserError
 from kmatch.inference import sources
-from kmatch.inference.loading import load as load_stage
 from kmatch.inference.loading import load_encoder
+from kmatch.inference.model import Model
 from kmatch.pipelines import train as training
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
 from kmatch.pipelines.export import export as export_stage
@@ -31,17 +31,14 @@ from kmatch.storage import artifacts
 from kmatch.storage.results import METRICS
 from kmatch.tables.in_memory import as_texts, write_labelled
 
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
-
 Location = str | os.PathLike[str]
 
 log = logging.getLogger(__name__)
 
 
-def load(path: Location, precision: str | None = None) -> "Model":
+def load(path: Location, precision: str | None = None) -> Model:
     """Loads a run, an export folder (its newest version), one version or `hf://owner/name`."""
-    return load_stage(sources.find_model(path), LoadSettings(precision=precision))
+    return Model.load(sources.find_model(path, "path"), LoadSettings(precision=precision).precision)
 
 
 def train(
@@ -52,7 +49,7 @@ def train(
     run_dir: Location | None = None,
     overwrite: bool = False,
     **settings: Any,
-) -> "Model":
+) -> Model:
     """Trains as `kmatch train` does, with its flags as `settings`. Returns the best checkpoint.
 
     `pairs`, `dev` and `test` are each a path, a DataFrame, dicts, or `(text_a, text_b, label)`
@@ -93,7 +90,7 @@ def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
     return artifacts.read_json(folder / METRICS)
 
 
-def faq(model: "Model | Location", candidates: Any, **settings: Any) -> FAQ:
+def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
     """Gets ready to answer from `candidates`, which are texts or a file's path.
 
     `settings` are the flags of `kmatch rank` on the candidates, the shortlist and the cut-off.
@@ -110,7 +107,7 @@ def faq(model: "Model | Location", candidates: Any, **settings: Any) -> FAQ:
     return ready
 
 
-def dedupe(model: "Model | Location", texts: Any, **settings: Any) -> Duplicates:
+def dedupe(model: Model | Location, texts: Any, **settings: Any) -> Duplicates:
     """Finds duplicates as `kmatch dedupe` does, with its threshold and shortlist as `settings`."""
     options = DuplicateSettings(**_flags(settings, DuplicateSettings))
     texts, model = _stripped(texts, "texts"), _as_model(model)
@@ -118,7 +115,7 @@ def dedupe(model: "Model | Location", texts: Any, **settings: Any) -> Duplicates
     return find_duplicates(model, encoder, texts, options)
 
 
-def _as_model(model: "Model | Location") -> "Model":
+def _as_model(model: Model | Location) -> Model:
     return load(model) if isinstance(model, str | os.PathLike) else model
 
 

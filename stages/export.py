@@ -8,7 +8,7 @@ With --candidates_file the export also answers queries from that file, through `
 from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage.exports import MODEL_CARD
+from kmatch.storage.exports import model_card
 from stages.command_line import Arguments
 from stages.runner import command, run_stage
 
@@ -17,7 +17,7 @@ GROUPS = (ExportSettings,)
 
 def main(arguments: Arguments) -> None:
     version = export(select(ExportSettings, arguments.values))
-    print(f"Exported {version}. To serve it, see {version / MODEL_CARD}")
+    print(f"Exported {version}. To serve it, see {model_card(version)}")
     files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}
     print(f"Next: {command('predict', model=version.parent, **files)}")
 

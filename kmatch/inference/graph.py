@@ -1,7 +1,7 @@
-"""The graph from raw strings to scores, which both an export and a loaded run execute."""
+"""The TensorFlow graph from raw strings to scores, which exports and loaded runs both execute."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, cast
 
 import keras
 import tensorflow as tf
@@ -11,38 +11,46 @@ from kmatch.data.batching import SCORING_TOKENS
 from kmatch.data.buckets import recurring_sizes
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.errors import UserError
-from kmatch.evaluation.checkpoint import open_best
+from kmatch.evaluation.checkpoint import Checkpoint, open_best
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
-from kmatch.inference.pretrained import open_pretrained
-from kmatch.inference.sources import Pretrained, training_columns
-from kmatch.matchers import SBERT
+from kmatch.inference.sources import RunSource
+from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
+from kmatch.matchers import BiEncoder
 from kmatch.storage.artifacts import FORMAT_VERSION
+from kmatch.storage.metadata import ModelMetadata
 from kmatch.storage.results import fractions
-from kmatch.storage.run import Run
 from kmatch.tasks import Classification
 from kmatch.tokenization.token_files import load_tokenizer
-from kmatch.tokenization.tokenizers import Ids
+from kmatch.tokenization.tokenizers import Ids, Tokenizer
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
 
 
 class ServingGraph:
-    """`signatures` are ready for TF Serving, and `module` holds all that they read."""
+    """Joins a tokenizer, a matcher and its task into TF Serving's signatures.
 
-    def __init__(self, source: Run | Pretrained, precision: str = "float32") -> None:
-        if keras.backend.backend() != "tensorflow":
-            raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
-        if isinstance(source, Run):
-            checkpoint, self.tokenizer = open_best(source, precision), load_tokenizer(source.tokens)
-        else:
-            checkpoint, self.tokenizer = open_pretrained(source.name, precision)
+    Args:
+        checkpoint: The matcher and its calibrated task.
+        tokenizer: The tokenizer that the matcher was trained with.
+        columns: The names that the training file gave to `text_a` and `text_b`.
+
+    Attributes:
+        signatures: `serving_default`, and for a bi-encoder also `embed` and `compare`.
+        module: The object to save. It owns every variable and table that the signatures read.
+        runtime: Calls the signatures for a `Model`.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, tokenizer: Tokenizer, columns: dict[str, str]
+    ) -> None:
         self.matcher, self.task, notes = checkpoint
-        head = self.matcher.head if isinstance(self.matcher, SBERT) else None
-        vocabulary = self.tokenizer.vocabulary
+        self.tokenizer, vocabulary = tokenizer, tokenizer.vocabulary
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
-        self.metadata = {
+        bi_encoder = self.matcher.bi_encoder
+        head = bi_encoder.head if bi_encoder else None
+        metadata = {
             "format_version": FORMAT_VERSION,
             **self.task.to_dict(),
             "matcher": notes["matcher"],
@@ -50,21 +58,30 @@ class ServingGraph:
             "precision": self.matcher.dtype_policy.name,
             "symmetric": self.matcher.symmetric or head == "cosine",
             "head": head,
-            # The words tokenizer has no such id: it tells unknown words apart.
+            # The words tokenizer has no such id, since it tells unknown words apart.
             "unknown_id": None if vocabulary.kind == "words" else vocabulary.unknown_id,
-            "columns": training_columns(source),
+            "columns": columns,
             "dev_metrics": fractions(notes["dev"]),
         }
+        self.metadata = cast(ModelMetadata, metadata)
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
-        self.module.tokenizer = self.tokenizer
+        self.module.tokenizer = tokenizer
         self.module.weights = [weight.value for weight in self.matcher.weights]
         self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
-        if isinstance(self.matcher, SBERT):
+        if bi_encoder:
             self.signatures["embed"] = signature(self._embed, "text")
             self.signatures["compare"] = signature(
-                self._compare, "embedding_a", "embedding_b", dim=self.matcher.feature_dim
+                self._compare, "embedding_a", "embedding_b", dim=bi_encoder.feature_dim
             )
+        self.runtime = TensorFlowRuntime(self.signatures, self.module)
+
+    @classmethod
+    def of_run(cls, source: RunSource, precision: str = "float32") -> Self:
+        """Builds the graph of a run's best checkpoint."""
+        require_tensorflow_backend()
+        run = source.run
+        return cls(open_best(run, precision), load_tokenizer(run.tokens), source.training_columns())
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits(a: Texts, b: Texts) -> tf.Tensor:
@@ -75,11 +92,11 @@ class ServingGraph:
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
             texts = [tf.identity(text_a), tf.identity(text_b)]
-        if isinstance(self.matcher, SBERT):
+        if self.matcher.bi_encoder:
             vectors, summaries = self._encode(tf.concat(texts, 0))
             return self._score_encoded(tf.split(vectors, 2), tf.split(summaries, 2))
         sides = list(map(self.tokenizer, texts))
-        return self._outputs(_by_length(logits, sides, self.matcher.num_outputs))
+        return self._outputs(_map_by_length(logits, sides, self.matcher.num_outputs))
 
     def _embed(self, text: tf.Tensor) -> Outputs:
         return {"embedding": with_summaries(*self._encode(text))}
@@ -89,20 +106,23 @@ class ServingGraph:
         return self._score_encoded(vectors, list(map(summaries_in, vectors)))
 
     def _encode(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns SBERT's vectors, `[texts, dim]`, and the unreadable rule's summaries."""
+        """Returns a bi-encoder's `[texts, dim]` embeddings, and the unreadable rule's summaries."""
+        encoder = cast(BiEncoder, self.matcher)
 
         def encode(texts: Texts) -> tf.Tensor:
-            [vectors] = self.matcher.embed(pack_texts(ops, [texts], self.matcher.framing, _SIZING))
+            [vectors] = encoder.embed(pack_texts(ops, [texts], encoder.framing, _SIZING))
             summaries = self.unreadable.summarize(ops, texts)
             return tf.concat([vectors, tf.cast(summaries, tf.float32)], axis=1)
 
-        dim = self.matcher.feature_dim
-        distinct, places = tf.unique(text)  # A query comes again with each of its candidates.
-        encoded = tf.gather(_by_length(encode, [self.tokenizer(distinct)], dim + 3), places)
+        dim = encoder.feature_dim
+        distinct, places = tf.unique(text)  # A query is repeated for each of its candidates.
+        encoded = tf.gather(_map_by_length(encode, [self.tokenizer(distinct)], dim + 3), places)
         return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
 
     def _score_encoded(self, vectors: list[tf.Tensor], summaries: list[tf.Tensor]) -> Outputs:
-        return self._outputs(self.unreadable.apply(ops, self.matcher.compare(*vectors), *summaries))
+        """Scores pairs from what `_encode` gave for each of their two sides."""
+        logits = cast(BiEncoder, self.matcher).compare(*vectors)
+        return self._outputs(self.unreadable.apply(ops, logits, *summaries))
 
     def _outputs(self, logits: tf.Tensor) -> Outputs:
         outputs = self.task.outputs(logits, ops)
@@ -111,17 +131,23 @@ class ServingGraph:
         return outputs
 
 
+def require_tensorflow_backend() -> None:
+    """Refuses any other Keras backend, since the graph tokenizes with TensorFlow's ops."""
+    if keras.backend.backend() != "tensorflow":
+        raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
+
+
 def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
-    """`function` on batches of strings or, given their `dim`, of vectors."""
+    """Makes `function` a signature whose inputs are batches of strings, or of `dim` floats."""
     shape, dtype = ([None, dim], tf.float32) if dim else ([None], tf.string)
     inputs = [tf.TensorSpec(shape, dtype, name) for name in names]
     return tf.function(function, input_signature=inputs, autograph=False)
 
 
-def _by_length(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -> tf.Tensor:
-    """Applies `function` to batches of like length. Returns `[rows, dim]` in the rows' order.
+def _map_by_length(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -> tf.Tensor:
+    """Applies `function` to batches of similar length. Returns `[rows, dim]` in the rows' order.
 
-    So a request of any size takes bounded memory, and a long text slows few others.
+    A request of any size therefore takes bounded memory, and a long text slows few others.
     """
     lengths = tf.cast(sum(token_ids.row_lengths() for token_ids, _ in sides), tf.int32)
     longest_first = tf.argsort(lengths, direction="DESCENDING", stable=True)
@@ -142,6 +168,7 @@ def _by_length(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -
 
 
 def _padded(side: Ids, rows: tf.Tensor) -> Texts:
+    """Returns the given rows of one side, padded to the longest of them."""
     token_ids, word_ids = (tf.gather(ids, rows) for ids in side)
     lengths = tf.cast(token_ids.row_lengths(), tf.int32)
     return Texts(token_ids.to_tensor(), word_ids.to_tensor(), lengths)

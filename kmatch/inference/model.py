@@ -1,89 +1,157 @@
-"""A model in use. Wherever it came from, it scores through its serving signatures."""
+"""The loaded model that Python users and the stages score texts with."""
 
+import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import tensorflow as tf
-import tensorflow_text  # noqa: F401  Registers the tokenizer's ops.
-from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike
 
-from kmatch.backbones.hub import hub_name
 from kmatch.errors import UserError
-from kmatch.inference.ranked import Ranked
-from kmatch.inference.sources import ModelSource, Pretrained
+from kmatch.inference.runtime import Runtime
+from kmatch.inference.sources import ModelSource
 from kmatch.progress import steps
-from kmatch.storage import exports
-from kmatch.storage.run import Run
+from kmatch.storage.metadata import ModelMetadata
 from kmatch.tables.in_memory import as_texts, text_pairs
+from kmatch.tasks import Classification, task_from_dict
 
-_TEXTS_A_CALL = 4096
+_TEXTS_PER_CALL = 4096
+
+
+class Ranked(NamedTuple):
+    """One candidate in a ranking.
+
+    Attributes:
+        position: Its index among the candidates as they were given, from 0.
+        text: Its text.
+        score: The model's score for the query and this candidate.
+
+    Example:
+        >>> [best] = kmatch.load("runs/faq").rank("When do you ship?", ["On Mondays."])
+        >>> best.position, best.text
+        (0, 'On Mondays.')
+    """
+
+    position: int
+    text: str
+    score: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoded:
+    """Texts that `Model.encode` has prepared for use in many pairs. Indexing selects rows."""
+
+    texts: np.ndarray  # [texts] of strings
+    embeddings: np.ndarray  # [texts, dim], where `dim` is 0 unless the model is a bi-encoder
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Encoded":
+        return Encoded(self.texts[rows], self.embeddings[rows])
 
 
 class Model:
-    """What `kmatch.load` and `kmatch.train` return.
-
-    `pairs` are `(text_a, text_b)` tuples, or else dicts or a DataFrame in which the texts are named
-    `text_a` and `text_b`, or as they were in training.
+    """A model that scores pairs of raw texts. `kmatch.load` and `kmatch.train` return one.
 
     A pickled model holds its path and no weights. The copy loads from that path on its first use.
+
+    Attributes:
+        task: What it predicts: `"classification"`, `"ranking"` or `"regression"`.
+        calibrated_task: The same as a `Task`, with the scale and threshold that were fitted on dev.
+        classes: The names of the classes, or an empty tuple if it is no classifier.
+        threshold: The lowest score that means a match, if one was chosen on dev.
+        symmetric: Whether the order of a pair's texts makes no difference to its score.
+        embeds: Whether it is a bi-encoder, and so has `embed` and `compare`.
+        metadata: The contents of an export's `kmatch.json`, with the `dev_metrics`.
+
+    Example:
+        >>> model = kmatch.load("runs/faq")
+        >>> model.task
+        'ranking'
     """
 
-    def __init__(self, source: ModelSource, metadata: dict[str, Any], graph: Any) -> None:
-        self.source = source
-        self.metadata = metadata  # As in an export's `kmatch.json`.
-        self.task: str = metadata["task"]
-        self.classes: tuple[str, ...] = tuple(metadata.get("classes", ()))
-        self.threshold: float | None = metadata.get("threshold")
-        self.symmetric: bool = metadata.get("symmetric", False)
-        self._loaded_graph = graph
-        self.embeds = "embed" in self.signatures
-        self._last_candidates: tuple[list[str] | None, tf.Tensor] = (None, None)
+    def __init__(self, source: ModelSource, metadata: ModelMetadata, runtime: Runtime) -> None:
+        self.source, self.metadata = source, metadata
+        self.calibrated_task = task = task_from_dict(metadata)
+        self.task = task.name
+        self.classes = task.classes if isinstance(task, Classification) else ()
+        self.threshold: float | None = getattr(task, "threshold", None)
+        self.symmetric = metadata["symmetric"]
+        self.embeds = runtime.embeds
+        self._runtime: Runtime | None = runtime
+        self._last_candidates: Encoded | None = None
 
-    @property
-    def signatures(self) -> Mapping[str, Any]:
-        return self._graph().signatures
-
-    @property
-    def module(self) -> Any:
-        """Owns the tokenizer and the weights, which the signatures only refer to."""
-        graph = self._graph()
-        return getattr(graph, "module", graph)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # An error in unpickling would hang a process pool, so loading waits for the first use.
-        return vars(self) | {"_loaded_graph": None, "_last_candidates": (None, None)}
-
-    def _graph(self) -> Any:
+    @classmethod
+    def load(cls, source: ModelSource, precision: str | None = None) -> Self:
+        """Loads the model in `source`. The default precision is an export's own, or float32."""
+        fixed = source.fixed_precision
+        if fixed and precision not in (None, "auto", fixed):
+            raise UserError(
+                f"{source.path} was exported in {fixed}. For `precision={precision}`, "
+                "use its run, or export that again."
+            )
         _require_unforked()
-        if self._loaded_graph is None:
-            if isinstance(self.source, Path):
-                loaded = load_version(self.source)
-            else:
-                loaded = load_graph(self.source, self.metadata["precision"])
-            if loaded.metadata != self.metadata:
-                raise UserError(f"{self.path} has changed since it was pickled. Load it again.")
-            self._loaded_graph = loaded._graph()
-        return self._loaded_graph
+        return cls(source, *source.open(precision or "float32"))
 
     @property
     def path(self) -> Path:
-        if isinstance(self.source, Pretrained):
-            return Path(hub_name(self.source.name))
-        return self.source.root if isinstance(self.source, Run) else self.source
+        """The folder that the model was loaded from, or its name on the hub."""
+        return self.source.path
+
+    @property
+    def runtime(self) -> Runtime:
+        """What computes for this model. After unpickling, the first access loads it."""
+        _require_unforked()
+        if self._runtime is None:
+            metadata, runtime = self.source.open(self.metadata["precision"])
+            if metadata != self.metadata:
+                raise UserError(f"{self.path} has changed since it was pickled. Load it again.")
+            self._runtime = runtime
+        return self._runtime
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An error in unpickling would hang a process pool, so loading waits for the first use.
+        return vars(self) | {"_runtime": None, "_last_candidates": None}
 
     def __repr__(self) -> str:
         return f"<kmatch model: {self.metadata['matcher']} for {self.task}, from {self.path}>"
 
     def score(self, pairs: Any) -> np.ndarray:
-        """`float32[pairs]`, higher for a better match."""
+        """Scores pairs of texts. One call with many pairs is much faster than many calls.
+
+        Args:
+            pairs: `(text_a, text_b)` tuples, dicts or a pandas DataFrame. In the last two, the
+                texts are named as in training, or `text_a` and `text_b`.
+
+        Returns:
+            A `float32[pairs]` array, which is higher for a better match.
+
+        Raises:
+            UserError: If a pair does not have two texts, or a text is not a string.
+
+        Example:
+            >>> model = kmatch.load("runs/faq")
+            >>> model.score([("I forgot my password", "Use the reset link.")]).shape
+            (1,)
+        """
         return self.outputs(pairs)["score"]
 
     def predict(self, pairs: Any) -> list[dict[str, Any]]:
-        """A dict a pair, with the keys of `prediction_types`."""
+        """Predicts for pairs of texts, as `kmatch predict` does for a file.
+
+        Args:
+            pairs: The pairs, in any form that `score` takes.
+
+        Returns:
+            A dict for each pair, with its `score`. A classifier adds `predicted_label`, and
+            `probability_<class>` for each class.
+
+        Example:
+            >>> model = kmatch.load("runs/faq")
+            >>> model.predict([{"text_a": "I forgot my password", "text_b": "Use the link."}])
+            [{'score': ...}]
+        """
         outputs = self.outputs(pairs)
         columns = [outputs["score"].tolist()]
         if self.classes:
@@ -91,79 +159,116 @@ class Model:
         names = list(self.prediction_types)
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    @property
-    def prediction_types(self) -> dict[str, type]:
-        label = {"predicted_label": str} if self.classes else {}
-        return {"score": float, **label, **{f"probability_{name}": float for name in self.classes}}
-
     def rank(self, query: str, candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
-        """The candidates, best first. Those with equal scores keep their order."""
+        """Ranks candidates for one query, by scoring every one of them.
+
+        A bi-encoder embeds the candidates again only if they differ from the last call's.
+
+        Args:
+            query: The text to find matches for.
+            candidates: The texts to rank.
+            top_k: How many of the best to return. By default, all are returned.
+
+        Returns:
+            `(position, text, score)` named tuples, best first. Equal scores keep their order.
+
+        Raises:
+            UserError: If the model is a classifier with no class that means a match.
+
+        Example:
+            >>> model = kmatch.load("runs/faq")
+            >>> model.rank("I forgot my password", ["We ship daily.", "Use the link."], top_k=1)
+            [Ranked(position=..., text=..., score=...)]
+        """
         if not isinstance(query, str):
             raise UserError(f"`query` must be one text. Received: {type(query).__name__}.")
         if top_k is not None and top_k < 0:
             raise UserError(f"`top_k` must be at least 0. Received: {top_k}.")
         self.require_match_score()
-        texts = as_texts(candidates, "candidates")
-        if self.embeds:
-            scores = self._score_embedded(query, texts)
-        else:
-            scores = self.score((query, text) for text in texts)
+        texts, encoded = as_texts(candidates, "candidates"), self._last_candidates
+        if encoded is None or encoded.texts.tolist() != texts:
+            encoded = self._last_candidates = self.encode(texts)
+        scores = self.score_encoded(self.encode([query])[np.zeros(len(texts), int)], encoded)
         best_first = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return [Ranked(at, texts[at], float(scores[at])) for at in best_first]
 
-    def require_match_score(self) -> None:
-        if self.classes and self.metadata["positive_label"] is None:
-            raise UserError(
-                "This model cannot rank, as none of its classes means a match. "
-                "Train it with a positive_label."
-            )
-
-    def _score_embedded(self, query: str, candidates: list[str]) -> np.ndarray:
-        """Keeps the candidates' embeddings, since the next query is likely to have the same."""
-        known, vectors = self._last_candidates
-        if candidates != known:
-            vectors = tf.constant(self.embed(candidates))
-            self._last_candidates = (list(candidates), vectors)
-        return self.compare(tf.repeat(self.embed([query]), len(candidates), axis=0), vectors)
-
-    def compare(self, embeddings_a: Any, embeddings_b: Any) -> np.ndarray:
-        """The scores of the pairs whose texts `embed` gave these rows."""
-        compare = self.signatures["compare"]
-        a, b = (tf.convert_to_tensor(each, tf.float32) for each in (embeddings_a, embeddings_b))
-        return compare(embedding_a=a, embedding_b=b)["score"].numpy()
-
     def embed(self, texts: Iterable[str]) -> np.ndarray:
-        """`float32[texts, dim]`, from an SBERT model."""
+        """Embeds each text alone, which only a bi-encoder can do.
+
+        Args:
+            texts: The texts to embed.
+
+        Returns:
+            A `float32[texts, dim]` array.
+
+        Raises:
+            UserError: If the model is not a bi-encoder.
+
+        Example:
+            >>> len(kmatch.load("runs/encoder").embed(["We ship daily.", "Use the link."]))
+            2
+        """
         if not self.embeds:
             raise UserError(
                 f"Only sbert embeds a text alone, and {self.path} is {self.metadata['matcher']}."
             )
-        return self._call("embed", text=as_texts(texts, "texts"))["embedding"]
+        texts = as_texts(texts, "texts")
+        return np.concatenate([self.runtime.embed(texts[rows]) for rows in _batches(len(texts))])
+
+    def compare(self, embeddings_a: ArrayLike, embeddings_b: ArrayLike) -> np.ndarray:
+        """Scores pairs from their texts' embeddings, row by row.
+
+        Args:
+            embeddings_a: The `[pairs, dim]` array that `embed` gave for the first texts.
+            embeddings_b: The same for the second texts.
+
+        Returns:
+            The `float32[pairs]` array that `score` would give for the texts.
+
+        Example:
+            >>> model = kmatch.load("runs/encoder")
+            >>> queries, answers = model.embed(["Do you ship?"]), model.embed(["We ship daily."])
+            >>> model.compare(queries, answers).shape
+            (1,)
+        """
+        a, b = np.asarray(embeddings_a, np.float32), np.asarray(embeddings_b, np.float32)
+        return self.runtime.compare(a, b)
 
     def outputs(self, pairs: Any) -> dict[str, np.ndarray]:
-        """What TF Serving returns: `score` and, for classification, `label` and `probabilities`."""
+        """Returns TF Serving's outputs: `score`, and any `label` and `probabilities`."""
         text_a, text_b = text_pairs(pairs, self.metadata["columns"])
-        outputs = self._call("serving_default", text_a=text_a, text_b=text_b)
-        if self.classes:
-            outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
-        return outputs
+        parts = [self.runtime.score(text_a[rows], text_b[rows]) for rows in _batches(len(text_a))]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def can_read(self, texts: list[str]) -> np.ndarray:
-        """`bool[texts]`: whether the tokenizer knows at least half of a text's tokens."""
-        readable, unknown_id = np.ones(len(texts), bool), self.metadata.get("unknown_id")
-        for rows in steps(len(texts), _TEXTS_A_CALL, "Reading") if unknown_id is not None else ():
-            token_ids, _, _ = self.module.tokenizer.tokenize(_as_tensor(texts[rows]))
-            ends = token_ids.row_splits.numpy()
-            unknown = np.append(0, np.cumsum(token_ids.values.numpy() == unknown_id))[ends]
-            readable[rows] = 2 * np.diff(unknown) <= np.diff(ends)
-        return readable
+    def encode(self, texts: list[str]) -> Encoded:
+        """Prepares texts for `score_encoded`. A bi-encoder embeds them now, and so only once."""
+        embeddings = self.embed(texts) if self.embeds else np.empty((len(texts), 0), np.float32)
+        return Encoded(np.array(texts, object), embeddings)
 
-    def _call(self, signature: str, **inputs: list[str]) -> dict[str, np.ndarray]:
-        function, parts = self.signatures[signature], []
-        for rows in steps(max(*map(len, inputs.values()), 1), _TEXTS_A_CALL, "Encoding"):
-            tensors = {name: _as_tensor(texts[rows]) for name, texts in inputs.items()}
-            parts.append(function(**tensors))
-        return {name: np.concatenate([part[name].numpy() for part in parts]) for name in parts[0]}
+    def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray:
+        """Returns the `float32[pairs]` scores of each row of `a` with the same row of `b`."""
+        if self.embeds:
+            return self.compare(a.embeddings, b.embeddings)
+        return self.score(zip(a.texts, b.texts, strict=True))
+
+    @property
+    def prediction_types(self) -> dict[str, type]:
+        """The keys of the dicts that `predict` returns, with the type of each value."""
+        label = {"predicted_label": str} if self.classes else {}
+        return {"score": float, **label, **{f"probability_{name}": float for name in self.classes}}
+
+    def require_match_score(self) -> None:
+        """Refuses a model whose score does not say how well two texts match."""
+        if not self.calibrated_task.scores_a_match:
+            raise UserError(
+                "This model cannot rank, as none of its classes means a match. "
+                "Train it with a `positive_label`."
+            )
+
+
+def _batches(count: int) -> Iterator[slice]:
+    """Splits `count` rows into batches. No rows give one empty batch, which sets the shapes."""
+    return steps(max(count, 1), _TEXTS_PER_CALL, "Encoding")
 
 
 @functools.cache
@@ -173,32 +278,10 @@ def _first_process() -> int:
 
 
 def _require_unforked() -> None:
-    """A fork copies none of TensorFlow's threads, so the child would wait for them forever."""
+    """Refuses to run after a fork, whose child would wait forever for TensorFlow's threads."""
     if _first_process() != os.getpid():
         raise UserError(
             "TensorFlow cannot run in a process that was forked after a model was loaded. Start "
             'workers with multiprocessing.get_context("spawn"), or score all the pairs in one '
             "call, which uses every core."
         )
-
-
-def _as_tensor(texts: list[str]) -> tf.Tensor:
-    # Half a surrogate pair is dropped, as the graph drops any bytes that are not UTF-8.
-    return tf.constant([text.encode(errors="ignore") for text in texts], tf.string)
-
-
-def load_graph(source: Run | Pretrained, precision: str = "float32") -> Model:
-    from kmatch.inference.graph import ServingGraph  # The matchers, which an export does not need.
-
-    _require_unforked()
-    graph = ServingGraph(source, precision)
-    return Model(source, graph.metadata, graph)
-
-
-def load_version(version: Path) -> Model:
-    _require_unforked()
-    metadata = exports.read_metadata(version)
-    try:
-        return Model(version, metadata, tf.saved_model.load(str(version)))
-    except (OSError, IndexError, DecodeError, tf.errors.OpError) as error:
-        raise UserError(f"{version} is damaged. Copy or export it again.") from error

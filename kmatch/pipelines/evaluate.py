@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from kmatch.errors import UserError
 from kmatch.inference import sources
-from kmatch.inference.loading import load, load_encoder
+from kmatch.inference.loading import load_encoder
+from kmatch.inference.model import Model
 from kmatch.ingestion.sources import find_file_source
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import (
     EvaluateSettings,
-    LoadSettings,
 )
 from kmatch.storage import outputs
 from kmatch.storage.run import Run
@@ -51,10 +51,10 @@ def _pair_evaluator(run: Run, settings: EvaluateSettings) -> "Evaluator":
 
 
 def _faq_evaluator(run: Run, settings: EvaluateSettings, reading: FileSettings) -> "FAQEvaluator":
-    columns = sources.training_columns(run)
+    columns = sources.RunSource(run.root).training_columns()
     candidates = CandidatesFile(settings, reading, columns, settings.answer_column)
     encoder = load_encoder(settings, settings.precision)
-    model = load(run, LoadSettings(precision=settings.precision))
+    model = Model.load(sources.RunSource(run.root), settings.precision)
     faq = FAQ(model, encoder, candidates.texts, settings)
 
     from kmatch.search.evaluation import FAQEvaluator

@@ -20,7 +20,7 @@ def export(settings: ExportSettings) -> Path:
     exports.require_export_folder(folder)
     candidates = None
     if settings.candidates_file is not None:
-        columns = sources.training_columns(run)
+        columns = sources.RunSource(run.root).training_columns()
         candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
     encoder = load_encoder(settings, settings.precision)
 

@@ -1,23 +1,15 @@
 """Scoring a table of any size: each row comes out in its place, with its cells and a prediction."""
 
 import logging
-from typing import TYPE_CHECKING
 
 from kmatch.errors import UserError
-from kmatch.inference import sources
 from kmatch.inference.file_prediction import FilePredictor, Report
-from kmatch.inference.loading import find_model_for, load
+from kmatch.inference.loading import find_model_for
+from kmatch.inference.model import Model
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import (
     PredictSettings,
 )
-
-if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
-    pass
-
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +18,7 @@ def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
     if file_settings.label_column or file_settings.group_column:
         raise UserError("predict reads only the texts. Remove `label_column` and `group_column`.")
     found = find_model_for(settings)
-    predictor = FilePredictor(settings, file_settings, sources.training_columns(found))
-    model = load(found, settings)
+    predictor = FilePredictor(settings, file_settings, found.training_columns())
+    model = Model.load(found, settings.precision)
     log.info("Model: %s", model.path)
     return predictor.write(model)

@@ -1,7 +1,7 @@
 """The rank stage: writes the best candidates for each query in a file."""
 
-from kmatch.inference import sources
-from kmatch.inference.loading import find_model_for, load, load_encoder
+from kmatch.inference.loading import find_model_for, load_encoder
+from kmatch.inference.model import Model
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.search.file_ranker import FileRanker
@@ -13,8 +13,8 @@ from kmatch.settings.stages import (
 def rank(settings: RankSettings) -> str:
     """Returns a summary."""
     found = find_model_for(settings)
-    ranker = FileRanker(settings, sources.training_columns(found))
+    ranker = FileRanker(settings, found.training_columns())
     encoder = load_encoder(settings, settings.precision)
-    faq = FAQ(load(found, settings), encoder, ranker.candidates.texts, settings)
+    faq = FAQ(Model.load(found, settings.precision), encoder, ranker.candidates.texts, settings)
     faq.cutoff = find_cutoff(faq, settings, ranker.candidates)
     return ranker.write(faq)

@@ -80,7 +80,7 @@ def find_cutoff(
         return settings.cutoff
     model = faq.model
     own_threshold = model.threshold if len(model.classes) == 2 else None
-    if isinstance(run := model.source, Run):
+    if run := model.source.run:
         found = stored_cutoff(run, faq, file)
         has_any = any(run.evaluations.glob(f"faq/*/dev/{METRICS}"))
     else:

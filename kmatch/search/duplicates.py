@@ -7,20 +7,19 @@ import collections
 import dataclasses
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from kmatch.formats.cells import folded
+from kmatch.inference.model import Model
+from kmatch.inference.readability import can_read, require_readable, tokenize
 from kmatch.progress import steps
 from kmatch.search.clusters import cluster
-from kmatch.search.searcher import Searcher, Shortlist, require_readable
-from kmatch.search.unseen import UnseenText, tokenize
+from kmatch.search.searcher import Searcher, Shortlist
+from kmatch.search.unseen import UnseenText
 from kmatch.settings.search import BM25, DuplicateSettings
-
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
 
 _TOP_OF_SCALE = 0.9
 _QUERIES_A_STEP = 4096
@@ -75,7 +74,7 @@ class Duplicates:
 
 
 def find_duplicates(
-    model: "Model", encoder: "Model | None", texts: list[str], settings: DuplicateSettings
+    model: Model, encoder: Model | None, texts: list[str], settings: DuplicateSettings
 ) -> Duplicates:
     model.require_match_score()
     threshold = _own_threshold(model) if settings.threshold is None else settings.threshold
@@ -83,7 +82,7 @@ def find_duplicates(
     distinct = list(rows_of)
     require_readable(distinct, model, encoder)
     unseen = UnseenText(model, distinct)
-    readable = np.flatnonzero(model.can_read(distinct) & (unseen.lengths > 0))
+    readable = np.flatnonzero(can_read(model, distinct) & (unseen.lengths > 0))
     if unreadable := len(distinct) - len(readable):
         log.warning(
             f"Warning: {unreadable:,} texts are mostly unknown to the model, so only their "
@@ -107,7 +106,7 @@ def find_duplicates(
     return Duplicates(clusters, threshold, list(rows_of.values()), links, scores)
 
 
-def _rows_of_copies(model: "Model", texts: list[str]) -> dict[str, list[int]]:
+def _rows_of_copies(model: Model, texts: list[str]) -> dict[str, list[int]]:
     """Groups the rows that are not blank into sets of copies, each under its lowest-sorting text.
 
     Copies read alike, and also have the same tokens, so that the model cannot tell them apart.
@@ -120,7 +119,7 @@ def _rows_of_copies(model: "Model", texts: list[str]) -> dict[str, list[int]]:
     alike = [text for text, wording in wordings.items() if counts[wording] > 1]
     firsts: dict[tuple[str, bytes], str] = {}
     original = {
-        text: firsts.setdefault((wordings[text], tokens.ids.tobytes()), text)
+        text: firsts.setdefault((wordings[text], tokens.token_ids.tobytes()), text)
         for text, tokens in zip(alike, tokenize(model, alike), strict=True)
     }
     rows_of: dict[str, list[int]] = collections.defaultdict(list)
@@ -134,7 +133,7 @@ def _wording(text: str) -> str:
     return folded(_SENTENCE_PUNCTUATION.sub(" ", _INVISIBLE.sub("", text))) or text
 
 
-def _own_threshold(model: "Model") -> float:
+def _own_threshold(model: Model) -> float:
     if model.threshold is not None:
         log.info(f"Threshold: {model.threshold:.4g}, which was the most accurate on dev's pairs.")
         return model.threshold
@@ -151,9 +150,9 @@ def _own_threshold(model: "Model") -> float:
 
 def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
     """`[pairs, 2]`: each pair in which either text is on the other's shortlist, the lower first."""
-    count, shortlist, model = len(searcher.candidates.texts), searcher.shortlist, searcher.model
+    count, shortlist, model = len(searcher.texts), searcher.shortlist, searcher.model
     floor = 0.0 if shortlist.method == BM25 else -np.inf  # With no word in common, BM25 gives 0.
-    if shortlist.encoder is model and model.metadata.get("head") == "cosine":
+    if shortlist.encoder is model and model.metadata["head"] == "cosine":
         floor = _highest_failing_cosine(searcher, threshold)
     keys = [np.empty(0, np.int64)]
     for step in steps(count, _QUERIES_A_STEP, "Shortlisting"):
@@ -168,7 +167,9 @@ def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
 def _highest_failing_cosine(searcher: Searcher, threshold: float) -> float:
     """Where the score follows from the cosine alone, pairs up to this one need no scoring."""
     cosines = np.linspace(-1, 1, round(2 / _COSINE_STEP) + 1)
-    a, b = np.zeros((2, len(cosines), searcher.candidates.for_scoring.shape[1]), np.float32)
+    a, b = np.zeros(
+        (2, len(cosines), searcher.candidates.for_scoring.embeddings.shape[1]), np.float32
+    )
     a[:, 0], b[:, 0], b[:, 1] = 1, cosines, np.sqrt(1 - cosines**2)
     passing = cosines[searcher.model.compare(a, b) >= threshold]
     return passing.min(initial=1) - 2 * _COSINE_STEP

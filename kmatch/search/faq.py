@@ -2,23 +2,20 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.inference import sources
-from kmatch.inference.ranked import Ranked
+from kmatch.inference.model import Model, Ranked
+from kmatch.inference.readability import require_readable
 from kmatch.progress import steps
 from kmatch.search import swap_check
 from kmatch.search.candidates import SharedAnswers
-from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist, require_readable
+from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist
 from kmatch.settings.search import FAQSettings
 from kmatch.storage import artifacts
 from kmatch.tables.in_memory import as_texts
-
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
 
 
 class Answer(NamedTuple):
@@ -30,7 +27,7 @@ class FAQ:
     """What `kmatch.faq` returns. A repeated text is scored once, and a blank one never."""
 
     def __init__(
-        self, model: "Model", encoder: "Model | None", candidates: list[str], settings: FAQSettings
+        self, model: Model, encoder: Model | None, candidates: list[str], settings: FAQSettings
     ) -> None:
         self.model, self.candidates = model, candidates
         self.cutoff: float | None = None
@@ -71,7 +68,7 @@ class FAQ:
             self.model.metadata["step"],
             self.shortlist.method,
             self.shortlist.size,
-            sources.identity(encoder.source) if encoder and encoder is not self.model else None,
+            encoder.source.identity() if encoder and encoder is not self.model else None,
         )
 
     def answer(self, query: str) -> Answer:

@@ -2,22 +2,18 @@
 
 import dataclasses
 import logging
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kmatch.errors import UserError
 from kmatch.indexes.bm25 import BM25Index, Found
 from kmatch.indexes.vectors import VectorIndex
+from kmatch.inference.model import Encoded, Model
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
-
 PAIRS_A_STEP = 8192
-_SAMPLE_TEXTS = 2000
-_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +24,11 @@ class Shortlist:
 
     size: int
     method: str  # all, bm25 or vectors
-    encoder: "Model | None" = None  # For vectors. It may be the scoring model itself.
+    encoder: Model | None = None  # For vectors. It may be the scoring model itself.
 
     @classmethod
     def choose(
-        cls, model: "Model", encoder: "Model | None", settings: ShortlistSettings, count: int
+        cls, model: Model, encoder: Model | None, settings: ShortlistSettings, count: int
     ) -> "Shortlist":
         """`encoder` is the model that `settings` name, if any, and `count` the distinct texts."""
         size = settings.shortlist_size or SHORTLIST_SIZE
@@ -56,73 +52,58 @@ class Shortlist:
         return f"the best {self.size:,} by {'cosine' if self.encoder else 'BM25'}"
 
 
-class Encoded(NamedTuple):
-    """Texts, with whichever embeddings a search needs. None is computed twice."""
+class Searchable(NamedTuple):
+    """Texts with whichever embeddings a search needs, so that none is computed twice."""
 
-    texts: list[str]
-    for_scoring: np.ndarray  # [texts, dim]. `dim` is 0 unless the model is sbert.
-    for_shortlist: np.ndarray  # Likewise, for the shortlist's encoder.
+    for_scoring: Encoded
+    for_shortlist: np.ndarray  # [texts, dim], where `dim` may be 0 if no encoder shortlists
 
-    def part(self, rows: slice) -> "Encoded":
-        return Encoded(self.texts[rows], self.for_scoring[rows], self.for_shortlist[rows])
+    def part(self, rows: slice) -> "Searchable":
+        return Searchable(self.for_scoring[rows], self.for_shortlist[rows])
 
 
 class Searcher:
-    """Searches `texts`, which are distinct. For `most_postings`, see `BM25Index`."""
+    """Indexes a list of texts, finds each query's shortlist among them, and scores pairs.
+
+    Args:
+        model: The model that scores.
+        shortlist: How to choose the texts that it scores.
+        texts: The candidates, which must be distinct.
+        most_postings: Makes a BM25 search approximate and faster, as `BM25Index` describes.
+    """
 
     def __init__(
-        self,
-        model: "Model",
-        shortlist: Shortlist,
-        texts: list[str],
-        most_postings: int | None = None,
+        self, model: Model, shortlist: Shortlist, texts: list[str], most_postings: int | None = None
     ) -> None:
         if shortlist.method == "all":
             log.info(f"Scoring all {len(texts):,} distinct texts, with no shortlist.")
         else:
             log.info(f"Shortlisting {shortlist} of {len(texts):,} distinct texts.")
-        self.model, self.shortlist = model, shortlist
+        self.model, self.shortlist, self.texts = model, shortlist, texts
         self.candidates = self.encode(texts)
         self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None
         self.by_vectors = VectorIndex(self.candidates.for_shortlist) if shortlist.encoder else None
 
-    def encode(self, texts: list[str]) -> Encoded:
-        nothing, encoder = np.empty((len(texts), 0), np.float32), self.shortlist.encoder
-        own = self.model.embed(texts) if self.model.embeds else nothing
-        if encoder is self.model:
-            return Encoded(texts, own, own)
-        return Encoded(texts, own, encoder.embed(texts) if encoder else nothing)
+    def encode(self, texts: list[str]) -> Searchable:
+        encoded, encoder = self.model.encode(texts), self.shortlist.encoder
+        if encoder is None or encoder is self.model:
+            return Searchable(encoded, encoded.embeddings)
+        return Searchable(encoded, encoder.embed(texts))
 
-    def find(self, queries: Encoded, spare: int = 0) -> Found:
-        """Each query's shortlist, with up to `spare` more for a caller that will drop some."""
+    def find(self, queries: Searchable, spare: int = 0) -> Found:
+        """Returns each query's shortlist, with up to `spare` more for a caller that drops some."""
+        texts, size = queries.for_scoring.texts.tolist(), self.shortlist.size + spare
         if self.by_words:
-            return self.by_words.search(queries.texts, self.shortlist.size + spare)
+            return self.by_words.search(texts, size)
         if self.by_vectors:
-            return self.by_vectors.search(queries.for_shortlist, self.shortlist.size + spare)
-        everything = np.tile(np.arange(len(self.candidates.texts)), (len(queries.texts), 1))
+            return self.by_vectors.search(queries.for_shortlist, size)
+        everything = np.tile(np.arange(len(self.texts)), (len(texts), 1))
         return Found(everything, np.zeros(everything.shape, np.float32))
 
-    def score(self, queries: Encoded, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """`float32[pairs]`: the query in each of `rows` against the candidate at its position."""
-        scores, texts = np.empty(len(rows), np.float32), self.candidates.texts
+    def score(self, queries: Searchable, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Returns the `float32[pairs]` scores of query `rows[i]` with candidate `positions[i]`."""
+        scores = np.empty(len(rows), np.float32)
         for step in steps(len(rows), PAIRS_A_STEP, "Scoring"):
-            a, b = rows[step], positions[step]
-            if self.model.embeds:
-                vectors = queries.for_scoring[a], self.candidates.for_scoring[b]
-                scores[step] = self.model.compare(*vectors)
-            else:
-                pairs = [(queries.texts[i], texts[j]) for i, j in zip(a, b, strict=True)]
-                scores[step] = self.model.score(pairs)
+            a, b = queries.for_scoring[rows[step]], self.candidates.for_scoring[positions[step]]
+            scores[step] = self.model.score_encoded(a, b)
         return scores
-
-
-def require_readable(texts: list[str], *models: "Model | None") -> None:
-    """To a model, all the texts of a script that it does not know are alike."""
-    sample = texts[:: len(texts) // _SAMPLE_TEXTS + 1]
-    for model in filter(None, dict.fromkeys(models)):
-        if (unreadable := len(sample) - model.can_read(sample).sum()) > len(sample) / 2:
-            raise UserError(
-                f"{model.path} cannot read these texts: in {unreadable / len(sample):.0%} of them, "
-                f"most tokens are unknown to it. Use a model for their language, such as "
-                f"{_MULTILINGUAL}."
-            )

@@ -5,52 +5,30 @@ matches is a duplicate only if those parts agree too.
 """
 
 import functools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from kmatch.inference.model import Model
+from kmatch.inference.readability import tokenize
 from kmatch.progress import steps
 from kmatch.search.near_copies import Spelling, split_sentences, unseen_edits
-
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
 
 _TEXTS_A_STEP = 4096
 _MOST_SPECIAL_TOKENS = 4  # They take room from the text. RoBERTa frames a pair with four.
 
 
-class Tokens(NamedTuple):
-    """One text's tokens, up to the tokenizer's limit."""
-
-    ids: np.ndarray
-    word_ids: np.ndarray  # A hash of each token's word, which tells unknown words apart.
-    truncated: bool
-
-
-def tokenize(model: "Model", texts: list[str]) -> Iterator[Tokens]:
-    import tensorflow as tf  # The model has loaded it. The stages check their flags without it.
-
-    for step in steps(len(texts), _TEXTS_A_STEP, "Reading"):
-        batch = tf.constant([text.encode(errors="ignore") for text in texts[step]], tf.string)
-        token_ids, word_ids, truncated = model.module.tokenizer.tokenize(batch)
-        ends = token_ids.row_splits.numpy()[1:-1]
-        rows = (np.split(ids.values.numpy(), ends) for ids in (token_ids, word_ids))
-        yield from map(Tokens, *rows, truncated.numpy())
-
-
 class UnseenText:
     """Knows what `model` cannot see of each of `texts`."""
 
-    def __init__(self, model: "Model", texts: list[str]) -> None:
+    def __init__(self, model: Model, texts: list[str]) -> None:
         self._model, self._texts = model, texts
         self.lengths = np.zeros(len(texts), np.int64)  # In tokens.
         self._truncated = np.zeros(len(texts), bool)
         # Texts with the same unknown words get the same number, and those with none get 0.
         self._unknown, numbers = np.zeros(len(texts), np.int64), {b"": 0}
         for at, tokens in enumerate(tokenize(model, texts)):
-            self.lengths[at], self._truncated[at] = len(tokens.ids), tokens.truncated
-            unknown = tokens.word_ids[tokens.ids == model.metadata.get("unknown_id")]
+            self.lengths[at], self._truncated[at] = len(tokens.token_ids), tokens.truncated
+            unknown = tokens.word_ids[tokens.token_ids == model.metadata["unknown_id"]]
             self._unknown[at] = numbers.setdefault(unknown.tobytes(), len(numbers))
         self._spelling = functools.lru_cache(1024)(self._spell)
 
@@ -82,7 +60,7 @@ class UnseenText:
         """`[pairs, 2]`: how many tokens the model reads of each text, or infinity for all."""
         # An export does not state its limit, but its tokenizer shows it.
         [longest] = tokenize(self._model, ["a " * 100_000])
-        limit, lengths = len(longest.ids) - _MOST_SPECIAL_TOKENS, self.lengths[pairs]
+        limit, lengths = len(longest.token_ids) - _MOST_SPECIAL_TOKENS, self.lengths[pairs]
         room = np.full_like(lengths, limit)
         if self._model.metadata["matcher"] == "bert":  # A cross-encoder's two texts share it.
             room = np.maximum(limit // 2, limit - lengths[:, ::-1])
@@ -91,4 +69,6 @@ class UnseenText:
 
     def _spell(self, position: int) -> Spelling:
         sentences = split_sentences(self._texts[position])
-        return Spelling(sentences, [len(tokens.ids) for tokens in tokenize(self._model, sentences)])
+        return Spelling(
+            sentences, [len(tokens.token_ids) for tokens in tokenize(self._model, sentences)]
+        )

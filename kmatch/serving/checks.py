@@ -1,8 +1,9 @@
 """What a version must pass before it appears, since TF Serving puts it live at once."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +13,9 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.scoring import Scorer
 from kmatch.inference.graph import ServingGraph
-from kmatch.inference.model import Model, load_version
+from kmatch.inference.model import Model
+from kmatch.inference.sources import SavedModelSource
+from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
 from kmatch.storage.run import Run
@@ -67,7 +70,7 @@ class DevCheck:
         texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
         expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
-        served = self.export.signatures["match"](query=tf.constant(queries))["scores"].numpy()
+        served = _signatures(self.export)["match"](query=tf.constant(queries))["scores"].numpy()
         agreeing = self._are_close(served, expected).all(axis=1).sum()
         # Rounding can decide which of two texts gets the last place on a shortlist.
         if len(queries) - agreeing > len(queries) // 8:
@@ -96,7 +99,7 @@ class DevCheck:
 
     def require_fit_to_replace(self, version: Path, tolerance: float) -> None:
         try:
-            live = load_version(version)
+            live = Model.load(SavedModelSource(version))
         except UserError as error:
             raise UserError(
                 f"Cannot compare with the newest version. {error.message} {_REMEDY}"
@@ -137,16 +140,20 @@ class DevCheck:
         return (metrics or self.metrics)[self.metric] or 0.0
 
 
+def _signatures(export: Model) -> Mapping[str, Any]:
+    return cast(TensorFlowRuntime, export.runtime).signatures
+
+
 def _contract(model: Model) -> dict[str, Any]:
     """What a client may rely on. A later version can add to it, but not change it."""
     contract = {
         "task": model.task,
         "classes": list(model.classes),
-        "positive label": model.metadata.get("positive_label"),
+        "positive label": getattr(model.calibrated_task, "positive_label", None),
     }
     if model.metadata.get("match", {}).get("cutoff") is not None:
         contract["way to give no answer"] = "a cut-off"
-    for name, signature in model.signatures.items():
+    for name, signature in _signatures(model).items():
         tensors = signature.structured_input_signature[1] | signature.structured_outputs
         contract[f"{name} signature"] = ", ".join(
             f"{key} {tensor.dtype.name}{tensor.shape.as_list()}"

@@ -7,10 +7,9 @@ from pathlib import Path
 import tensorflow as tf
 
 from kmatch import backend
-from kmatch.inference import sources
 from kmatch.inference.graph import ServingGraph
-from kmatch.inference.model import Model, load_version
-from kmatch.search import swap_check
+from kmatch.inference.model import Model
+from kmatch.inference.sources import RunSource, SavedModelSource
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
@@ -45,26 +44,23 @@ def _export(
     candidates: CandidatesFile | None,
     encoder: Model | None,
 ) -> Path:
-    graph, faq = ServingGraph(run, settings.precision), None
+    source = RunSource(run.root)
+    graph, faq = ServingGraph.of_run(source, settings.precision), None
     if candidates:
-        faq = FAQ(Model(run, graph.metadata, graph), encoder, candidates.texts, settings)
+        faq = FAQ(Model(source, graph.metadata, graph.runtime), encoder, candidates.texts, settings)
         faq.cutoff = find_cutoff(faq, settings, candidates)
         add_match(graph, faq, candidates.answers)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
     with exports.locked(folder):
-        newest = exports.newest(folder)
-        version = folder / str(int(newest.name) + 1 if newest else 1)
+        newest, version = exports.newest(folder), exports.next_version(folder)
         with artifacts.whole(version) as draft:
             with backend.writing(folder):
                 tf.saved_model.save(graph.module, str(draft), graph.signatures)
-            origin = {
-                "kmatch_version": importlib.metadata.version("kmatch"),
-                "input_digests": sources.input_digests(run),
-            }
-            artifacts.write_json(draft / exports.METADATA, graph.metadata | origin)
-            artifacts.write_json(draft / exports.SIDES, swap_check.checksums(run))
+            graph.metadata["kmatch_version"] = importlib.metadata.version("kmatch")
+            graph.metadata["input_digests"] = source.input_digests()
+            exports.write_metadata(draft, graph.metadata, source.side_checksums())
 
-            check = DevCheck(run, graph, load_version(draft))
+            check = DevCheck(run, graph, Model.load(SavedModelSource(draft)))
             check.require_checkpoint_scores()
             if faq:
                 check.require_ranks_as(faq)
@@ -74,8 +70,8 @@ def _export(
                     check.require_fit_to_replace(newest, settings.tolerance)
 
             with backend.writing(folder):
-                server_files.write_warmup(draft / exports.WARMUP, name, graph.signatures)
+                server_files.write_warmup(exports.warmup_file(draft), name, graph.signatures)
             card = model_card.describe(run, name, graph.metadata, check.metrics)
-            (draft / exports.MODEL_CARD).write_text(card, "utf-8")
-            server_files.write_missing_configs(folder, name)
+            exports.model_card(draft).write_text(card, "utf-8")
+            exports.write_missing_configs(folder, *server_files.configs(name))
     return version

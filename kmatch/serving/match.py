@@ -1,6 +1,6 @@
 """The `match` signature: an FAQ inside the graph, searched as `kmatch.search` searches it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -8,6 +8,7 @@ import tensorflow as tf
 from kmatch.errors import UserError
 from kmatch.indexes import bm25, vectors
 from kmatch.inference.graph import Outputs, ServingGraph, signature
+from kmatch.inference.tensorflow_runtime import TensorFlowRuntime, as_tensor
 from kmatch.search.faq import FAQ
 from kmatch.tokenization import tokenizers
 from kmatch.tokenization.normalization import fold, strip, utf8_start
@@ -38,16 +39,17 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
 
 class _Match:
     def __init__(self, faq: FAQ, answers: list[str] | None) -> None:
-        self.faq, self.model, self.encoder = faq, faq.model, faq.shortlist.encoder
-        searcher = faq.searcher
+        self.faq, searcher, encoder = faq, faq.searcher, faq.shortlist.encoder
+        self.model = cast(TensorFlowRuntime, faq.model.runtime)
+        self.encoder = cast(TensorFlowRuntime, encoder.runtime) if encoder else None
         text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)  # Blank: one more.
         for position, rows in enumerate(faq.rows):
             text_of_row[rows] = position
-        arrays: dict[str, Any] = {"texts": _encoded(faq.distinct), "text_of_row": text_of_row}
+        arrays: dict[str, Any] = {"texts": as_tensor(faq.distinct), "text_of_row": text_of_row}
         if answers is not None:
-            arrays["answers"] = _encoded(answers)
+            arrays["answers"] = as_tensor(answers)
         if self.model.embeds:
-            arrays["for_scoring"] = searcher.candidates.for_scoring
+            arrays["for_scoring"] = searcher.candidates.for_scoring.embeddings
         if self.encoder:
             arrays["for_shortlist"] = vectors.unit_vectors(searcher.candidates.for_shortlist)
         if searcher.by_words:
@@ -126,7 +128,3 @@ def words(text: tf.Tensor) -> tf.Tensor:
     """Splits one text as `bm25.words` does."""
     text = tf.strings.regex_replace(fold(text[None])[0], bm25.BETWEEN_WORDS, " ")
     return tf.strings.split(tf.strings.regex_replace(text, bm25.CHARACTER_WORD, r" \0 "))
-
-
-def _encoded(texts: list[str]) -> list[bytes]:
-    return [text.encode(errors="ignore") for text in texts]

@@ -7,8 +7,6 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from kmatch.storage import artifacts, exports
-
 IMAGE = "tensorflow/serving:2.20.0"  # The version whose TensorFlow the tests run exports in.
 # Made up, so that no training text travels with an export.
 EXAMPLE = {
@@ -59,13 +57,6 @@ def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
                 file.write(record.SerializeToString())
 
 
-def write_missing_configs(folder: Path, name: str) -> None:
-    """A config that is already there may have been tuned, so it stays."""
-    configs = {
-        exports.MODEL_CONFIG: _MODEL_CONFIG.format(name=name),
-        exports.BATCHING_CONFIG: _BATCHING_CONFIG,
-    }
-    for file, text in configs.items():
-        if not (folder / file).exists():
-            with artifacts.whole(folder / file) as draft:
-                draft.write_text(text, "utf-8")
+def configs(name: str) -> tuple[str, str]:
+    """Returns the text of the model config and of the batching config for the model `name`."""
+    return _MODEL_CONFIG.format(name=name), _BATCHING_CONFIG

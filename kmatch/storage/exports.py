@@ -1,22 +1,23 @@
-"""The layout of an export folder, and finding the model that a path means."""
+"""The layout of an export: a folder of numbered versions, as TF Serving reads it."""
 
 import contextlib
 import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import filelock
 
 from kmatch.errors import UserError
-from kmatch.storage import artifacts, drafts, outputs
+from kmatch.storage import artifacts, cache, drafts, outputs
+from kmatch.storage.metadata import ModelMetadata, SideChecksums
 from kmatch.storage.run import Run
 
-# In the export folder.
+# These files are in the export folder.
 MODEL_CONFIG = "models.config"
 BATCHING_CONFIG = "batching.config"
-# In each version.
+# These files are in each version's folder.
 GRAPH = artifacts.SAVED_MODEL
 WEIGHTS_INDEX = "variables/variables.index"  # It has a checksum of each weight.
 METADATA = "assets.extra/kmatch.json"
@@ -28,18 +29,58 @@ log = logging.getLogger(__name__)
 
 
 def newest(folder: Path) -> Path | None:
-    """The version that TF Serving would serve."""
+    """Returns the version with the highest number, which is the one that TF Serving serves."""
     numbered = [path for path in folder.glob("*") if path.name.isascii() and path.name.isdecimal()]
     return max(numbered, key=lambda path: int(path.name), default=None)
 
 
-def read_metadata(version: Path) -> dict[str, Any]:
+def next_version(folder: Path) -> Path:
+    """Returns the folder that the next version goes in."""
+    last = newest(folder)
+    return folder / str(int(last.name) + 1 if last else 1)
+
+
+def is_saved_model(folder: Path) -> bool:
+    return (folder / GRAPH).is_file()
+
+
+def model_card(version: Path) -> Path:
+    return version / MODEL_CARD
+
+
+def warmup_file(version: Path) -> Path:
+    return version / WARMUP
+
+
+def weights_digest(version: Path) -> str:
+    return cache.content_digest(version / WEIGHTS_INDEX)
+
+
+def read_metadata(version: Path) -> ModelMetadata:
     if not (version / METADATA).is_file():
         raise UserError(f"{version} was not exported by kmatch: it has no {METADATA}.")
-    return artifacts.read_versioned(version / METADATA)
+    return cast(ModelMetadata, artifacts.read_versioned(version / METADATA))
 
 
-def _require_no_wildcard(path: Path) -> None:
+def read_side_checksums(version: Path) -> SideChecksums:
+    return artifacts.read_optional_json(version / SIDES)
+
+
+def write_metadata(version: Path, metadata: ModelMetadata, sides: SideChecksums) -> None:
+    artifacts.write_json(version / METADATA, dict(metadata))
+    artifacts.write_json(version / SIDES, sides)
+
+
+def write_missing_configs(folder: Path, model_config: str, batching_config: str) -> None:
+    """Writes TF Serving's two configs. One that exists is kept, since it may have been tuned."""
+    for name, text in ((MODEL_CONFIG, model_config), (BATCHING_CONFIG, batching_config)):
+        if not (folder / name).exists():
+            with artifacts.whole(folder / name) as draft:
+                draft.write_text(text, "utf-8")
+
+
+def require_no_wildcard(path: Path) -> None:
+    """Refuses a path that TensorFlow would take for a glob pattern."""
     if found := re.search(r"[\[*?]", str(path)):
         raise UserError(
             f"TensorFlow reads the {found[0]!r} in {path} as a wildcard, so it cannot load a model "
@@ -48,7 +89,8 @@ def _require_no_wildcard(path: Path) -> None:
 
 
 def require_export_folder(folder: Path) -> None:
-    _require_no_wildcard(folder)
+    """Refuses an `export_dir` that cannot take a new version."""
+    require_no_wildcard(folder)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"`export_dir={folder}` is a file. Pass a folder.")
     if (folder / GRAPH).exists():
@@ -62,7 +104,7 @@ def require_export_folder(folder: Path) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes exports take turns, so that each is numbered after, and judged against, the last."""
+    """Locks the folder, so that each export is numbered after the last and compared with it."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:

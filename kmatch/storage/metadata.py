@@ -7,6 +7,7 @@ added after format version 1 is `NotRequired`.
 from typing import Any, NotRequired, TypedDict
 
 Json = dict[str, Any]
+SideChecksums = dict[str, list[int]]  # An export's `sides.json`, for `text_a` and `text_b`.
 
 
 class DataManifest(TypedDict):

@@ -32,7 +32,9 @@ class RestStandIn(http.server.BaseHTTPRequestHandler):
         assert self.path == f"/v1/models/{self.server.name}:predict"
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         frame = pd.DataFrame(body.get("instances") or body["inputs"])
-        signature = self.server.model.signatures[body.get("signature_name", "serving_default")]
+        signature = self.server.model.runtime.signatures[
+            body.get("signature_name", "serving_default")
+        ]
         outputs = signature(**{name: tf.constant(list(texts)) for name, texts in frame.items()})
         reply = json.dumps(
             {k: v.numpy().tolist() for k, v in outputs.items()}, default=bytes.decode

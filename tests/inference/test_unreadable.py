@@ -14,7 +14,7 @@ import kmatch
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
-from kmatch.storage.run import Run
+from kmatch.inference.sources import RunSource
 
 # The tiny backbone knows only ASCII.
 BLIND = [
@@ -46,10 +46,10 @@ def model_of(exported):
 
 @pytest.mark.parametrize(("matcher", "task"), MODELS)
 def test_only_unreadable_pairs_lose_the_networks_score(trained, model_of, matcher, task):
-    run = Run(trained(matcher, task=task))
-    graph = ServingGraph(run)
+    run = RunSource(trained(matcher, task=task))
+    graph = ServingGraph.of_run(run)
     graph.unreadable = dataclasses.replace(graph.unreadable, unknown_id=-1)  # Nothing is unknown.
-    network = Model(run, graph.metadata, graph).score(PAIRS)
+    network = Model(run, graph.metadata, graph.runtime).score(PAIRS)
     model = model_of(matcher, task)
     blind, ordinary = np.split(model.score(PAIRS), [len(BLIND)])
     np.testing.assert_allclose(ordinary, network[len(BLIND) :], rtol=0, atol=1e-6)
@@ -88,7 +88,7 @@ def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
     flags = {"candidates_file": tmp_path / "faq.csv", "cutoff": 1.0, "top_k": 1}
     version = kmatch.export(trained("sbert", task="regression"), tmp_path / "faq", **flags)
     model = kmatch.load(version)
-    found = model.signatures["match"](query=tf.constant([*candidates[1:3], "สวัสดีครับ"]))
+    found = model.runtime.signatures["match"](query=tf.constant([*candidates[1:3], "สวัสดีครับ"]))
     assert found["answered"].numpy().tolist() == [True, True, False]
     assert found["ids"][:2, 0].numpy().tolist() == [1, 2]
 

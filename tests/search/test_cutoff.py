@@ -7,6 +7,8 @@ import pytest
 
 import kmatch
 from kmatch.inference.model import Model
+from kmatch.inference.sources import RunSource, SavedModelSource
+from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
@@ -19,9 +21,9 @@ STALE = "chosen for other candidates"
 @pytest.fixture
 def model(trained, loaded, tmp_path, monkeypatch):
     """A copy of a run. Its stages share one graph, which saves tracing it for each."""
-    shared, run = loaded(trained()), Run(shutil.copytree(trained(), tmp_path / "run"))
-    copy = Model(run, dict(shared.metadata), shared)
-    monkeypatch.setattr("kmatch.pipelines.evaluate.load", lambda *_: copy)
+    shared, run = loaded(trained()), RunSource(shutil.copytree(trained(), tmp_path / "run"))
+    copy = Model(run, dict(shared.metadata), shared.runtime)
+    monkeypatch.setattr(Model, "load", lambda *_: copy)
     return copy
 
 
@@ -43,7 +45,9 @@ def choose(model, file, **flags):
 
 def for_export(model, file, texts, **flags):
     settings = ExportSettings(run_dir=str(model.path), candidates_file=str(file), **flags)
-    return find_cutoff(FAQ(model, None, texts, settings), settings)
+    columns = model.metadata["columns"]
+    candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
+    return find_cutoff(FAQ(model, None, texts, settings), settings, candidates)
 
 
 @pytest.mark.parametrize("manifest_lists_answers", [True, False])
@@ -69,7 +73,7 @@ def test_an_exports_cutoff_belongs_to_them_too(model, files, tmp_path):
     choose(model, files["shared"], answer_column="reply")
     faq = kmatch.faq(model, files["shared"])
     served = {name: getattr(faq, name) for name in ("fingerprint", "cutoff", "shared_answers")}
-    export = Model(tmp_path, model.metadata | {"match": served}, model)
+    export = Model(SavedModelSource(tmp_path), model.metadata | {"match": served}, model.runtime)
     assert kmatch.faq(export, files["reworded"]).cutoff == faq.cutoff
     with refused(STALE):
         kmatch.faq(export, files["separate"])
@@ -89,7 +93,7 @@ def test_a_cutoff_belongs_to_its_precision_and_checkpoint(model, files, trained)
     model.metadata["precision"] = "float32"
     assert kmatch.faq(model, files["shared"]).cutoff == cutoff
 
-    shutil.copy(Run(trained("bert")).best_checkpoint, model.source.best_checkpoint)
+    shutil.copy(Run(trained("bert")).best_checkpoint, model.source.run.best_checkpoint)
     with refused(STALE):
         kmatch.faq(model, files["shared"])
 

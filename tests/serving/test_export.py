@@ -23,6 +23,7 @@ from tensorflow_serving.config import model_server_config_pb2
 import kmatch
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
+from kmatch.inference.sources import RunSource
 from kmatch.serving import checks
 from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
@@ -38,7 +39,7 @@ def folder(exported, tmp_path):
 
 @pytest.fixture(scope="module")
 def graph(trained):
-    return ServingGraph(Run(trained()))
+    return ServingGraph.of_run(RunSource(trained()))
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.storage import exports
+from kmatch.storage.exports import read_metadata
 from tests.support.text_ops import unserved_ops
 
 pytestmark = pytest.mark.usefixtures("serve")  # It skips where there is no such Python.
@@ -35,7 +35,7 @@ def requests_for(version, pairs):
         "uneven": request(text_a=text_a[:1], text_b=text_b),
         "awkward": request(text_a=[*AWKWARD, *text_a], text_b=[*AWKWARD[::-1], *text_b]),
     }
-    if exports.read_metadata(version)["matcher"] == "sbert":
+    if read_metadata(version)["matcher"] == "sbert":
         requests["embed"] = request("embed", text=[*text_a, *AWKWARD])
     return requests
 

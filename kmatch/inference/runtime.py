@@ -1,0 +1,38 @@
+"""The interface between a `Model` and the framework that computes for it."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class TokenBatch(NamedTuple):
+    """The tokens of several texts end to end, each cut at the tokenizer's limit."""
+
+    token_ids: np.ndarray  # [tokens]
+    word_ids: np.ndarray  # [tokens]: a hash of each token's word, which tells unknown words apart
+    row_splits: np.ndarray  # [texts + 1]: where each text starts, and where the last one ends
+    truncated: np.ndarray  # [texts]: whether the text was cut
+
+
+class Runtime(Protocol):
+    """Runs a loaded model on lists of strings and NumPy arrays.
+
+    `Model` checks its arguments and splits large inputs, so each call gets one batch, which may
+    be empty.
+    """
+
+    @property
+    def embeds(self) -> bool:
+        """Whether the model is a bi-encoder. Only then do `embed` and `compare` work."""
+
+    def score(self, text_a: list[str], text_b: list[str]) -> dict[str, np.ndarray]:
+        """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""
+
+    def embed(self, texts: list[str]) -> np.ndarray:
+        """Returns `float32[texts, dim]` embeddings."""
+
+    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> np.ndarray:
+        """Returns the `float32[pairs]` scores of two `float32[pairs, dim]` arrays, row by row."""
+
+    def tokenize(self, texts: list[str]) -> TokenBatch:
+        """Returns the tokens that the model reads, without special tokens."""

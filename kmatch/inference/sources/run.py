@@ -1,0 +1,61 @@
+"""A training run as the source of a model."""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+from kmatch.data.pairs import Pairs
+from kmatch.inference.checksums import side_checksums
+from kmatch.inference.runtime import Runtime
+from kmatch.inference.sources.source import ModelSource
+from kmatch.storage import cache
+from kmatch.storage.metadata import ModelMetadata, SideChecksums
+from kmatch.storage.run import Run
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSource(ModelSource):
+    """The best checkpoint of the run in the folder `root`."""
+
+    root: Path
+
+    @classmethod
+    def find(cls, location: str) -> Self | None:
+        run = Run.at(location)
+        if not (run.has_data and run.best_checkpoint.is_file()):
+            return None
+        run.require_model()
+        return cls(run.root)
+
+    @property
+    def path(self) -> Path:
+        return self.root
+
+    @property
+    def run(self) -> Run:
+        return Run(self.root)
+
+    def identity(self) -> str:
+        return cache.content_digest(self.run.best_checkpoint)
+
+    def open(self, precision: str) -> tuple[ModelMetadata, Runtime]:
+        from kmatch.inference.graph import ServingGraph  # This imports TensorFlow and Keras.
+
+        graph = ServingGraph.of_run(self, precision)
+        return graph.metadata, graph.runtime
+
+    def training_columns(self) -> dict[str, str]:
+        columns = self.run.data_summary["columns"]
+        return {side: columns[side] for side in ("text_a", "text_b")}
+
+    def input_digests(self) -> list[str]:
+        return self.run.data_manifest.get("input_digests", [])
+
+    def side_checksums(self) -> SideChecksums:
+        return side_checksums(Pairs.open(self.run.pairs_of("train")))
+
+    def is_labelled_file(self, path: Path) -> bool:
+        """Also goes by the files' paths, since a file may have been edited after training."""
+        splits = self.run.data_summary["splits"].values()
+        files = [Path(file).resolve() for split in splits for file in split["files"]]
+        return path.resolve() in files or super().is_labelled_file(path)

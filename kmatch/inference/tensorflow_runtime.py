@@ -1,0 +1,64 @@
+"""The runtime that computes with TensorFlow, through the signatures that TF Serving calls."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_text  # noqa: F401  This registers the tokenizer's ops.
+from google.protobuf.message import DecodeError
+
+from kmatch.errors import UserError
+from kmatch.inference.runtime import Runtime, TokenBatch
+
+
+class TensorFlowRuntime(Runtime):
+    """Runs a SavedModel, or the `ServingGraph` that one is saved from.
+
+    Args:
+        signatures: The serving functions, by name.
+        module: The object that owns the `tokenizer` and the `weights` that the signatures read.
+    """
+
+    def __init__(self, signatures: Mapping[str, Any], module: Any) -> None:
+        self.signatures, self.module = signatures, module
+
+    @classmethod
+    def load(cls, version: Path) -> Self:
+        """Loads the SavedModel in the folder `version`. This imports none of the matchers."""
+        try:
+            module = tf.saved_model.load(str(version))
+        except (OSError, IndexError, DecodeError, tf.errors.OpError) as error:
+            raise UserError(f"{version} is damaged. Copy or export it again.") from error
+        return cls(module.signatures, module)
+
+    @property
+    def embeds(self) -> bool:
+        return "embed" in self.signatures
+
+    def score(self, text_a: list[str], text_b: list[str]) -> dict[str, np.ndarray]:
+        served = self.signatures["serving_default"](
+            text_a=as_tensor(text_a), text_b=as_tensor(text_b)
+        )
+        outputs = {name: tensor.numpy() for name, tensor in served.items()}
+        if "label" in outputs:
+            outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
+        return outputs
+
+    def embed(self, texts: list[str]) -> np.ndarray:
+        return self.signatures["embed"](text=as_tensor(texts))["embedding"].numpy()
+
+    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> np.ndarray:
+        a, b = tf.constant(embeddings_a), tf.constant(embeddings_b)
+        return self.signatures["compare"](embedding_a=a, embedding_b=b)["score"].numpy()
+
+    def tokenize(self, texts: list[str]) -> TokenBatch:
+        token_ids, word_ids, truncated = self.module.tokenizer.tokenize(as_tensor(texts))
+        tensors = token_ids.values, word_ids.values, token_ids.row_splits, truncated
+        return TokenBatch(*(tensor.numpy() for tensor in tensors))
+
+
+def as_tensor(texts: list[str]) -> tf.Tensor:
+    """Encodes texts as UTF-8. A lone surrogate is dropped, as the graph drops invalid bytes."""
+    return tf.constant([text.encode(errors="ignore") for text in texts], tf.string)
