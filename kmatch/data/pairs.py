@@ -1,16 +1,21 @@
 """Ingested pairs, as the later stages read them."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from kmatch.data.arrays import Ragged
+from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
+from kmatch.progress import chunks
 from kmatch.storage.run import Run
 
 LEFT_OUT = "left_out.csv"  # The file, line and reason of each row that is in no split.
+_SIDES = ("texts_a", "texts_b")
+_ARRAYS = ("labels", "groups", "lines")
+_CHUNK_ROWS, _CHUNK_BYTES = 8192, 1 << 24
+_COPIED_ROWS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +49,10 @@ class Pairs:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        texts = [Ragged.open(folder / name, np.uint8) for name in ("texts_a", "texts_b")]
-        labels, groups, lines = (
-            np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("labels", "groups", "lines")
-        )
-        return cls(texts[0], texts[1], labels, groups, lines)
+        """Memory-maps the pairs that `write_texts` and `write_arrays` saved in `folder`."""
+        texts_a, texts_b = (Ragged.open(folder / side, np.uint8) for side in _SIDES)
+        arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS}
+        return cls(texts_a, texts_b, **arrays)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -58,3 +62,35 @@ class Pairs:
 
     def texts(self, row: int) -> tuple[str, str]:
         return self.texts_a[row].tobytes().decode(), self.texts_b[row].tobytes().decode()
+
+
+def write_texts(folder: Path, pairs: Iterable[Sequence[str]]) -> None:
+    """Streams each `(text_a, text_b)` to `folder` as UTF-8, dropping any lone surrogate."""
+    encoded = ((a.encode(errors="ignore"), b.encode(errors="ignore")) for a, b in pairs)
+    with (
+        RaggedWriter(folder / _SIDES[0], np.uint8) as writer_a,
+        RaggedWriter(folder / _SIDES[1], np.uint8) as writer_b,
+    ):
+        for chunk in chunks(encoded, lambda pair: sum(map(len, pair)), _CHUNK_ROWS, _CHUNK_BYTES):
+            for writer, texts in zip((writer_a, writer_b), zip(*chunk, strict=True), strict=True):
+                lengths = np.fromiter(map(len, texts), np.int64)
+                writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)
+
+
+def copy_texts(source: Path, target: Path, keep: np.ndarray) -> None:
+    """Copies the texts of the rows that `keep`, `bool[rows]`, marks to another folder."""
+    for side in _SIDES:
+        texts = Ragged.open(source / side, np.uint8)
+        with RaggedWriter(target / side, np.uint8) as writer:
+            for start in range(0, len(keep), _COPIED_ROWS):
+                kept = keep[start : start + _COPIED_ROWS]
+                offsets = copy_out(texts.offsets, slice(start, start + len(kept) + 1))
+                values = copy_out(texts.values, slice(offsets[0], offsets[-1]))
+                lengths = np.diff(offsets)
+                writer.append(values[np.repeat(kept, lengths)], lengths[kept])
+
+
+def write_arrays(folder: Path, labels: np.ndarray, groups: np.ndarray, lines: np.ndarray) -> None:
+    """Saves the fields of `Pairs` that have one number for each row."""
+    for name, values in zip(_ARRAYS, (labels, groups, lines), strict=True):
+        np.save(folder / f"{name}.npy", values)

@@ -12,7 +12,6 @@ from kmatch.errors import UserError
 from kmatch.formats.files import (
     MAX_CELL_LENGTH,
     Record,
-    cell_too_long,
     format_of,
     read_lines,
     wrong_encoding,
@@ -106,7 +105,10 @@ def _read_list(path: Path, encoding: str, has_quoting: bool) -> Iterator[Record]
 
 def _malformed(path: Path, line: int, error: csv.Error) -> UserError:
     if "field limit" in str(error):
-        return cell_too_long(path, line)
+        return UserError(
+            f"{path}, line {line}: a cell is over the limit of {MAX_CELL_LENGTH:,} characters. "
+            "Shorten it, or close the quote that was left open."
+        )
     return UserError(
         f"{path}, line {line}: a cell opens with a quote but does not end with one. "
         'Put the whole cell in quotes, and double each quote inside it ("").'

@@ -118,10 +118,3 @@ def wrong_encoding(path: Path, encoding: str) -> UserError:
         f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding: "
         "for example `encoding=cp1252` or `encoding=utf-16-le`."
     )
-
-
-def cell_too_long(path: Path, line: int) -> UserError:
-    return UserError(
-        f"{path}, line {line}: a cell is over the limit of {MAX_CELL_LENGTH:,} characters. "
-        "Shorten it, or close the quote that was left open."
-    )

@@ -7,30 +7,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
-from kmatch.formats.cells import as_text
 from kmatch.formats.paths import find_one_file
+from kmatch.progress import chunks, with_progress
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import (
-    PredictSettings,
-)
+from kmatch.settings.stages import PredictSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import UnclearSidesError, find_columns
+from kmatch.tables.rows import Row, read_rows
 from kmatch.tables.table import EMPTY_ROW, UNNAMED, Table, open_table
 
 if TYPE_CHECKING:
     from kmatch.inference.model import Model
-if TYPE_CHECKING:
-    from kmatch.inference.model import Model
+
+ERROR = "error"  # The name of the output's last column, which says why a row has no score.
+_CHUNK_ROWS, _CHUNK_CHARACTERS = 2048, 1 << 22
 
 log = logging.getLogger(__name__)
-
-ERROR = "error"
-
-_CHUNK_ROWS = 2048
-
-_CHUNK_CHARACTERS = 1 << 22
 
 
 @dataclasses.dataclass
@@ -70,7 +62,7 @@ class FilePredictor:
             columns = find_columns(self._table, reading, labelled=False, preferred=training_columns)
         except UnclearSidesError as error:  # Only the model can say whether the order matters.
             columns, self._unclear_sides = error.columns, error
-        self._text_columns = (columns.text_a, columns.text_b)
+        self._text_columns = columns.texts
         named = columns.named(self._table).items()
         if not self._unclear_sides:
             log.info("Columns: %s", ", ".join(f"{role} = {name}" for role, name in named))
@@ -103,42 +95,34 @@ class FilePredictor:
         )
 
     def _predicted_rows(self, model: "Model") -> Iterator[list[Any]]:
+        """Yields each input row's cells, followed by its prediction and its error."""
         report, width = self._report, len(self._table.names)
         blanks = [None] * len(model.prediction_types)
-        for chunk in self._chunks():
-            errors = [self._why_unscorable(cells) for _, cells in chunk]
-            pairs = [
-                [as_text(cells[at]) for at in self._text_columns]
-                for (_, cells), error in zip(chunk, errors, strict=True)
-                if not error
-            ]
+        rows = read_rows(
+            self._table,
+            self._text_columns,
+            lambda _, reason: report.skipped.update([reason]),
+            keep_blank=True,
+            keep_bad=True,
+        )
+        shown = with_progress(rows, "Scoring", "rows")
+        for chunk in chunks(shown, _count_characters, _CHUNK_ROWS, _CHUNK_CHARACTERS):
+            errors = list(map(self._why_unscorable, chunk))
+            pairs = [row.texts for row, error in zip(chunk, errors, strict=True) if not error]
             predictions = iter(model.predict(pairs))
             report.scored += len(pairs)
-            for (line, cells), error in zip(chunk, errors, strict=True):
+            for row, error in zip(chunk, errors, strict=True):
                 if error:
                     report.unscored += 1
-                    report.first_error = report.first_error or f"line {line}: {error:.200}"
-                yield [*cells[:width], *(blanks if error else next(predictions).values()), error]
+                    report.first_error = report.first_error or f"line {row.line}: {error:.200}"
+                prediction = blanks if error else next(predictions).values()
+                yield [*row.cells[:width], *prediction, error]
 
-    def _chunks(self) -> Iterator[list[tuple[int, list[Any]]]]:
-        rows = self._table.rows(lambda _, why: self._report.skipped.update([why]), keep_blank=True)
-        chunk, size = [], 0
-        for line, cells in tqdm(rows, "Scoring", unit=" rows", leave=False, disable=None, delay=2):
-            chunk.append((line, cells))
-            size += sum(len(cell) for cell in cells if isinstance(cell, str))
-            if len(chunk) == _CHUNK_ROWS or size > _CHUNK_CHARACTERS:
-                yield chunk
-                chunk, size = [], 0
-        if chunk:
-            yield chunk
+    def _why_unscorable(self, row: Row) -> str | None:
+        if "" in row.texts:
+            return f"{self._table.names[self._text_columns[row.texts.index('')]]} is blank"
+        return row.problem
 
-    def _why_unscorable(self, cells: list[Any]) -> str | None:
-        names = self._table.names
-        if extra := cells[len(names) :]:
-            return f"expected {len(names)} cells but found {len(cells)}, ending in {extra}"
-        for at in self._text_columns:
-            if isinstance(cells[at], list | dict | bytes):
-                return f"{names[at]} holds a {type(cells[at]).__name__} value, not text"
-            if not as_text(cells[at]):
-                return f"{names[at]} is blank"
-        return None
+
+def _count_characters(row: Row) -> int:
+    return sum(len(cell) for cell in row.cells if isinstance(cell, str))

@@ -4,23 +4,23 @@ import contextlib
 import csv
 import dataclasses
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kmatch.data.numbering import number_by_first_row
-from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs
+from kmatch.data.pairs import LEFT_OUT, LabelSchema, Pairs, copy_texts, write_arrays
 from kmatch.errors import UserError
 from kmatch.ingestion import summary as summaries
 from kmatch.ingestion.labels import encode_labels, infer_schema
 from kmatch.ingestion.sources import Source
-from kmatch.ingestion.split_reader import BLANK_LABEL, Collected, LeftOutLog, Split, copy_texts
+from kmatch.ingestion.split_reader import BLANK_LABEL, LeftOutLog, Split, UsableRows
 from kmatch.ingestion.splitting import choose_dev
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
-from kmatch.tasks import task_for
+from kmatch.tasks import Classification, Ranking, task_for
 
 MAX_GROUP_SIZE = 100_000
 
@@ -38,13 +38,12 @@ def ingest_pairs(source: Source, folder: Path) -> None:
         artifacts.new_artifact(folder, **manifest) as draft,
         _workspace(draft) as (scratch, log),
     ):
-        train = _collect(source, "train", scratch, log)
-        grouped = "group" in train.columns
+        train = UsableRows(source, "train", scratch, log)
         schema = infer_schema(
             train.labels,
             task=settings.task,
             positive_label=settings.positive_label,
-            has_groups=grouped,
+            has_groups="group" in train.columns,
             blank_labels=train.left_out[BLANK_LABEL],
         )
         splits = {"train": _encode(train, schema)}
@@ -53,7 +52,7 @@ def ingest_pairs(source: Source, folder: Path) -> None:
                 splits["train"], schema, settings.dev_fraction
             )
         for name in [name for name in source.files if name != "train"]:
-            splits[name] = _encode(_collect(source, name, scratch, log, train.columns), schema)
+            splits[name] = _encode(UsableRows(source, name, scratch, log, train.columns), schema)
 
         labels = splits["train"].labels
         schema = dataclasses.replace(schema, label_range=(labels.min(), labels.max()))
@@ -70,7 +69,7 @@ def ingest_file(source: Source, run: Run, folder: Path) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     with _workspace(folder) as (scratch, log):
         split = _encode(
-            _collect(source, "input", scratch, log, run.data_summary["columns"]), schema
+            UsableRows(source, "input", scratch, log, run.data_summary["columns"]), schema
         )
         _write(split, schema, folder)
     summary = summaries.summarize_split(split, schema)
@@ -89,20 +88,8 @@ def _workspace(folder: Path) -> Iterator[tuple[Path, LeftOutLog]]:
         yield Path(scratch), log.writerow
 
 
-def _collect(
-    source: Source,
-    name: str,
-    scratch: Path,
-    log: LeftOutLog,
-    preferred: Mapping[str, str] | None = None,
-) -> Collected:
-    rows = Collected(scratch / name, source, log)
-    rows.read(source.files[name], preferred)
-    return rows
-
-
-def _encode(rows: Collected, schema: LabelSchema) -> Split:
-    if schema.task == "ranking":
+def _encode(rows: UsableRows, schema: LabelSchema) -> Split:
+    if isinstance(task_for(schema), Ranking):
         _, first_rows, sizes = np.unique(rows.hashes[2], return_index=True, return_counts=True)
         if sizes.max() > MAX_GROUP_SIZE:
             raise UserError(
@@ -119,9 +106,11 @@ def _encode(rows: Collected, schema: LabelSchema) -> Split:
 
 
 def _split_off_dev(train: Split, schema: LabelSchema, fraction: float) -> tuple[Split, Split]:
-    labels = train.labels
-    classes = {"classification": labels, "ranking": labels > labels.min()}.get(schema.task)
-    grouped = schema.task == "ranking" or "group" in train.rows.columns
+    labels, task = train.labels, task_for(schema)
+    classes = labels if isinstance(task, Classification) else None
+    if isinstance(task, Ranking):
+        classes = labels > labels.min()
+    grouped = isinstance(task, Ranking) or "group" in train.rows.columns
     is_dev = choose_dev(train.rows.hashes, classes, fraction, grouped=grouped)
     return (
         Split(train.rows, labels, ~is_dev),
@@ -144,8 +133,6 @@ def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None
 def _write(split: Split, schema: LabelSchema, folder: Path) -> None:
     copy_texts(split.rows.folder, folder, split.keep)
     groups = np.zeros(len(split), np.int32)
-    if schema.task == "ranking":
-        groups, _ = number_by_first_row(split.groups)
-    np.save(folder / "labels.npy", split.labels)
-    np.save(folder / "groups.npy", groups)
-    np.save(folder / "lines.npy", split.rows.lines[split.keep])
+    if isinstance(task_for(schema), Ranking):
+        groups, _ = number_by_first_row(split.group_hashes)
+    write_arrays(folder, split.labels, groups, split.rows.lines[split.keep])

@@ -12,6 +12,7 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import quoted
 from kmatch.ingestion import typos
 from kmatch.tables.label_words import FALSE, MATCHES, PLACEHOLDERS, TRUE, Key, label_key
+from kmatch.tasks import Ranking, task_for
 
 MAX_LABELS = 1_000
 _MOST_CHECKED_LABELS = 20  # Among more, rare ones are to be expected.
@@ -214,10 +215,11 @@ def _index_classes(names: Sequence[str]) -> dict[Key, int]:
 
 def encode_labels(labels: TypedLabels, schema: LabelSchema) -> np.ndarray:
     """The stored form: a class's index, a grade or a value."""
+    is_ranking = isinstance(task_for(schema), Ranking)
     if not schema.labels:
         if labels.words:
             raise labels.refuse(labels.words[0], f"is not a number, which {schema.task} needs")
-        if schema.task == "ranking" and (lowest := float(labels.numbers.min())) < 0:
+        if is_ranking and (lowest := float(labels.numbers.min())) < 0:
             raise labels.refuse(lowest, "is negative, but grades start at 0 for a wrong answer")
         if (outlier := typos.far_outlier(labels.numbers)) is not None:
             raise labels.refuse(outlier, "is far from all the other labels, and looks like a typo")
@@ -228,7 +230,7 @@ def encode_labels(labels: TypedLabels, schema: LabelSchema) -> np.ndarray:
         if key not in classes:
             raise labels.refuse(key, f"is not among the training labels ({_listed(schema.labels)})")
         is_right = schema.labels[classes[key]] == schema.positive_label
-        stored[labels.rows_with(key)] = is_right if schema.task == "ranking" else classes[key]
+        stored[labels.rows_with(key)] = is_right if is_ranking else classes[key]
     return stored
 
 

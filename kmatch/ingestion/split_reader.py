@@ -1,4 +1,4 @@
-"""One pass over a split's tables: texts go to disk, and every row is kept or accounted for."""
+"""Reading a split's tables in one pass. Texts go to disk, and each unusable row is logged."""
 
 import array
 import bisect
@@ -7,73 +7,58 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from kmatch.data.arrays import RaggedWriter
+from kmatch.data.pairs import write_texts
 from kmatch.errors import UserError
-from kmatch.formats.cells import as_text, folded
-from kmatch.formats.files import MAX_CELL_LENGTH, Origin, cell_too_long
+from kmatch.formats.cells import folded
+from kmatch.formats.files import Origin
 from kmatch.ingestion.labels import TypedLabels
 from kmatch.ingestion.sources import Source
-from kmatch.progress import chunks
 from kmatch.tables.columns import Columns, find_columns
 from kmatch.tables.label_words import label_key
+from kmatch.tables.rows import read_rows, require_encodable
 from kmatch.tables.table import Table
+from kmatch.tasks import Ranking
 
 BLANK_LABEL, IGNORED_LABEL = "blank label", "ignored label"
-SIDES = ("texts_a", "texts_b")
-_CHUNK_ROWS = 8192
-_CHUNK_BYTES = 1 << 24
 
 LeftOutLog = Callable[[tuple[Path, int, str]], object]  # Takes a file, a line and a reason.
 
 
-class Collected:
-    """The usable rows of a split. Memory holds a few numbers a row, and never the texts."""
+class UsableRows:
+    """The rows of a split that have two texts and a label.
 
-    def __init__(self, folder: Path, source: Source, log: LeftOutLog) -> None:
-        self.folder = folder
+    Memory holds only a few numbers for each row, so a split can be larger than memory.
+
+    Args:
+        source: The files, and the settings to read them with.
+        split: The key in `source.files` of the files to read.
+        scratch: The folder under which the texts are written.
+        log: Is called for each row that is left out.
+        preferred: Each role's column name in train, which is tried before any other name.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        split: str,
+        scratch: Path,
+        log: LeftOutLog,
+        preferred: Mapping[str, str] | None = None,
+    ) -> None:
+        self.folder = scratch / split
         self.labels = TypedLabels(self.where)
-        self.left_out: collections.Counter[str] = collections.Counter()
-        self.columns: dict[str, str] = {}  # The first file's.
-        self.long_rows = 0
+        self.left_out: collections.Counter[str] = collections.Counter()  # Rows for each reason.
+        self.columns: dict[str, str] = {}  # Each role's column name in the first file.
+        self.rows_with_extra_cells = 0
         self.origins: list[Origin] = []
-        self.starts: list[int] = []  # Each file's first row.
+        self.starts: list[int] = []  # The index of each file's first row.
         self._source, self._log = source, log
         self._lines = array.array("q")
         self._hashes = bytearray()
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    @property
-    def lines(self) -> np.ndarray:
-        return np.frombuffer(self._lines, np.int64)
-
-    @property
-    def hashes(self) -> np.ndarray:
-        """`[3, rows]`: what identifies each row's text_a, text_b and group."""
-        return np.frombuffer(self._hashes, "<u8").reshape(-1, 3).T
-
-    def where(self, row: int) -> str:
-        return self.origins[bisect.bisect_right(self.starts, row) - 1].at(self._lines[row])
-
-    def read(self, paths: list[Path], preferred: Mapping[str, str] | None) -> None:
-        """Reads every table in `paths`, trying the `preferred` column names first."""
-
-        def pairs() -> Iterator[tuple[bytes, bytes]]:
-            for path in paths:
-                table = self._source.open(path)
-                names = preferred or self.columns
-                columns = find_columns(table, self._source.settings, preferred=names)
-                self.columns = self.columns or columns.named(table)
-                self.origins.append(table.origin)
-                self.starts.append(len(self))
-                yield from self._keep(table, columns)
-
-        write_texts(self.folder, pairs())
+        write_texts(self.folder, self._read_files(source.files[split], preferred))
         if not self._lines:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in self.left_out.items())
             raise UserError(
@@ -81,64 +66,81 @@ class Collected:
                 "Each needs two texts and a label: check the file and the column flags."
             )
 
-    def _keep(self, table: Table, columns: Columns) -> Iterator[tuple[bytes, bytes]]:
-        """Records each usable row, and yields its texts."""
-        settings, width = self._source.settings, len(table.names)
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @property
+    def lines(self) -> np.ndarray:
+        """The line of its file on which each row starts, `int64[rows]`."""
+        return np.frombuffer(self._lines, np.int64)
+
+    @property
+    def hashes(self) -> np.ndarray:
+        """The hashes of each row's text_a, text_b and group, `uint64[3, rows]`.
+
+        Texts are hashed without regard to case or spacing. With no group column, the group's hash
+        is that of text_a.
+        """
+        return np.frombuffer(self._hashes, "<u8").reshape(-1, 3).T
+
+    def where(self, row: int) -> str:
+        """Returns a row's file and line, for a message."""
+        return self.origins[bisect.bisect_right(self.starts, row) - 1].at(self._lines[row])
+
+    def _read_files(
+        self, paths: list[Path], preferred: Mapping[str, str] | None
+    ) -> Iterator[tuple[str, str]]:
+        for path in paths:
+            table = self._source.open(path)
+            names = preferred or self.columns
+            columns = find_columns(table, self._source.settings, preferred=names)
+            self.columns = self.columns or columns.named(table)
+            self.origins.append(table.origin)
+            self.starts.append(len(self))
+            yield from self._read_table(table, columns)
+
+    def _read_table(self, table: Table, columns: Columns) -> Iterator[tuple[str, str]]:
+        """Records the label, line and hashes of each usable row, and yields its two texts."""
+        settings = self._source.settings
         ignored = set(map(label_key, settings.ignore_label))
-        needs_group = columns.group is not None and settings.task in (None, "ranking")
-        positions = [columns.text_a, columns.text_b, columns.label, columns.group]
-        used = [at for at in positions if at is not None]
+        needs_group = columns.group is not None and settings.task in (None, Ranking.name)
+        # Where only the user's positions define the table, a longer row is not a shifted one.
+        by_position = not table.has_header and bool(
+            settings.text_b_column and settings.label_column
+        )
 
         def leave_out(line: int, reason: str) -> None:
             self.left_out[reason] += 1
             self._log((table.origin.path, line, reason))
 
-        for line, cells in table.rows(leave_out):
-            if len(cells) > width:
-                self._allow_long_row(table, line, cells)
-            text_a, text_b, label, *group = [_plain(cells[at], table, line, at) for at in used]
-            if max(len(text_a), len(text_b), len(label)) > MAX_CELL_LENGTH:
-                raise cell_too_long(table.origin.path, line)
+        for row in read_rows(table, columns.in_use, leave_out, allow_extra_cells=by_position):
+            self.rows_with_extra_cells += len(row.cells) > len(table.names)
+            text_a, text_b, label = row.texts[:3]
+            group = "" if columns.group is None else row.texts[3]
             if not (text_a and text_b):
-                leave_out(line, "blank text")
+                leave_out(row.line, "blank text")
             elif not label:
-                leave_out(line, BLANK_LABEL)
+                leave_out(row.line, BLANK_LABEL)
             elif ignored and label_key(label) in ignored:
-                leave_out(line, IGNORED_LABEL)
-            elif needs_group and not group[0]:
-                leave_out(line, "blank group")
+                leave_out(row.line, IGNORED_LABEL)
+            elif needs_group and not group:
+                leave_out(row.line, "blank group")
             else:
-                self._lines.append(line)
-                yield self._record(text_a, text_b, label, "".join(group))
-
-    def _record(self, text_a: str, text_b: str, label: str, group: str) -> tuple[bytes, bytes]:
-        try:
-            label.encode()  # Only to fail here, with a line, and not when the summary is saved.
-            hash_a, hash_b = _hash(folded(text_a)), _hash(folded(text_b))
-            self._hashes += hash_a + hash_b + (_hash("\0" + group) if group else hash_a)
-        except UnicodeEncodeError:
-            raise UserError(
-                f"{self.where(len(self) - 1)}: a cell holds half of a \\u surrogate pair, "
-                "as when an emoji is cut in two. Remove it."
-            ) from None
-        self.labels.append(label)
-        return text_a.encode(), text_b.encode()
-
-    def _allow_long_row(self, table: Table, line: int, cells: list[Any]) -> None:
-        """Extra cells mean a shifted row, unless only the user's positions define the table."""
-        settings = self._source.settings
-        if table.has_header or not (settings.text_b_column and settings.label_column):
-            table.require_width(line, cells)
-        self.long_rows += 1
+                require_encodable(table, row)
+                hash_a, hash_b = _hash(folded(text_a)), _hash(folded(text_b))
+                self._hashes += hash_a + hash_b + (_hash("\0" + group) if group else hash_a)
+                self._lines.append(row.line)
+                self.labels.append(label)
+                yield text_a, text_b
 
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """The collected rows that `keep` marks: all of them, unless dev is split off train."""
+    """The usable rows that belong to one split: all of them, unless dev was split off train."""
 
-    rows: Collected
-    all_labels: np.ndarray  # In their stored form.
-    keep: np.ndarray
+    rows: UsableRows
+    all_labels: np.ndarray  # The encoded label of each of `rows`.
+    keep: np.ndarray  # bool[rows]: which of them are in this split.
     is_split_off: bool = False
 
     def __len__(self) -> int:
@@ -149,55 +151,17 @@ class Split:
         return self.all_labels[self.keep]
 
     @property
-    def texts_a(self) -> np.ndarray:
+    def hashes_a(self) -> np.ndarray:
         return self.rows.hashes[0][self.keep]
 
     @property
-    def texts_b(self) -> np.ndarray:
+    def hashes_b(self) -> np.ndarray:
         return self.rows.hashes[1][self.keep]
 
     @property
-    def groups(self) -> np.ndarray:
+    def group_hashes(self) -> np.ndarray:
         return self.rows.hashes[2][self.keep]
-
-
-def _plain(cell: Any, table: Table, line: int, at: int) -> str:
-    if isinstance(cell, str):
-        return cell.strip()
-    if isinstance(cell, list | dict | bytes):
-        raise UserError(
-            f"{table.origin.at(line)}: expected text or a number in {table.names[at]!r}, but "
-            f"found a {type(cell).__name__} value. Give each pair a row of its own, in plain cells."
-        )
-    return as_text(cell)
 
 
 def _hash(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
-
-
-def write_texts(folder: Path, pairs: Iterator[tuple[bytes, bytes]]) -> None:
-    with (
-        RaggedWriter(folder / SIDES[0], np.uint8) as writer_a,
-        RaggedWriter(folder / SIDES[1], np.uint8) as writer_b,
-    ):
-        for chunk in chunks(pairs, lambda pair: sum(map(len, pair)), _CHUNK_ROWS, _CHUNK_BYTES):
-            for writer, texts in zip((writer_a, writer_b), zip(*chunk, strict=True), strict=True):
-                lengths = np.fromiter(map(len, texts), np.int64)
-                writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)
-
-
-def copy_texts(source: Path, target: Path, keep: np.ndarray) -> None:
-    """Copies the rows that `keep` marks. Mapping the texts would count them all as memory."""
-    for side in SIDES:
-        lengths: np.ndarray = np.diff(
-            np.fromfile((source / side).with_suffix(".offsets"), np.int64)
-        )
-        with (
-            (source / side).with_suffix(".values").open("rb") as file,
-            RaggedWriter(target / side, np.uint8) as writer,
-        ):
-            for start in range(0, len(keep), 1024):
-                sizes, kept = lengths[start : start + 1024], keep[start : start + 1024]
-                values = np.frombuffer(file.read(sizes.sum()), np.uint8)
-                writer.append(values[np.repeat(kept, sizes)], sizes[kept])

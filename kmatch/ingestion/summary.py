@@ -13,6 +13,7 @@ from kmatch.ingestion.split_reader import IGNORED_LABEL, Split
 from kmatch.ingestion.splitting import pair_hashes
 from kmatch.ingestion.typos import RARE_ROWS
 from kmatch.tables.table import ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER
+from kmatch.tasks import Classification, Ranking, task_for
 
 TRUSTED_DEV_PAIRS = 200
 TRUSTED_DEV_QUERIES = 50
@@ -35,28 +36,28 @@ def summarize(source: Source, schema: LabelSchema, splits: dict[str, Split]) -> 
 
 
 def summarize_split(split: Split, schema: LabelSchema) -> dict[str, Any]:
-    rows, labels = split.rows, split.labels
-    parts = np.split(split.keep, rows.starts[1:])
+    rows, labels, task = split.rows, split.labels, task_for(schema)
+    kept_by_file = np.split(split.keep, rows.starts[1:])
     summary: dict[str, Any] = {
         "pairs": len(split),
         "files": {
             str(origin.path): int(kept.sum())
-            for origin, kept in zip(rows.origins, parts, strict=True)
+            for origin, kept in zip(rows.origins, kept_by_file, strict=True)
         },
         "columns": rows.columns,
         "split_off_train": split.is_split_off,
         # Train answers for the files that both came from.
         "left_out": {} if split.is_split_off else dict(rows.left_out),
-        "rows_with_extra_cells": 0 if split.is_split_off else rows.long_rows,
+        "rows_with_extra_cells": 0 if split.is_split_off else rows.rows_with_extra_cells,
     }
-    if schema.task == "classification":
+    if isinstance(task, Classification):
         counts = np.bincount(labels.astype(np.int64), minlength=len(schema.labels))
         summary["label_counts"] = dict(zip(schema.labels, counts.tolist(), strict=True))
-    if schema.task == "ranking":
-        groups = split.groups
+    if isinstance(task, Ranking):
+        groups = split.group_hashes
         summary["queries"] = len(_distinct(groups))
         summary["answerable_queries"] = len(_distinct(groups[labels > 0]))
-        wordings = len(_distinct(groups * np.uint64(3) + split.texts_a))
+        wordings = len(_distinct(groups * np.uint64(3) + split.hashes_a))
         summary["extra_query_texts"] = wordings - summary["queries"]
     return summary
 
@@ -76,10 +77,10 @@ def _overlap(split: Split, train: Split) -> dict[str, int]:
 
     return {
         "pairs": count_shared(
-            pair_hashes(split.texts_a, split.texts_b), pair_hashes(train.texts_a, train.texts_b)
+            pair_hashes(split.hashes_a, split.hashes_b), pair_hashes(train.hashes_a, train.hashes_b)
         ),
-        "texts_a": count_shared(_distinct(split.texts_a), train.texts_a),
-        "texts_b": count_shared(_distinct(split.texts_b), train.texts_b),
+        "texts_a": count_shared(_distinct(split.hashes_a), train.hashes_a),
+        "texts_b": count_shared(_distinct(split.hashes_b), train.hashes_b),
     }
 
 

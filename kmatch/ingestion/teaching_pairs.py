@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from kmatch.data.pairs import Pairs
+from kmatch.data.pairs import Pairs, write_arrays, write_texts
 from kmatch.errors import UserError
-from kmatch.formats.cells import as_text, folded
-from kmatch.ingestion.split_reader import write_texts
+from kmatch.formats.cells import folded
 from kmatch.settings.data import FileSettings
 from kmatch.storage.run import Run
 from kmatch.tables.columns import find_columns
+from kmatch.tables.rows import read_rows
 from kmatch.tables.table import open_table
 
 TextPair = tuple[str, str]
@@ -38,7 +38,7 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
     counts: collections.Counter[str] = collections.Counter()
 
     def kept() -> Iterator[TextPair]:
-        seen = set()  # Of hashes, since the texts might not fit in memory.
+        seen = set()  # It holds hashes, since the texts might not fit in memory.
         for pair, group in zip(train, train.groups, strict=True):
             query, candidate = map(folded, pair)
             seen.add(hash((query, candidate)))
@@ -57,11 +57,10 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
                 groups.append(group_of[hash(query)])
                 yield pair
 
-    write_texts(folder, ((a.encode(errors="ignore"), b.encode(errors="ignore")) for a, b in kept()))
+    write_texts(folder, kept())
     added = len(groups) - len(train)
-    np.save(folder / "labels.npy", np.pad(train.labels, (0, added), constant_values=np.nan))
-    np.save(folder / "lines.npy", np.pad(train.lines, (0, added)))
-    np.save(folder / "groups.npy", np.array(groups, np.int32))
+    labels = np.pad(train.labels, (0, added), constant_values=np.nan)
+    write_arrays(folder, labels, np.array(groups, np.int32), np.pad(train.lines, (0, added)))
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
     log.info(
         f"Pairs for the teacher: {len(train):,} from train and {added:,} without labels."
@@ -86,6 +85,5 @@ def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
                 f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
                 "text_a and text_b."
             ) from None
-        for line, cells in table.rows():
-            table.require_width(line, cells)
-            yield as_text(cells[columns.text_a]), as_text(cells[columns.text_b])
+        for row in read_rows(table, columns.texts):
+            yield row.texts[0], row.texts[1]

@@ -2,25 +2,21 @@
 
 import collections
 import dataclasses
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from kmatch.errors import UserError
 from kmatch.formats.cells import as_text
-from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
 from kmatch.settings.data import FileSettings
 from kmatch.tables import column_names as known
 from kmatch.tables.clues import Cells, are_sentences
 from kmatch.tables.columns import find_columns
 from kmatch.tables.label_column import looks_like_label, refuse_triplets
+from kmatch.tables.rows import read_rows, require_encodable
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
 Match = tuple[str, str]  # A question and a right answer.
 
 _TELLING_LENGTH = 48  # Enough of a cell to tell a label from a sentence.
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclasses.dataclass
@@ -32,22 +28,22 @@ class MatchReader:
     left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def matches(self, paths: list[Path]) -> set[Match]:
+        """Returns the distinct pairs in the files. Refuses a file that also holds non-matches."""
         found: set[Match] = set()
         for path in paths:
             table, text_columns = self._open(path)
             columns: list[list[str]] = [[] for _ in table.names]
-            for line, cells in self._rows(table):
-                question, answer = (_text(cells[at], table, line) for at in text_columns)
+            for row in read_rows(table, text_columns, self._count_skipped):
+                require_encodable(table, row)
+                question, answer = row.texts
                 if not (question and answer):
                     self.left_out["blank text"] += 1
-                elif (question, answer) in found:
+                    continue
+                if (question, answer) in found:
                     self.left_out["repeated pair"] += 1
-                else:
-                    found.add((question, answer))
-                if question and answer:
-                    for at, column in enumerate(columns):
-                        text = as_text(cells[at])
-                        column.append(text if at in text_columns else text[:_TELLING_LENGTH])
+                found.add((question, answer))
+                for at, text in enumerate(map(as_text, row.cells)):
+                    columns[at].append(text if at in text_columns else text[:_TELLING_LENGTH])
             _require_only_matches(table, text_columns, columns)
         if not found:
             raise UserError(
@@ -56,37 +52,24 @@ class MatchReader:
         return found
 
     def queries(self, paths: list[Path]) -> set[str]:
-        """Any other column, such as a label, is ignored."""
+        """Returns the distinct text_a in the files, ignoring other columns such as a label."""
         found = set()
         for path in paths:
-            table, (at, _) = self._open(path)
-            found |= {_text(cells[at], table, line) for line, cells in table.rows()}
+            table, (text_a, _) = self._open(path)
+            for row in read_rows(table, [text_a], allow_extra_cells=True):
+                require_encodable(table, row)
+                found.update(row.texts)
         return found - {""}
 
     def _open(self, path: Path) -> tuple[Table, tuple[int, int]]:
         table = open_table(path, self.settings, self.columns.values())
         columns = find_columns(table, self.settings, labelled=False, preferred=self.columns)
         self.columns = self.columns or columns.named(table)
-        return table, (columns.text_a, columns.text_b)
+        return table, columns.texts
 
-    def _rows(self, table: Table) -> Iterator[tuple[int, list[Any]]]:
-        for line, cells in table.rows(lambda _, why: self.left_out.update({why} - {EMPTY_ROW})):
-            table.require_width(line, cells)
-            yield line, cells
-
-
-def _text(cell: Any, table: Table, line: int) -> str:
-    text = as_text(cell)
-    if len(text) > MAX_CELL_LENGTH:
-        raise cell_too_long(table.origin.path, line)
-    if isinstance(cell, list | dict | bytes):
-        raise UserError(
-            f"{table.origin.at(line)}: expected a text but found a {type(cell).__name__} value. "
-            "Give each pair a row of its own."
-        )
-    if _SURROGATE.search(text):
-        raise UserError(f"{table.origin.at(line)}: remove the half of a \\u surrogate pair.")
-    return text
+    def _count_skipped(self, _line: int, reason: str) -> None:
+        if reason != EMPTY_ROW:
+            self.left_out[reason] += 1
 
 
 def _require_only_matches(

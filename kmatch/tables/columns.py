@@ -24,6 +24,16 @@ class Columns:
     label: int | None = None
     group: int | None = None
 
+    @property
+    def texts(self) -> tuple[int, int]:
+        """The positions of text_a and text_b."""
+        return self.text_a, self.text_b
+
+    @property
+    def in_use(self) -> list[int]:
+        """The positions of the two texts, then of the label and the group if they were found."""
+        return [at for at in dataclasses.astuple(self) if at is not None]
+
     def named(self, table: Table) -> dict[str, str]:
         positions = dataclasses.asdict(self).items()
         return {role: table.names[at] for role, at in positions if at is not None}

@@ -21,6 +21,8 @@ _SAMPLE_SIZE = 4_000_000  # In characters and cells, which ends a sample of huge
 UNNAMED = "column_"
 EMPTY_ROW, ABOVE_TABLE, REPEATED_HEADER = "empty row", "above the table", "repeated header"
 
+OnSkip = Callable[[int, str], object]  # Takes the number of a skipped line, and the reason.
+
 
 @dataclasses.dataclass(frozen=True)
 class Table:
@@ -33,15 +35,13 @@ class Table:
     records: Iterator[Record]  # Every row but the header.
     first_line: int = 0
 
-    def rows(
-        self, skip: Callable[[int, str], object] = lambda *_: None, keep_blank: bool = False
-    ) -> Iterator[Record]:
+    def rows(self, on_skip: OnSkip | None = None, keep_blank: bool = False) -> Iterator[Record]:
         """Yields each row of data. `skip` is told the line of any other row, and why.
 
         A row has a cell for each column. It has more only if the extra ones are not all blank.
         With `keep_blank` a row of blank cells is data, though an empty line still is not.
         """
-        width = len(self.names)
+        width, skip = len(self.names), on_skip or (lambda *_: None)
         header = {at: name for at, name in enumerate(self.names) if not name.startswith(UNNAMED)}
         last_name = self.names[max(header, default=0)]
         for line, cells in self.records:
@@ -56,14 +56,6 @@ class Table:
                 yield line, cells
             else:
                 yield line, cells[:width] + [""] * (width - len(cells))
-
-    def require_width(self, line: int, cells: list[Any]) -> None:
-        """Extra cells mean a shifted row."""
-        if len(cells) > len(self.names):
-            raise UserError(
-                f"{self.origin.at(line)}: expected {len(self.names)} cells but found "
-                f"{len(cells)}. Put quotes around a text that holds the separator."
-            )
 
 
 def _repeats(header: dict[int, str], cells: list[Any]) -> bool:

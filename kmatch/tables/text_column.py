@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
-from kmatch.formats.cells import are_names, as_text, quoted
-from kmatch.formats.files import MAX_CELL_LENGTH, cell_too_long
+from kmatch.formats.cells import are_names, quoted
 from kmatch.settings.data import FileSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import find_text_column
+from kmatch.tables.rows import read_rows
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
 log = logging.getLogger(__name__)
@@ -43,17 +43,8 @@ class TextColumn:
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Each row's text, which may be blank, and its cells."""
-        table, name = self._open(), self.names[self._at]
-        for line, cells in table.rows(self._report_skipped, keep_blank=True):
-            table.require_width(line, cells)
-            if isinstance(cell := cells[self._at], list | dict | bytes):
-                raise UserError(
-                    f"{self.path}, line {line}: {name} holds a {type(cell).__name__} value, not "
-                    "text. Mend the row, or choose another column."
-                )
-            if len(text := as_text(cell)) > MAX_CELL_LENGTH:
-                raise cell_too_long(self.path, line)
-            yield text, cells
+        for row in read_rows(self._open(), [self._at], self._report_skipped, keep_blank=True):
+            yield row.texts[0], row.cells
 
     def texts(self) -> list[str]:
         texts = [text for text, _ in self.rows()]

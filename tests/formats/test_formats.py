@@ -258,7 +258,7 @@ REFUSALS = {
     "cut.jsonl": ('{"a": 1}\n{"a": ', "line 2: expected one whole JSON object"),
     "deep.json": ("[" * 100_000, "not valid JSON"),
     "columns.json": ('{"text_a": {"0": "a"}}', 'orient="records"'),
-    "nested.json": (json.dumps(objects([["a", ["b", "c"], 1]])), "'text_b', but found a list"),
+    "nested.json": (json.dumps(objects([["a", ["b", "c"], 1]])), "text_b holds a list value"),
     "half.json": (json.dumps(objects([["a", "\ud83d", 1]])), "line 1.*surrogate"),
     "text.parquet": (HEADER, "cannot be read as Parquet"),
     "text.xlsx": (HEADER, "cannot be read as XLSX"),
