@@ -1,22 +1,49 @@
 """Parting matching pairs into train, dev and test, before any negative is chosen."""
 
+import itertools
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
 from kmatch.data.numbering import connected_components
 from kmatch.errors import UserError
 from kmatch.ingestion.splitting import choose_dev
+from kmatch.mining.reading import MatchReader
+from kmatch.mining.summary import list_reasons, log_line
 from kmatch.mining.texts import Texts
+from kmatch.settings.data import FileSettings
 from kmatch.settings.search import MineSettings
 from kmatch.storage import artifacts
+from kmatch.storage.run import SPLITS
 
 Splits = dict[str, np.ndarray]  # For each name, `[pairs, 2]` numbers of texts.
 
 DEV_FRACTION, MOST_DEV_PAIRS = 0.1, 2000
 
 
-def keep_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Splits:
+def read_splits(
+    files: dict[str, list[Path]],
+    held_out: list[Path],
+    settings: MineSettings,
+    reading: FileSettings,
+) -> tuple[Texts, Splits]:
+    reader = MatchReader(reading)
+    matches = {split: reader.matches(paths) for split, paths in files.items()}
+    queries = reader.queries(held_out)
+    log_line("Columns", ", ".join(f"{role} = {name}" for role, name in reader.columns.items()))
+
+    texts = Texts(itertools.chain(*matches.values()), settings.near_copy)
+    given = {split: texts.pairs(found) for split, found in matches.items()}
+    kept = _drop_held_out(texts, given, queries)
+    count = sum(map(len, kept.values()))
+    reader.left_out["held-out query"] = sum(map(len, given.values())) - count
+    log_line("Pairs", f"{count:,}{list_reasons('left out', reader.left_out)}")
+    splits = _split_off(texts, kept, settings)
+    return texts, {split: splits[split] for split in SPLITS if split in splits}
+
+
+def _drop_held_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Splits:
     """Drops each pair that holds one of `queries`, or a question of a later split, on any side."""
     is_held_out = texts.copies_of(queries)
     kept = {}
@@ -31,7 +58,7 @@ def keep_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Splits:
     return kept
 
 
-def split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
+def _split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
     """Adds the splits that were not given, taking their pairs out of train."""
     splits, total = dict(given), len(given["train"])
     fractions = {
