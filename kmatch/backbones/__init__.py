@@ -1,1 +1,1 @@
-"""Pretrained transformers: finding them, and reading their settings and weights."""
+"""This package finds pretrained transformers, and reads their configs and weights."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from kmatch import backend
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
 from kmatch.storage.run import Run
@@ -24,4 +25,6 @@ def open_best(run: Run, precision: str) -> Checkpoint:
     if not run.is_finished:
         log.info("Training has not finished: using its best checkpoint so far.")
     matcher = load_matcher(run.best_checkpoint, precision)
+    device, dtype = backend.device_name(), matcher.dtype_policy.name
+    log.info(f"Loaded {notes['matcher']} on the {device} in {dtype}.")
     return Checkpoint(matcher, task_from_dict(notes["task"]), notes)

@@ -1,9 +1,5 @@
 """A sentence encoder as it was published, with no run behind it. Its score is the cosine."""
 
-import re
-import tempfile
-from pathlib import Path
-
 from kmatch import backend
 from kmatch.backbones.backbone import read_backbone
 from kmatch.data.pairs import LabelSchema
@@ -17,14 +13,7 @@ from kmatch.tokenization.tokenizers import Tokenizer
 
 
 def open_pretrained(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
-    try:
-        return _open(name, precision)
-    except UserError as error:  # It blames a flag of training.
-        raise UserError(re.sub("^`backbone(?:=([^`]*)`|`: )", r"\1", error.message)) from None
-
-
-def _open(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
-    backbone = read_backbone(name)
+    backbone = read_backbone(name, setting=None)
     if backbone.head_labels:
         raise UserError(
             f"{name} reads pairs, not single texts. Make a run of it first: train with "
@@ -32,15 +21,9 @@ def _open(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
         )
     vocabulary = read_vocabulary(backbone.folder, name)
     settings = SBERTSettings(backbone=name, max_length=backbone.max_length, head="cosine")
-    with tempfile.TemporaryDirectory() as tokens:
-        vocabulary.save(Path(tokens))
-        matcher = SBERT.from_settings(
-            settings,
-            Path(tokens),
-            LabelSchema("regression"),
-            dtype=backend.resolve_precision(precision),
-            name=settings.name,
-        )
+    options = {"dtype": backend.resolve_precision(precision), "name": settings.name}
+    schema = LabelSchema("regression")
+    matcher = SBERT.from_backbone(backbone, vocabulary, settings, schema, **options)
     matcher.freeze()
     notes = {"matcher": settings.name, "step": 0, "dev": {}}
     return Checkpoint(matcher, Regression(), notes), Tokenizer(vocabulary, backbone.max_length)

@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from kmatch import backend
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import LOWEST
@@ -27,6 +28,7 @@ def _fused(activation: str) -> Callable[[Tensor], Tensor]:
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class TransformerEncoder(keras.layers.Layer):
     """Encodes a packed batch. All but attention itself runs on real tokens only.
 
@@ -53,20 +55,6 @@ class TransformerEncoder(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.hidden_dim = hidden_dim
-        self.arguments = {
-            "vocabulary_size": vocabulary_size,
-            "max_positions": max_positions,
-            "num_segments": num_segments,
-            "num_layers": num_layers,
-            "num_heads": num_heads,
-            "hidden_dim": hidden_dim,
-            "intermediate_dim": intermediate_dim,
-            "activation": activation,
-            "epsilon": epsilon,
-            "dropout": dropout,
-            "attention_dropout": attention_dropout,
-            "train_embeddings": train_embeddings,
-        }
         dtype = self.dtype_policy
         table = functools.partial(keras.layers.Embedding, output_dim=hidden_dim, dtype="float32")
         self.token_embedding = table(vocabulary_size, trainable=train_embeddings, name="tokens")
@@ -97,9 +85,6 @@ class TransformerEncoder(keras.layers.Layer):
         for block in self.blocks[:-1]:
             states = block(states, batch, training=training)
         return self.blocks[-1](states, batch, with_firsts=True, training=training)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self.arguments}
 
 
 class _Block(keras.layers.Layer):

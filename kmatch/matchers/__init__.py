@@ -1,4 +1,4 @@
-"""The networks that score a pair. Each gives logits and one feature vector a side."""
+"""Matchers are the networks that score a pair. Each returns logits and a vector for each text."""
 
 from kmatch.matchers.bert import BERT
 from kmatch.matchers.bi_encoder import BiEncoder

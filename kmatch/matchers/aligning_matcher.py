@@ -1,13 +1,17 @@
-"""Matchers that can show how they align the two texts."""
+"""This module holds the base class of matchers that can show how they align two texts."""
 
 from kmatch.data.packing import Batch
 from kmatch.matchers.matcher import Maps, Outputs, WordMatcher
 
 
 class AligningMatcher(WordMatcher):
-    """One forward pass gives both the outputs and the maps. A graph drops whichever is unused."""
+    """A matcher whose forward pass computes both its outputs and its alignment maps.
+
+    A compiled graph drops whichever of the two is unused, so the maps cost nothing in scoring.
+    """
 
     def match_and_align(self, batch: Batch, training: bool) -> tuple[Outputs, Maps]:
+        """Returns what `match` returns, and what `alignments` returns."""
         raise NotImplementedError
 
     def match(self, batch: Batch, training: bool) -> Outputs:

@@ -1,4 +1,4 @@
-"""BERT as a cross-encoder (Devlin et al. 2019): one transformer over the joined pair."""
+"""This module implements BERT as a cross-encoder (Devlin et al. 2019)."""
 
 import logging
 from pathlib import Path
@@ -8,33 +8,55 @@ import keras
 import numpy as np
 from keras import ops
 
-from kmatch.backbones.backbone import read_backbone
-from kmatch.backbones.weights import read_weights
 from kmatch.data.arrays import Ragged
 from kmatch.data.packing import Batch, Texts, pack_pairs
 from kmatch.data.pairs import LabelSchema
 from kmatch.data.tokens import Tokens
 from kmatch.layers import PooledDropout
-from kmatch.layers.layout import Tensor, grid_masks, to_grids
+from kmatch.layers.config import config_from_constructor
+from kmatch.layers.layout import grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
-from kmatch.matchers.transformer_matcher import TransformerMatcher
+from kmatch.matchers.matcher import Outputs
+from kmatch.matchers.transformer_matcher import TransformerMatcher, backbone_of
 from kmatch.settings.matchers import BERTSettings
+from kmatch.storage.run import Run
+from kmatch.tasks import Regression, task_for
+from kmatch.tokenization.vocabulary import Vocabulary
 
 _SAMPLED_PAIRS, _PAIRS_AT_ONCE = 128, 16
-_SLACK = 0.25  # A head that passes 0 or 1 by less than this is on the labels' scale already.
+_SLACK = 0.25  # Outputs that overshoot 0 or 1 by less than this are on the labels' scale.
 
 log = logging.getLogger(__name__)
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class BERT(TransformerMatcher):
-    """An MLP reads the first token. Other arguments are those of `TransformerMatcher`."""
+    """A cross-encoder: one transformer reads the joined pair, and an MLP reads its first state.
+
+    The features of each text are the mean of the states of its tokens.
+
+    Args:
+        *args: The arguments of `TransformerMatcher`.
+        head_activation: The activation of the MLP's hidden layer.
+        **kwargs: The keyword arguments of `TransformerMatcher`.
+
+    `Matcher` describes the inputs and the outputs.
+
+    Example:
+        >>> ids, mask = keras.ops.array([[4, 7, 9]]), keras.ops.ones((1, 3), "bool")
+        >>> pair = dict(token_ids_a=ids, padding_mask_a=mask, token_ids_b=ids, padding_mask_b=mask)
+        >>> sizes = dict(vocabulary_size=10, max_positions=16, num_segments=2, num_layers=1)
+        >>> encoder = dict(sizes, num_heads=2, hidden_dim=8, intermediate_dim=16)
+        >>> outputs = BERT(encoder, prefix=[1], suffix=[2])(pair)
+        >>> tuple(outputs["logits"].shape), tuple(outputs["features_a"].shape)
+        ((1, 1), (1, 8))
+    """
 
     joins_pairs = True
 
     def __init__(self, *args: Any, head_activation: str = "tanh", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.arguments |= {"head_activation": head_activation}
         small = keras.initializers.TruncatedNormal(stddev=0.02)
         self.pooler = keras.layers.Dense(
             self.encoder.hidden_dim, head_activation, dtype="float32", name="pooler"
@@ -44,7 +66,7 @@ class BERT(TransformerMatcher):
             self.num_outputs, kernel_initializer=small, dtype="float32", name="logits"
         )
 
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def match(self, batch: Batch, training: bool) -> Outputs:
         states, [first] = self.encoder(batch, training=training)
         logits = self.logits(self.dropout(self.pooler(first), training=training))
         [grid], [real] = to_grids(ops.cast(states, "float32"), batch), grid_masks(batch)
@@ -54,10 +76,10 @@ class BERT(TransformerMatcher):
 
     @classmethod
     def from_settings(
-        cls, settings: BERTSettings, tokens: Path, schema: LabelSchema, **kwargs: Any
+        cls, settings: BERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
-        backbone = read_backbone(settings.backbone)
-        weights = read_weights(backbone)
+        backbone = backbone_of(run, settings)
+        weights = backbone.read_weights()
         mixing = _head_mixing(backbone.head_labels, schema)
         for name in weights.keys() & {"logits/kernel", "logits/bias"}:
             trained = weights.pop(name)
@@ -65,18 +87,19 @@ class BERT(TransformerMatcher):
                 weights[name] = trained @ mixing
         if mixing is None:
             log.info("The backbone has no trained head for these labels, so it gets a new one.")
-        activation = backbone.head_activation
+        vocabulary, activation = Vocabulary.load(run.tokens), backbone.family.head_activation
         matcher = cls.pretrained(
-            backbone, weights, settings, tokens, head_activation=activation, **kwargs
+            backbone, weights, settings, vocabulary, head_activation=activation, **kwargs
         )
-        if mixing is not None and schema.task == "regression":
-            matcher._rescale_head(tokens / "train")
+        if mixing is not None and isinstance(task_for(schema), Regression):
+            matcher._rescale_head(run.tokens_of("train"))
         return matcher
 
     def _rescale_head(self, train: Path) -> None:
-        """Makes a trained head span 0 to 1 on a sample of `train`, as scaled labels do.
+        """Rescales a trained head, so that its outputs on a sample of `train` span 0 to 1.
 
-        A reranker's logits span about 20. Fine-tuning would spend itself on shrinking them.
+        Regression labels are scaled to that range. A reranker's logits span about 20, and
+        fine-tuning would otherwise spend its steps on shrinking them.
         """
         kernel, bias = self.logits.get_weights()
         if not kernel.any():
@@ -101,18 +124,20 @@ def _texts(token_ids: Ragged, rows: np.ndarray) -> Texts:
 
 
 def _head_mixing(head_labels: tuple[str, ...], schema: LabelSchema) -> np.ndarray | None:
-    """`[their logits, ours]`: how a trained head's logits give the run's. None if they cannot."""
+    """Returns the matrix that maps a pretrained head's logits to those that the run needs.
+
+    It is `[head's logits, run's logits]`. It reorders classes, or takes the difference of two.
+    Returns None if the head's labels do not correspond to the run's.
+    """
+    task = task_for(schema)
     theirs = [label.casefold().removeprefix("label_") for label in head_labels]
     ours = [label.casefold() for label in schema.labels]
-    if schema.task == "classification" and len(ours) > 2:
-        return (
-            np.equal.outer(theirs, ours).astype("float32")
-            if sorted(theirs) == sorted(ours)
-            else None
-        )
+    if task.num_outputs > 1:
+        same_classes = sorted(theirs) == sorted(ours)
+        return np.equal.outer(theirs, ours).astype("float32") if same_classes else None
     if len(theirs) == 1:
         return np.ones((1, 1))
-    if len(theirs) == 2 and schema.task != "regression":
+    if len(theirs) == 2 and task.has_match_logit:
         positive = (schema.positive_label or "1").casefold()
         if positive in theirs or theirs == ["0", "1"]:
             is_positive = np.equal(theirs, positive if positive in theirs else "1")

@@ -1,4 +1,4 @@
-"""The base class of matchers that embed each text alone."""
+"""This module holds the base class of matchers that embed each text alone."""
 
 from kmatch.data.packing import Batch
 from kmatch.layers.layout import Tensor

@@ -1,4 +1,4 @@
-"""Decomposable attention (Parikh et al. 2016): attend, compare, aggregate."""
+"""This module implements decomposable attention (Parikh et al. 2016)."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, FeedForward
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_sum
 from kmatch.matchers.aligning_matcher import AligningMatcher
@@ -15,8 +16,32 @@ from kmatch.settings.matchers import DecAttSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class DecAtt(AligningMatcher):
-    """The arguments after `num_outputs` are described in `DecAttSettings`."""
+    """Aligns each token with the other text, compares it with the result, and sums over tokens.
+
+    These are the paper's three steps: attend, compare and aggregate. Word order plays no part.
+
+    Args:
+        vocabulary_size: The number of rows in the embedding table.
+        embedding_dim: The width of the embedding table.
+        num_outputs: The number of logits for each pair.
+        max_length: The most tokens that are read of each text.
+        train_embeddings: Whether training updates the embedding table.
+        hidden_dim: The width of the hidden layers, and of each text's features.
+        alignment_sharpness: The initial scale of attention. The paper has 1.
+        dropout: The share of values that are dropped in training.
+        **kwargs: `symmetric` (see `Matcher`), and the arguments of `keras.Model`.
+
+    `Matcher` describes the inputs and the outputs.
+
+    Example:
+        >>> ids, mask = keras.ops.array([[4, 7, 9]]), keras.ops.ones((1, 3), "bool")
+        >>> pair = dict(token_ids_a=ids, padding_mask_a=mask, token_ids_b=ids, padding_mask_b=mask)
+        >>> outputs = DecAtt(vocabulary_size=10, embedding_dim=8, hidden_dim=16)(pair)
+        >>> tuple(outputs["logits"].shape), tuple(outputs["features_a"].shape)
+        ((1, 1), (1, 16))
+    """
 
     def __init__(
         self,
@@ -33,11 +58,6 @@ class DecAtt(AligningMatcher):
         super().__init__(
             vocabulary_size, embedding_dim, num_outputs, max_length, train_embeddings, **kwargs
         )
-        self.arguments |= {
-            "hidden_dim": hidden_dim,
-            "alignment_sharpness": alignment_sharpness,
-            "dropout": dropout,
-        }
         dtype = self.dtype_policy
         self.projection = keras.layers.Dense(
             hidden_dim, use_bias=False, dtype=dtype, name="projection"

@@ -1,7 +1,6 @@
-"""What every matcher has in common."""
+"""This module holds the base class of all matchers, and of those built on word embeddings."""
 
 import dataclasses
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import keras
@@ -12,6 +11,7 @@ from kmatch.data.packing import Batch, Framing, Sizing, Texts, pack_pairs
 from kmatch.data.pairs import LabelSchema
 from kmatch.data.tokens import RANDOM, load_embeddings
 from kmatch.layers.layout import Tensor
+from kmatch.storage.run import Run
 
 if TYPE_CHECKING:
     from kmatch.matchers.bi_encoder import BiEncoder
@@ -21,13 +21,23 @@ Maps = dict[str, Tensor]
 
 
 class Matcher(keras.Model):
-    """Maps pairs of texts to float32 `logits`, and a vector a side: `features_a`, `features_b`.
+    """A network that maps pairs of tokenized texts to logits, and to a vector for each text.
 
-    The input is a packed batch (see `kmatch.data.packing`), or a dict of `token_ids_a` and
-    `padding_mask_a`, `[batch, length]` and padded on the right, and the same for `b`. In that
-    form, the optional `word_ids_a` and `word_ids_b` say which tokens are the same word.
+    Args:
+        num_outputs: The number of logits for each pair.
+        framing: How the matcher wants its texts packed: their length and special tokens.
+        symmetric: Whether to average the logits over both orders of the two texts.
 
-    A `symmetric` matcher averages its logits over both orders of the texts.
+    Call arguments:
+        inputs: A dict of `token_ids_a` and `padding_mask_a`, both `[pairs, length]` and padded on
+            the right, and the same for `b`. The optional `word_ids_a` and `word_ids_b` are equal
+            where two tokens are the same word. A packed batch (see `kmatch.data.packing`) also
+            serves, and wastes no work on padding.
+        training: Whether to apply dropout.
+
+    Returns:
+        A dict of float32 tensors: `logits`, which is `[pairs, num_outputs]`, and `features_a` and
+        `features_b`, which are `[pairs, feature_dim]`. A regularizer reads the last two.
     """
 
     def __init__(
@@ -36,19 +46,30 @@ class Matcher(keras.Model):
         super().__init__(**kwargs)
         self.num_outputs = num_outputs
         self.symmetric = symmetric
-        # Where the texts stay apart, only the head knows their order, and only it runs twice.
+        # If the texts are encoded apart, only the head sees their order, so only it runs twice.
         both_orders = symmetric and (framing.joined or framing.crossed)
         self.framing = dataclasses.replace(framing, both_orders=both_orders)
-        # Subclasses add theirs.
-        self.arguments: dict[str, Any] = {"num_outputs": num_outputs, "symmetric": symmetric}
 
     @classmethod
-    def from_settings(cls, settings: Any, tokens: Path, schema: LabelSchema, **kwargs: Any) -> Self:
-        """A built matcher to start training from, given a run's tokens folder."""
+    def from_settings(cls, settings: Any, run: Run, schema: LabelSchema, **kwargs: Any) -> Self:
+        """Returns a built matcher with its initial weights, for a run that has been tokenized."""
         raise NotImplementedError
 
-    def match(self, batch: Batch, training: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the logits and the two sides' features."""
+    @classmethod
+    def head_arguments(
+        cls, settings: Any, stored: dict[str, Any], schema: LabelSchema, same_labels: bool
+    ) -> dict[str, Any]:
+        """Returns the constructor arguments that choose the head, when training is to continue.
+
+        `stored` is the earlier run's config. Most matchers have only one kind of head.
+        """
+        return {}
+
+    def start_head(self, schema: LabelSchema) -> None:
+        """Initializes a new output layer for the labels. By default it keeps random weights."""
+
+    def match(self, batch: Batch, training: bool) -> Outputs:
+        """Returns the logits, the features of text a and those of text b, for a packed batch."""
         raise NotImplementedError
 
     @property
@@ -72,7 +93,7 @@ class Matcher(keras.Model):
         return {"logits": logits, "features_a": a, "features_b": b}
 
     def apply_head(self, head: Any, a: Tensor, b: Tensor, **kwargs: Any) -> Tensor:
-        """The logits that `head` gives the two sides' features."""
+        """Returns `head(a, b)`, averaged with `head(b, a)` if the matcher is symmetric."""
         logits = head(a, b, **kwargs)
         return (logits + head(b, a, **kwargs)) / 2 if self.symmetric else logits
 
@@ -82,23 +103,30 @@ class Matcher(keras.Model):
         self.feature_dim = self.match(batch, training=False)[1].shape[-1]
 
     def freeze(self) -> None:
-        """Precomputes what it can, for a matcher that will only score from now on."""
+        """Precomputes values that speed up scoring. The matcher must not be trained afterwards."""
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        """Checkpoints store weights under these names, so renaming a layer changes the format."""
+        """Returns the weights under the names that checkpoints store them by.
+
+        The names come from the layers' names, so renaming a layer changes the stored format.
+        """
         named = {weight.path.removeprefix(f"{self.name}/"): weight for weight in self.weights}
         assert len(named) == len(self.weights), "Each layer needs a name of its own."
         return named
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self.arguments}
+        own = {"num_outputs": self.num_outputs, "symmetric": self.symmetric}
+        return {**super().get_config(), **own}
 
     def example_batch(self) -> Batch:
+        """Returns a packed batch of one short pair, for building and tracing the matcher."""
         ids = np.zeros((1, 2), "int32")
         text = Texts(ids, ids, np.array([2], "int32"))
         return pack_pairs(np, text, text, self.framing)
 
     def _pack_padded(self, inputs: dict[str, Any]) -> Batch:
+        """Converts padded inputs with masks to a packed batch."""
+
         def texts(side: str) -> Texts:
             token_ids = ops.cast(inputs[f"token_ids_{side}"], "int32")
             word_ids = ops.cast(inputs.get(f"word_ids_{side}", token_ids), "int32")
@@ -119,9 +147,12 @@ class Matcher(keras.Model):
 
 
 class WordMatcher(Matcher):
-    """A matcher over an embedding table, which `token_embedding.embeddings.assign` fills."""
+    """A matcher that looks its tokens up in an embedding table, and learns the rest from scratch.
 
-    crosses_sides = False
+    To use pretrained vectors, build the matcher and call `token_embedding.embeddings.assign`.
+    """
+
+    crosses_sides = False  # Whether a batch must list every pairing of a token of a with one of b.
 
     def __init__(
         self,
@@ -133,13 +164,7 @@ class WordMatcher(Matcher):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_outputs, Framing(max_length, crossed=self.crosses_sides), **kwargs)
-        self.arguments |= {
-            "vocabulary_size": vocabulary_size,
-            "embedding_dim": embedding_dim,
-            "max_length": max_length,
-            "train_embeddings": train_embeddings,
-        }
-        # Looked up in float32: casting the whole table on each step would cost more than the step.
+        # The table stays float32, as casting all of it would cost more than the rest of a step.
         self.token_embedding = keras.layers.Embedding(
             vocabulary_size,
             embedding_dim,
@@ -150,8 +175,8 @@ class WordMatcher(Matcher):
         )
 
     @classmethod
-    def from_settings(cls, settings: Any, tokens: Path, schema: LabelSchema, **kwargs: Any) -> Self:
-        table = load_embeddings(tokens)
+    def from_settings(cls, settings: Any, run: Run, schema: LabelSchema, **kwargs: Any) -> Self:
+        table = load_embeddings(run.tokens)
         options = dataclasses.asdict(settings)
         is_random = options.pop("embeddings") == RANDOM
         if settings.train_embeddings is None:
@@ -163,4 +188,5 @@ class WordMatcher(Matcher):
         return matcher
 
     def embed_tokens(self, batch: Batch) -> Tensor:
+        """Returns the `[tokens, embedding_dim]` embeddings, in the compute dtype."""
         return ops.cast(self.token_embedding(batch["token_ids"]), self.compute_dtype)

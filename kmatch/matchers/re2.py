@@ -1,4 +1,4 @@
-"""RE2 (Yang et al. 2019): residual blocks that encode, align and fuse."""
+"""This module implements RE2 (Yang et al. 2019)."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers import Alignment, ConvEncoder, Fusion, NormalizedDense, PairHead, PooledDropout
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_max
 from kmatch.matchers.aligning_matcher import AligningMatcher
@@ -16,8 +17,38 @@ from kmatch.settings.matchers import RE2Settings
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class RE2(AligningMatcher):
-    """The arguments after `num_outputs` are described in `RE2Settings`."""
+    """Matches texts with residual blocks, each of which encodes, aligns and fuses their tokens.
+
+    Max pooling then gives one vector for each text, and an MLP turns the two into logits.
+
+    Args:
+        vocabulary_size: The number of rows in the embedding table.
+        embedding_dim: The width of the embedding table.
+        num_outputs: The number of logits for each pair.
+        max_length: The most tokens that are read of each text.
+        train_embeddings: Whether training updates the embedding table.
+        hidden_dim: The width of the hidden layers, and of each text's features.
+        blocks: The number of blocks.
+        encoder_layers: The number of convolutions in each block.
+        kernel_size: The number of tokens that a convolution spans. It must be odd.
+        alignment: Whether attention compares `"projected"` tokens, or the tokens themselves
+            (`"identity"`).
+        alignment_sharpness: A factor on the initial scale of attention. The paper has 1.
+        head_features: What the head reads: see `PairHead`.
+        dropout: The share of values that are dropped in training.
+        **kwargs: `symmetric` (see `Matcher`), and the arguments of `keras.Model`.
+
+    `Matcher` describes the inputs and the outputs.
+
+    Example:
+        >>> ids, mask = keras.ops.array([[4, 7, 9]]), keras.ops.ones((1, 3), "bool")
+        >>> pair = dict(token_ids_a=ids, padding_mask_a=mask, token_ids_b=ids, padding_mask_b=mask)
+        >>> outputs = RE2(vocabulary_size=10, embedding_dim=8, hidden_dim=16)(pair)
+        >>> tuple(outputs["logits"].shape), tuple(outputs["features_a"].shape)
+        ((1, 1), (1, 16))
+    """
 
     def __init__(
         self,
@@ -39,16 +70,6 @@ class RE2(AligningMatcher):
         super().__init__(
             vocabulary_size, embedding_dim, num_outputs, max_length, train_embeddings, **kwargs
         )
-        self.arguments |= {
-            "hidden_dim": hidden_dim,
-            "blocks": blocks,
-            "encoder_layers": encoder_layers,
-            "kernel_size": kernel_size,
-            "alignment": alignment,
-            "alignment_sharpness": alignment_sharpness,
-            "head_features": head_features,
-            "dropout": dropout,
-        }
         dtype = self.dtype_policy
         block = (hidden_dim, encoder_layers, kernel_size, alignment, alignment_sharpness, dropout)
         self.dropout = PooledDropout(dropout, dtype=dtype)
@@ -62,7 +83,7 @@ class RE2(AligningMatcher):
         output, attention = self.blocks[0](embedded, batch, training=training)
         maps, residual = {"attention in block 1": attention}, None
         for number, block in enumerate(self.blocks[1:], 2):
-            # The augmented residual: all earlier outputs, beside the embeddings.
+            # The paper's augmented residual joins the sum of earlier outputs to the embeddings.
             residual = output if residual is None else (residual + output) * math.sqrt(0.5)
             tokens = ops.concatenate([residual, embedded], axis=-1)
             output, maps[f"attention in block {number}"] = block(tokens, batch, training=training)
@@ -72,6 +93,7 @@ class RE2(AligningMatcher):
 
     @property
     def logits(self) -> NormalizedDense:
+        """The output layer, under the name that every matcher gives it."""
         return self.head.logits
 
     def freeze(self) -> None:
@@ -84,6 +106,8 @@ class RE2(AligningMatcher):
 
 
 class _Block(keras.layers.Layer):
+    """Encodes, aligns and fuses tokens. Returns `[tokens, hidden_dim]` and a's attention to b."""
+
     def __init__(
         self,
         hidden_dim: int,

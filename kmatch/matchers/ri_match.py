@@ -1,4 +1,4 @@
-"""RI-Match (Chen et al. 2018): matching signals on a grid, a spatial GRU and k-max pooling."""
+"""This module implements RI-Match (Chen et al. 2018)."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers import FeedForward, KMaxPooling, PooledDropout, SpatialGRU
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids, to_tokens
 from kmatch.layers.masked import masked_mean
 from kmatch.matchers.aligning_matcher import AligningMatcher
@@ -15,8 +16,38 @@ from kmatch.settings.matchers import RI_MATCH_SIGNALS, RIMatchSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class RIMatch(AligningMatcher):
-    """The arguments after `num_outputs` are described in `RIMatchSettings`."""
+    """Compares every token of one text with every token of the other, and reads the resulting grid.
+
+    Each position of the grid holds matching signals, such as the cosine of two word vectors. A
+    spatial GRU reads the grid, and an MLP turns its k largest activations into logits.
+
+    Args:
+        vocabulary_size: The number of rows in the embedding table.
+        embedding_dim: The width of the embedding table.
+        num_outputs: The number of logits for each pair.
+        max_length: The most tokens that are read of each text.
+        train_embeddings: Whether training updates the embedding table.
+        signals: Which signals fill the grid: those of single words (`"word"`, or
+            `"word_without_cosine"`), those of words in context (`"sentence"`), or both (`"full"`).
+        lstm_units: The units in each direction of the Bi-LSTM that puts words in context.
+        word_rnn_units: The units of the small RNN whose states are among the word signals.
+        gru_units: The units of the spatial GRU.
+        k_max: The number of values that pooling keeps of each GRU unit.
+        hidden_dim: The width of the MLP's hidden layer.
+        dropout: The share of the embeddings' values that are dropped in training.
+        **kwargs: `symmetric` (see `Matcher`), and the arguments of `keras.Model`.
+
+    `Matcher` describes the inputs and the outputs.
+
+    Example:
+        >>> ids, mask = keras.ops.array([[4, 7, 9]]), keras.ops.ones((1, 3), "bool")
+        >>> pair = dict(token_ids_a=ids, padding_mask_a=mask, token_ids_b=ids, padding_mask_b=mask)
+        >>> outputs = RIMatch(vocabulary_size=10, embedding_dim=8, lstm_units=4)(pair)
+        >>> tuple(outputs["logits"].shape), tuple(outputs["features_a"].shape)
+        ((1, 1), (1, 8))
+    """
 
     crosses_sides = True
 
@@ -43,15 +74,6 @@ class RIMatch(AligningMatcher):
             raise ValueError(
                 f"`signals` must be one of {RI_MATCH_SIGNALS}. Received: signals={signals!r}"
             )
-        self.arguments |= {
-            "signals": signals,
-            "lstm_units": lstm_units,
-            "word_rnn_units": word_rnn_units,
-            "gru_units": gru_units,
-            "k_max": k_max,
-            "hidden_dim": hidden_dim,
-            "dropout": dropout,
-        }
         self.signals = signals
         self.dropout = PooledDropout(dropout, dtype=self.dtype_policy)
         self.word_rnn = self.lstm = None
@@ -70,12 +92,12 @@ class RIMatch(AligningMatcher):
     def match_and_align(self, batch: Batch, training: bool) -> tuple[Outputs, Maps]:
         words = self.dropout(self.embed_tokens(batch), training=training)  # [tokens, dim]
         masks = grid_masks(batch)
-        signals = []  # Each is [cells, channels].
+        signals = []  # Each is [links, channels], where a link joins a token of a to one of b.
         shown = {}
         if self.word_rnn:
             states = self._run(self.word_rnn, words, batch)
-            exact = ops.equal(*_at_cells(batch["word_ids"][:, None], batch))
-            signals += [exact, *_at_cells(to_tokens(states, batch), batch)]
+            exact = ops.equal(*_at_links(batch["word_ids"][:, None], batch))
+            signals += [exact, *_at_links(to_tokens(states, batch), batch)]
             cosine = self.signals != "word_without_cosine"
             similarities = _similarities(words, batch, cosine)
             signals += similarities
@@ -85,8 +107,8 @@ class RIMatch(AligningMatcher):
             similarities = _similarities(ops.cast(to_tokens(states, batch), words.dtype), batch)
             signals += similarities
             shown["cosine of words in context"] = similarities[0]
-        cells = ops.concatenate([ops.cast(signal, words.dtype) for signal in signals], axis=-1)
-        grid = self.spatial_gru(cells, grid=batch["cross_grid"])  # [pairs, a, b, units]
+        links = ops.concatenate([ops.cast(signal, words.dtype) for signal in signals], axis=-1)
+        grid = self.spatial_gru(links, grid=batch["cross_grid"])  # [pairs, a, b, units]
         strongest = self.pooling(grid, mask=batch["cross_grid"] >= 0)
         flat = ops.reshape(strongest, (-1, self.pooling.k * self.spatial_gru.units))
         maps = {name: ops.take(signal, batch["cross_grid"]) for name, signal in shown.items()}
@@ -94,21 +116,23 @@ class RIMatch(AligningMatcher):
 
     @staticmethod
     def _run(rnn: keras.layers.Layer, words: Tensor, batch: Batch) -> list[Tensor]:
+        """Returns the `[pairs, length, units]` states of `rnn` over text a, and over text b."""
         sides = zip(to_grids(words, batch), grid_masks(batch), strict=True)
         return [rnn(grid, mask=mask) for grid, mask in sides]
 
 
-def _at_cells(tokens: Tensor, batch: Batch) -> list[Tensor]:
-    """`[tokens, dim]` to each cell's `[cells, dim]` from side a, and from side b."""
+def _at_links(tokens: Tensor, batch: Batch) -> list[Tensor]:
+    """Gathers `[tokens, dim]` into `[links, dim]` twice: for each link's token in a, and in b."""
     return [ops.take(tokens, index, axis=0) for index in batch["cross_tokens"]]
 
 
 def _similarities(vectors: Tensor, batch: Batch, cosine: bool = True) -> list[Tensor]:
-    a, b = _at_cells(vectors, batch)
+    """Returns the cosine (if wanted), dot product and element-wise product of each link."""
+    a, b = _at_links(vectors, batch)
     product = a * b
     dot = ops.sum(ops.cast(product, "float32"), axis=-1, keepdims=True)
     if not cosine:
         return [dot, product]
     squared = ops.sum(ops.square(ops.cast(vectors, "float32")), axis=-1, keepdims=True)
-    inverse_a, inverse_b = _at_cells(ops.rsqrt(squared + 1e-12), batch)
+    inverse_a, inverse_b = _at_links(ops.rsqrt(squared + 1e-12), batch)
     return [dot * inverse_a * inverse_b, dot, product]

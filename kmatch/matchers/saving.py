@@ -1,7 +1,10 @@
-"""Weights on disk, as safetensors: one file that appears whole, and holds data alone."""
+"""This module saves and loads checkpoints.
+
+A checkpoint is one safetensors file, which is written atomically and cannot run code when it is
+loaded. Its header holds JSON notes, such as the matcher's name and constructor arguments.
+"""
 
 import json
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,15 +19,15 @@ from kmatch.errors import UserError
 from kmatch.matchers.matcher import Matcher
 from kmatch.storage import artifacts
 
-log = logging.getLogger(__name__)
-
 
 def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes: Any) -> None:
+    """Writes the variables under their names, with `notes` in the file's header."""
     arrays = {name: variable.numpy()[...] for name, variable in variables.items()}
     _write(path, arrays, notes)
 
 
 def update_notes(path: Path, **notes: Any) -> None:
+    """Rewrites a checkpoint with `notes` merged into those that it has."""
     _write(path, safetensors.numpy.load_file(path), artifacts.read_notes(path) | notes)
 
 
@@ -35,23 +38,28 @@ def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> 
 
 
 def load_variables(path: Path, variables: Mapping[str, keras.Variable]) -> None:
+    """Assigns each variable the array that the checkpoint stores under its name."""
     with safetensors.safe_open(path, "numpy") as file:
         for name, variable in variables.items():
             variable.assign(file.get_tensor(name))
 
 
 def save_matcher(path: Path, matcher: Matcher, **notes: Any) -> None:
+    """Writes a checkpoint from which `load_matcher` can rebuild the matcher."""
     kind = next(name for name, cls in matchers.BY_NAME.items() if type(matcher) is cls)
     save_variables(path, matcher.named_weights(), matcher=kind, config=config_of(matcher), **notes)
 
 
 def config_of(matcher: Matcher) -> dict[str, Any]:
-    """The arguments that build the matcher again, in any precision."""
+    """Returns the matcher's constructor arguments, without its dtype, which a loader chooses."""
     return {name: value for name, value in matcher.get_config().items() if name != "dtype"}
 
 
 def load_matcher(path: Path, precision: str) -> Matcher:
-    """The saved matcher, ready to score. A plain constructor builds it, never a named import."""
+    """Returns the saved matcher, frozen for scoring.
+
+    Its class comes from `matchers.BY_NAME`, so a file cannot make kmatch import anything.
+    """
     notes = artifacts.read_notes(path)
     if notes["matcher"] not in matchers.BY_NAME:
         raise UserError(f"{path} holds a {notes['matcher']!r} matcher. Upgrade kmatch to load it.")
@@ -60,5 +68,4 @@ def load_matcher(path: Path, precision: str) -> Matcher:
     matcher.build(None)
     load_variables(path, matcher.named_weights())
     matcher.freeze()
-    log.info(f"Loaded {notes['matcher']} on the {backend.device_name()} in {dtype}.")
     return matcher

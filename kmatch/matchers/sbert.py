@@ -1,32 +1,55 @@
-"""Sentence-BERT (Reimers and Gurevych 2019): one shared transformer, each text alone."""
+"""This module implements Sentence-BERT (Reimers and Gurevych 2019)."""
 
-from pathlib import Path
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from kmatch.backbones.backbone import Backbone, read_backbone
-from kmatch.backbones.weights import read_weights
+from kmatch.backbones.backbone import Backbone
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema
 from kmatch.errors import UserError
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_max, masked_mean, unit_length
 from kmatch.matchers.bi_encoder import BiEncoder
-from kmatch.matchers.transformer_matcher import TransformerMatcher
+from kmatch.matchers.transformer_matcher import TransformerMatcher, backbone_of
 from kmatch.settings.matchers import SBERTSettings
+from kmatch.storage.run import Run
+from kmatch.tasks import Classification, Regression, task_for
+from kmatch.tokenization.vocabulary import Vocabulary
 
 _POOLS = {"mean": masked_mean, "max": masked_max}
-_GAIN = 5.0  # Chosen on the dev sets of SICK, SNLI and Quora.
+_GAIN = 5.0  # This value was chosen on the dev sets of SICK, SNLI and Quora.
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class SBERT(TransformerMatcher, BiEncoder):
-    """`pooling` is mean, max or cls. The head is a linear map of the `cosine`, or of the `concat`
-    of u, v and |u - v|. `gain` multiplies the latter, so that its head learns that much faster.
-    Other arguments are those of `TransformerMatcher`."""
+    """A bi-encoder: one transformer embeds each text alone, and a linear head compares the two.
+
+    Args:
+        *args: The arguments of `TransformerMatcher`.
+        pooling: How token states become an embedding: by their `"mean"`, by their `"max"`, or as
+            the first token's state (`"cls"`).
+        normalize: Whether to scale embeddings to length 1.
+        head: What the head reads: the `"cosine"` of the embeddings u and v, or the `"concat"` of
+            u, v and |u - v|.
+        gain: A factor on the inputs of the concat head, which makes it learn that much faster.
+        **kwargs: The keyword arguments of `TransformerMatcher`.
+
+    `Matcher` describes the inputs and the outputs.
+
+    Example:
+        >>> ids, mask = keras.ops.array([[4, 7, 9]]), keras.ops.ones((1, 3), "bool")
+        >>> pair = dict(token_ids_a=ids, padding_mask_a=mask, token_ids_b=ids, padding_mask_b=mask)
+        >>> sizes = dict(vocabulary_size=10, max_positions=16, num_segments=2, num_layers=1)
+        >>> encoder = dict(sizes, num_heads=2, hidden_dim=8, intermediate_dim=16)
+        >>> outputs = SBERT(encoder, prefix=[1], suffix=[2])(pair)
+        >>> tuple(outputs["logits"].shape), tuple(outputs["features_a"].shape)
+        ((1, 1), (1, 8))
+    """
 
     joins_pairs = False
 
@@ -45,12 +68,10 @@ class SBERT(TransformerMatcher, BiEncoder):
                 "`pooling` must be mean, max or cls, and `head` cosine or concat. "
                 f"Received: pooling={pooling!r}, head={head!r}"
             )
-        self.arguments |= {"pooling": pooling, "normalize": normalize, "head": head, "gain": gain}
         self.pooling, self.normalize, self.head, self.gain = pooling, normalize, head, gain
         self.logits = keras.layers.Dense(self.num_outputs, dtype="float32", name="head")
 
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
-        """For each grid, float32 `[texts, hidden_dim]`."""
         states, firsts = self.encoder(batch, training=training)
         if self.pooling == "cls":
             vectors = [ops.cast(first, "float32") for first in firsts]
@@ -60,7 +81,6 @@ class SBERT(TransformerMatcher, BiEncoder):
         return list(map(unit_length, vectors)) if self.normalize else vectors
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
-        """The logits of two `[pairs, hidden_dim]` embeddings."""
         return self.apply_head(self._head, u, v)
 
     def _head(self, u: Tensor, v: Tensor) -> Tensor:
@@ -74,27 +94,46 @@ class SBERT(TransformerMatcher, BiEncoder):
 
     @classmethod
     def from_settings(
-        cls, settings: SBERTSettings, tokens: Path, schema: LabelSchema, **kwargs: Any
+        cls, settings: SBERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
-        backbone = read_backbone(settings.backbone)
-        options: dict[str, Any] = {
-            "pooling": settings.pooling or backbone.pooling,
-            "normalize": backbone.normalize,
+        backbone, vocabulary = backbone_of(run, settings), Vocabulary.load(run.tokens)
+        return cls.from_backbone(backbone, vocabulary, settings, schema, **kwargs)
+
+    @classmethod
+    def from_backbone(
+        cls,
+        backbone: Backbone,
+        vocabulary: Vocabulary,
+        settings: SBERTSettings,
+        schema: LabelSchema,
+        **kwargs: Any,
+    ) -> Self:
+        """Returns a built matcher that embeds texts as the backbone's own library does."""
+        head = settings.head or _default_head(schema)
+        _require_reproducible(backbone, head)
+        kwargs |= {
+            "pooling": settings.pooling or backbone.sentence.pooling,
+            "normalize": backbone.sentence.normalize,
+            "head": head,
+            "gain": _GAIN,
         }
-        options |= {"head": settings.head or default_head(schema), "gain": _GAIN}
-        _require_reproducible(backbone, options["head"], settings.backbone)
-        weights = read_weights(backbone)
-        matcher = cls.pretrained(backbone, weights, settings, tokens, **options, **kwargs)
+        matcher = cls.pretrained(backbone, backbone.read_weights(), settings, vocabulary, **kwargs)
         matcher.start_head(schema)
         return matcher
+
+    @classmethod
+    def head_arguments(
+        cls, settings: SBERTSettings, stored: dict[str, Any], schema: LabelSchema, same_labels: bool
+    ) -> dict[str, Any]:
+        return {"head": settings.head or (stored["head"] if same_labels else _default_head(schema))}
 
     def start_head(self, schema: LabelSchema) -> None:
         if self.head == "cosine":
             slopes, offsets = _cosine_map(schema)
             self.logits.set_weights([slopes[None], offsets])
         elif self.num_outputs == 1:
-            # From a random start, a few hundred pairs leave this head at chance. For unit vectors
-            # the cosine is about 1.25 minus the mean of the scaled |u - v|.
+            # From a random start, a few hundred pairs leave this head at chance. So it starts by
+            # imitating the cosine, which is about 1.25 minus the mean of the scaled |u - v|.
             [slope], [offset] = _cosine_map(schema)
             kernel = np.repeat([0, 0, -slope / self.gain / self.feature_dim], self.feature_dim)
             self.logits.set_weights([kernel[:, None], np.array([1.25 * slope + offset])])
@@ -103,31 +142,36 @@ class SBERT(TransformerMatcher, BiEncoder):
             self.logits.set_weights(list(map(np.zeros_like, self.logits.get_weights())))
 
 
-def default_head(schema: LabelSchema) -> str:
-    return "concat" if schema.task == "classification" else "cosine"
+def _default_head(schema: LabelSchema) -> str:
+    return "concat" if isinstance(task_for(schema), Classification) else "cosine"
 
 
-def _require_reproducible(backbone: Backbone, head: str, name: str) -> None:
+def _require_reproducible(backbone: Backbone, head: str) -> None:
     """Refuses settings under which sentence-transformers would embed or compare otherwise."""
-    if backbone.truncate_dim and backbone.truncate_dim < backbone.encoder["hidden_dim"]:
-        problem = f"truncate_dim={backbone.truncate_dim}, and kmatch keeps whole embeddings"
-    elif head == "cosine" and not backbone.ranks_by_cosine:
-        problem = f"similarity_fn_name={backbone.similarity}, and kmatch compares by the cosine"
+    sentence = backbone.sentence
+    if sentence.truncate_dim and sentence.truncate_dim < backbone.encoder["hidden_dim"]:
+        problem = f"truncate_dim={sentence.truncate_dim}, and kmatch keeps whole embeddings"
+    elif head == "cosine" and not sentence.ranks_by_cosine:
+        problem = f"similarity_fn_name={sentence.similarity}, and kmatch compares by the cosine"
     else:
         return
     raise UserError(
-        f"`backbone={name}` has {problem}. Choose another model or, to use it so anyway, remove "
+        f"{backbone.subject} has {problem}. Choose another model or, to use it so anyway, remove "
         "that setting from config_sentence_transformers.json in a copy of its folder."
     )
 
 
 def _cosine_map(schema: LabelSchema) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes and offsets to start from: at fine-tuning's rate they move too little to be random."""
-    if schema.task == "regression":
-        return np.ones(1), np.zeros(1)  # Sentence-BERT's own objective.
-    if schema.task == "ranking" or len(schema.labels) == 2:
+    """Returns the initial slope and offset of each logit, as a linear function of the cosine.
+
+    They cannot start at random, since they barely move at the learning rate of fine-tuning.
+    """
+    task = task_for(schema)
+    if isinstance(task, Regression):
+        return np.ones(1), np.zeros(1)  # Sentence-BERT regresses on the cosine itself.
+    if task.has_match_logit:
         return np.array([10.0]), np.array([-5.0])
-    # Each class wins around a cosine of its own, the positive class around the highest.
+    # Each class wins around a cosine of its own, and the positive class around the highest.
     order = np.argsort([label == schema.positive_label for label in schema.labels], kind="stable")
     centres = np.linspace(0, 1, len(order))[np.argsort(order)]
     return 20 * centres, -10 * centres**2

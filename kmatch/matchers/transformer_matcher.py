@@ -1,23 +1,37 @@
-"""What SBERT and BERT have in common: a pretrained encoder and its special tokens."""
+"""This module holds the base class of matchers that fine-tune a pretrained transformer."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
-from kmatch.backbones.backbone import Backbone
-from kmatch.backbones.weights import Weights
+from kmatch.backbones import hub
+from kmatch.backbones.backbone import Backbone, read_backbone
+from kmatch.backbones.family import Weights
 from kmatch.data.packing import Framing
 from kmatch.errors import UserError
 from kmatch.layers import TransformerEncoder
+from kmatch.layers.config import config_from_constructor
 from kmatch.matchers.matcher import Matcher
 from kmatch.settings.matchers import TransformerSettings
+from kmatch.storage.run import Run
 from kmatch.tokenization.vocabulary import Vocabulary
 
 
+@config_from_constructor
 class TransformerMatcher(Matcher):
-    """`encoder` holds the arguments of `TransformerEncoder`. For the special ids, see `Framing`."""
+    """A matcher that reads its texts with a `TransformerEncoder`.
 
-    joins_pairs: bool
+    Args:
+        encoder: The arguments of `TransformerEncoder`.
+        prefix: The ids of the special tokens that open a sequence, such as `[CLS]`.
+        suffix: The ids of the special tokens that close each text, such as `[SEP]`.
+        separator: The ids of any special tokens that open the second text of a joined pair.
+        max_length: The most tokens in a sequence, special ones included. By default it is the
+            encoder's `max_positions`.
+        num_outputs: The number of logits for each pair.
+        **kwargs: `symmetric` (see `Matcher`), and the arguments of `keras.Model`.
+    """
+
+    joins_pairs: bool  # Whether the two texts of a pair form one sequence, as in a cross-encoder.
 
     def __init__(
         self,
@@ -29,14 +43,10 @@ class TransformerMatcher(Matcher):
         num_outputs: int = 1,
         **kwargs: Any,
     ) -> None:
-        framing: dict[str, Any] = {
-            "max_length": max_length or encoder["max_positions"],
-            "prefix": tuple(prefix),
-            "suffix": tuple(suffix),
-            "separator": tuple(separator),
-        }
-        super().__init__(num_outputs, Framing(**framing, joined=self.joins_pairs), **kwargs)
-        self.arguments |= {"encoder": dict(encoder), **framing}
+        max_length = max_length or encoder["max_positions"]
+        special_ids = tuple(prefix), tuple(suffix), tuple(separator)
+        framing = Framing(max_length, *special_ids, joined=self.joins_pairs)
+        super().__init__(num_outputs, framing, **kwargs)
         self.encoder = TransformerEncoder(**encoder, dtype=self.dtype_policy, name="encoder")
 
     @classmethod
@@ -45,16 +55,15 @@ class TransformerMatcher(Matcher):
         backbone: Backbone,
         weights: Weights,
         settings: TransformerSettings,
-        tokens: Path,
+        vocabulary: Vocabulary,
         **kwargs: Any,
     ) -> Self:
-        """A built matcher. Whatever `weights` lacks keeps its random start."""
-        vocabulary = Vocabulary.load(tokens)
+        """Returns a built matcher that holds `weights`. Layers that they lack stay random."""
         encoder = {**backbone.encoder, "train_embeddings": bool(settings.train_embeddings)}
         if settings.dropout is not None:
             encoder |= {"dropout": settings.dropout, "attention_dropout": settings.dropout}
         if vocabulary.kind in ("sentencepiece", "bpe") and encoder["num_segments"]:
-            # These tokenizers mark no second text, so a BERT behind one has seen one segment.
+            # These tokenizers give both texts segment 0, so the model never learned another.
             segments = weights["encoder/segments/embeddings"]
             weights = weights | {"encoder/segments/embeddings": segments[[0] * len(segments)]}
         special_ids = (vocabulary.prefix, vocabulary.suffix, vocabulary.separator)
@@ -66,8 +75,13 @@ class TransformerMatcher(Matcher):
             if name.startswith("encoder/") or name in weights:
                 if weights[name].shape != variable.shape:
                     raise UserError(
-                        f"`backbone={settings.backbone}`: its config.json and its weights differ "
-                        f"in the shape of {name}."
+                        f"{backbone.subject}: its config.json and its weights differ in the shape "
+                        f"of {name}."
                     )
                 variable.assign(weights[name])
         return matcher
+
+
+def backbone_of(run: Run, settings: TransformerSettings) -> Backbone:
+    """Reads the backbone that `settings` names, at the hub revision that the run recorded."""
+    return read_backbone(hub.at_revision(settings.backbone, run.training_manifest.get("revision")))

@@ -5,12 +5,14 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import MMDSettings
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class MaximumMeanDiscrepancy(Distance):
     """Squared MMD under the kernel exp(-d² / (2 bandwidth²)).
 
@@ -39,9 +41,6 @@ class MaximumMeanDiscrepancy(Distance):
         else:
             width = self.bandwidth**2
         return ops.sum(signed[:, None] * ops.exp(-squared / (2 * width)) * signed)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "bandwidth": self.bandwidth}
 
 
 def _median(squared: Tensor, real: Tensor, rounding: Tensor) -> Tensor:

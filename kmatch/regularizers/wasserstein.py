@@ -5,6 +5,7 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Shape, Tensor
 from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import WassersteinSettings
@@ -25,6 +26,7 @@ class Clip(keras.constraints.Constraint):
 
 
 @keras.saving.register_keras_serializable("kmatch")
+@config_from_constructor
 class Wasserstein(Distance):
     """The gap between a clipped critic's mean value on one side and on the other."""
 
@@ -58,6 +60,3 @@ class Wasserstein(Distance):
     def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
         values = self.value(self.hidden(ops.concatenate([a, b])))[:, 0]
         return ops.sum(ops.concatenate([shares, -shares]) * values)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "hidden_dim": self.hidden.units, "clip": self.clip}

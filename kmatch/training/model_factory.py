@@ -1,16 +1,13 @@
 """Builds the compiled model that a run's settings describe."""
 
-import dataclasses
 from typing import Any
 
 import keras
 from keras import ops
 
 from kmatch import matchers, regularizers
-from kmatch.backbones import hub
 from kmatch.data.pairs import LabelSchema
 from kmatch.matchers.warm_start import continued_matcher
-from kmatch.settings.matchers import TransformerSettings
 from kmatch.settings.regularizers import (
     DistanceSettings,
     RegularizerSettings,
@@ -54,17 +51,13 @@ def _starting_matcher(
     settings: Settings, run: Run, schema: LabelSchema, **options: Any
 ) -> matchers.Matcher:
     """Builds the matcher from a resume point, an earlier run, or its backbone or embeddings."""
-    kind, chosen = matchers.BY_NAME[settings.matcher.name], settings.matcher
+    kind = matchers.BY_NAME[settings.matcher.name]
     if config := resume_points.matcher_config(run):  # Its weights are restored later.
         matcher = kind(**config | options)
         matcher.build(None)
         return matcher
     if not settings.training.starting_run:
-        if isinstance(chosen, TransformerSettings):
-            revision = run.training_manifest.get("revision")
-            backbone = hub.at_revision(chosen.backbone, revision)
-            chosen = dataclasses.replace(chosen, backbone=backbone)
-        return kind.from_settings(chosen, run.tokens, schema, **options)
+        return kind.from_settings(settings.matcher, run, schema, **options)
     earlier = Run.at(settings.training.starting_run)
     same_labels = task_for(schema).has_logits_like(task_of(earlier))
     layers = settings.training.kept_layers
