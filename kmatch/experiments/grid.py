@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
+from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.identity import model_identity
 from kmatch.planning.plan import plan_run
 from kmatch.settings.data import DataSettings
@@ -87,7 +88,7 @@ def _cell(values: dict[str, Any], sweep: Path) -> Cell:
 
 
 def _completed(values: dict[str, Any], sweep: Path) -> Settings:
-    return plan_run(Settings.of({}, values), str(sweep)).settings
+    return plan_run(settings_of({}, values), str(sweep)).settings
 
 
 def _safe(text: str, identity: Any) -> str:

@@ -1,1 +1,1 @@
-"""From a command's settings to a run folder that is ready to train."""
+"""This package turns a command's settings into a run folder that is ready to train."""

@@ -1,4 +1,7 @@
-"""What a run takes from an earlier one, as its teacher or its start, and whether the two fit."""
+"""This module checks and inherits from the earlier runs that a new run builds on.
+
+An earlier run is either the teacher in distillation, or the source of the starting weights.
+"""
 
 import dataclasses
 import functools
@@ -12,67 +15,70 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
-from kmatch.settings.matchers import MATCHERS, TransformerSettings
+from kmatch.settings.matchers import MATCHERS
 from kmatch.settings.run import Settings, names, select
 from kmatch.settings.training import LossSettings
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Task, task_of
 
-# The matcher's settings that no weight depends on, but for a new head's.
-CHANGEABLE = ("dropout", "max_length", "symmetric", "train_embeddings", "head")
-_FLAGS = ("teacher", "init_from")
+# A new run may change these, since no weight depends on them, other than those of a new head.
+_CHANGEABLE = ("dropout", "max_length", "symmetric", "train_embeddings", "head")
+_RUN_SETTINGS = ("teacher", "init_from")
 
 
 def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Settings:
-    """As `Settings.of`, but a starting run's matcher is the one that the flags must apply to."""
+    """Returns a command's settings, as `Settings.of` does, with what a starting run hands down.
+
+    A run that starts from an earlier one inherits its matcher, that matcher's settings and its
+    learning rate. The earlier run's folder takes the place of the backbone or the embeddings.
+    """
     inherited = inherited or {}
     learning = select(LossSettings, {**inherited, **typed})
-    if earlier_runs(learning) and learning.starting_run:
-        inherited = {"matcher": Run.at(learning.starting_run).settings["matcher"], **inherited}
-    return Settings.of(typed, inherited)
+    if not (earlier_runs(learning) and (start := learning.starting_run)):
+        return Settings.of(typed, inherited)
+    stored = Run.at(start).settings
+    asked = Settings.of(typed, {"matcher": stored["matcher"], **inherited})
+    kind = MATCHERS[stored["matcher"]]
+    encoder = Run.at(start).checkpoint_notes["config"].get("encoder")
+    if learning.teacher_layers and not encoder:
+        raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")
+
+    model = {name: stored[name] for name in ("matcher", *names(kind)) if name in stored}
+    source = {kind.source_setting: start}
+    for name, value in asked.given.items():
+        if name in model.keys() - _CHANGEABLE and value not in (stored[name], source.get(name)):
+            raise UserError(
+                f"`{name}={value}` differs from {start}, which has {stored[name]}. Remove it, or "
+                "use a config without it."
+            )
+    if encoder:
+        _require_within(encoder, asked)
+    model.pop("head", None)  # The checkpoint records its head, and new labels may need another.
+    values = {**model, "learning_rate": stored["learning_rate"], **asked.given, **source}
+    return dataclasses.replace(Settings.of({}, values), given=asked.given)
 
 
 def earlier_runs(settings: LossSettings) -> dict[str, Run]:
-    """By flag."""
+    """Returns the runs that `teacher` and `init_from` name, keyed by the setting's name.
+
+    Refuses a run whose training has not finished.
+    """
     runs = {}
-    for flag in _FLAGS:
-        if folder := getattr(settings, flag):
-            runs[flag] = run = Run.at(folder)
+    for name in _RUN_SETTINGS:
+        if folder := getattr(settings, name):
+            runs[name] = run = Run.at(folder)
             if not run.is_finished:
                 raise UserError(
-                    f"`{flag}={folder}` is not a finished run. Pass the folder that train printed."
+                    f"`{name}={folder}` is not a finished run. Pass the folder that train printed."
                 )
             run.require_model()
     return runs
 
 
-def inherit_model(settings: Settings) -> Settings:
-    """Takes the matcher and its rate from the starting run, which stands in for the backbone."""
-    start = str(settings.training.starting_run)
-    stored = Run.at(start).settings
-    kind = MATCHERS[stored["matcher"]]
-    is_transformer = issubclass(kind, TransformerSettings)
-    if settings.training.teacher_layers and not is_transformer:
-        raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")
-
-    inherited = {name: stored[name] for name in ("matcher", *names(kind)) if name in stored}
-    source = {"backbone" if is_transformer else "embeddings": start}
-    for name, value in settings.given.items():
-        if name in inherited.keys() - CHANGEABLE and value not in (stored[name], source.get(name)):
-            raise UserError(
-                f"`{name}={value}` differs from {start}, which has {stored[name]}. Remove it, or "
-                "use a config without it."
-            )
-    if is_transformer:
-        _require_within(artifacts.read_notes(Run.at(start).best_checkpoint), settings)
-    inherited.pop("head", None)  # The checkpoint has it, unless new labels need another.
-    given = {**inherited, "learning_rate": stored["learning_rate"], **settings.given, **source}
-    return dataclasses.replace(Settings.of({}, given), given=settings.given)
-
-
-def _require_within(notes: dict[str, Any], settings: Settings) -> None:
-    depth, most = (notes["config"]["encoder"][name] for name in ("num_layers", "max_positions"))
+def _require_within(encoder: dict[str, Any], settings: Settings) -> None:
+    """Refuses layers or a length that the starting run's transformer does not have."""
+    depth, most = encoder["num_layers"], encoder["max_positions"]
     if not all(-depth <= layer < depth for layer in settings.training.kept_layers or ()):
         raise UserError(f"`teacher_layers` must be from 0 to {depth - 1}, or -1 for the last.")
     if settings.given.get("max_length", most) > most:
@@ -93,7 +99,10 @@ def require_fitting_teacher(teacher: Run, task: Task) -> None:
 
 
 def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
-    """An earlier model that learnt from this run's dev or test pairs flatters its figures."""
+    """Returns a warning for each earlier run that was trained on this run's dev or test pairs.
+
+    Such a leak inflates the metrics. The runs that the `earlier` ones built on are checked too.
+    """
 
     @functools.cache
     def hashes(folder: Path) -> np.ndarray:
@@ -113,9 +122,10 @@ def leak_warnings(run: Run, earlier: Iterable[Run]) -> list[str]:
 
 
 def _with_ancestors(runs: Iterable[Run]) -> list[Run]:
+    """Returns the runs, their teachers and starting runs, those runs' own, and so on."""
     found = list(dict.fromkeys(Run(run.root.resolve()) for run in runs))
-    for run in found:  # Grows meanwhile.
-        for folder in filter(None, map(run.settings.get, _FLAGS)):
+    for run in found:  # The loop also visits the runs that it appends.
+        for folder in filter(None, map(run.settings.get, _RUN_SETTINGS)):
             if (parent := Run(Run.at(folder).root.resolve())).is_finished and parent not in found:
                 found.append(parent)
     return found

@@ -1,4 +1,8 @@
-"""What makes two runs the same run, in a form that new flags and new defaults do not disturb."""
+"""This module decides whether a command asks for the model that a run already holds.
+
+A model's identity is a dict of the settings that shape it. A stored identity stays valid when a
+later release adds settings or changes defaults.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -15,6 +19,7 @@ Identity = dict[str, Any]
 
 
 def unlabelled_files(settings: Settings) -> list[Path]:
+    """Returns the files of pairs that `unlabelled_file` names for the teacher to score."""
     pattern = settings.training.unlabelled_file
     return find_files(pattern, "unlabelled_file") if pattern else []
 
@@ -37,7 +42,10 @@ def model_identity(settings: Settings, stored: Identity | None = None) -> Identi
 
 
 def stored_identity(run: Run) -> Identity:
-    """A setting that is newer than the run gets the value that stands for the old behaviour."""
+    """Returns the identity that a run stored when its training began.
+
+    A setting that is newer than the run gets the value that stands for the old behaviour.
+    """
     return values_before() | run.training_manifest["identity"]
 
 

@@ -1,14 +1,14 @@
-"""From a command's settings to a plan: the run's folder, its data, and its resolved settings."""
+"""This module resolves a command's settings into a plan: a folder, its data and a model."""
 
 import dataclasses
 import itertools
 import logging
 from typing import Any
 
-from kmatch.backbones.backbone import read_backbone
+from kmatch.backbones.backbone import Backbone, read_backbone
 from kmatch.errors import UserError
 from kmatch.ingestion.sources import Source, find_source
-from kmatch.planning.earlier_runs import earlier_runs, inherit_model
+from kmatch.planning.earlier_runs import earlier_runs
 from kmatch.planning.identity import (
     Identity,
     changed_settings,
@@ -17,7 +17,6 @@ from kmatch.planning.identity import (
     unlabelled_files,
 )
 from kmatch.settings.data import DataSettings
-from kmatch.settings.matchers import BERTSettings, SBERTSettings, TransformerSettings
 from kmatch.settings.run import Settings, for_fingerprint, names, select, values_before
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What a command asks of a run folder."""
+    """Describes the data and the model that a command wants a run folder to hold."""
 
     run: Run
     settings: Settings
@@ -40,15 +39,16 @@ class Plan:
 def plan_run(
     settings: Settings, run_dir: str | None, overwrite: bool = False, name: str | None = None
 ) -> Plan:
-    """Resolves every setting. With no `run_dir`, the folder is named after the data and settings.
+    """Returns the plan for `settings`, which come from `settings_of`. It writes no run.
 
-    What the command leaves out comes from the run in `run_dir`, if there is one and it is not to be
-    overwritten. So that run resumes whatever defaults have changed since it began.
+    With no `run_dir`, the folder is `runs/NAME-DIGEST`, with a digest of the data and the settings.
+    If `run_dir` holds a run that is not to be overwritten, the settings that the command leaves out
+    come from that run. It therefore resumes even if defaults have changed since it began.
     """
     run = Run.at(run_dir) if run_dir else None
-    for flag, other in earlier_runs(settings.training).items():
+    for setting, other in earlier_runs(settings.training).items():
         if run and other.root.resolve() == run.root.resolve():
-            raise UserError(f"`{flag}` and `run_dir` are the same folder. Pass a new `run_dir`.")
+            raise UserError(f"`{setting}` and `run_dir` are the same folder. Pass a new `run_dir`.")
     source = _source_for(run, settings, overwrite)
     if run and run.has_started and not overwrite and (kept := _as_stored(run, settings)):
         identity = model_identity(kept, stored_identity(run))
@@ -69,16 +69,21 @@ def plan_run(
 
 
 def _resolved(settings: Settings) -> Settings:
-    """Fills in the defaults that depend on the backbone, the starting run or the loss."""
-    complete = inherit_model if settings.training.starting_run else _completed_by_backbone
-    settings = _suited_to_loss(complete(settings))
+    """Fills in the defaults that depend on the backbone or on the loss."""
+    backbone = settings.matcher.tokenizing["backbone"]
+    if backbone and not settings.training.starting_run:
+        settings = _suited_to_backbone(settings, read_backbone(backbone))
+    settings = _suited_to_loss(settings)
     if embeddings := settings.matcher.tokenizing["embeddings"]:
         sources.require_findable(embeddings)
     return settings
 
 
 def _as_stored(run: Run, settings: Settings) -> Settings | None:
-    """The run's stored settings under the given ones. None if the command names another model."""
+    """Returns the run's stored settings, overridden by those that the command gave.
+
+    Returns None if the command names another model, or contradicts the stored settings.
+    """
     stored: dict[str, Any] = values_before() | run.settings
     named = {"matcher": settings.matcher.name, "regularizer": settings.regularizer.name}
     # A config with no regularizer names only its matcher, and so means "none".
@@ -86,13 +91,13 @@ def _as_stored(run: Run, settings: Settings) -> Settings | None:
         return None
     try:
         kept = Settings.of({}, stored | dict(settings.given))
-    except UserError:  # The given settings contradict the stored ones.
+    except UserError:
         return None
     return dataclasses.replace(kept, given=settings.given)
 
 
 def _report_kept(settings: Settings, identity: Identity) -> None:
-    """Names the stored settings that the command left out, and that a new run would not have."""
+    """Logs the stored settings that the command left out, and that a new run would not have."""
     values = settings.flat()
     fresh = Settings.of({name: values[name] for name in ("matcher", "regularizer")}).flat()
     kept = [name for name in identity if name not in settings.given and values[name] != fresh[name]]
@@ -102,7 +107,7 @@ def _report_kept(settings: Settings, identity: Identity) -> None:
 
 
 def _source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source | None:
-    """The data that the command names. None if it names none, or the data that `run` holds."""
+    """Returns the data to ingest, or None if the data that `run` already holds will serve."""
     source = find_source(settings.data)
     if not (run and run.has_data):
         return source
@@ -123,32 +128,24 @@ def _source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source 
     return None if as_stored.fingerprint == manifest["fingerprint"] else source
 
 
-def _completed_by_backbone(settings: Settings) -> Settings:
-    matcher = settings.matcher
-    if not isinstance(matcher, TransformerSettings):
-        return settings
-    backbone = read_backbone(matcher.backbone)
-    matcher = dataclasses.replace(matcher, max_length=matcher.max_length or backbone.max_length)
-    if matcher.max_length and matcher.max_length > (most := backbone.encoder["max_positions"]):
-        raise UserError(f"`max_length` must be at most {most} for `backbone={matcher.backbone}`.")
-    if isinstance(matcher, SBERTSettings) and settings.training.max_steps == 0:
-        # The other head would be untrained, and the model would not be "as it is".
-        matcher = dataclasses.replace(matcher, head=matcher.head or "cosine")
-    training = settings.training
-    if isinstance(matcher, BERTSettings) and "learning_rate" not in settings.given:
-        if backbone.head_labels:
-            training = dataclasses.replace(training, learning_rate=matcher.fine_tuned_rate)
-        elif backbone.encoder["hidden_dim"] <= matcher.narrow_width:
-            training = dataclasses.replace(training, learning_rate=matcher.narrow_rate)
+def _suited_to_backbone(settings: Settings, backbone: Backbone) -> Settings:
+    matcher = settings.matcher.for_backbone(backbone)
+    if settings.training.max_steps == 0:
+        # With no training the backbone is used as it is, and any other head would be random.
+        matcher = matcher.preferring_cosine_head()
+    suited = matcher.training_defaults_for(backbone)
+    left_out = {name: value for name, value in suited.items() if name not in settings.given}
+    training = dataclasses.replace(settings.training, **left_out)
     return dataclasses.replace(settings, matcher=matcher, training=training)
 
 
 def _suited_to_loss(settings: Settings) -> Settings:
-    matcher, training = settings.matcher, settings.training
+    """Refuses settings that the loss cannot train with, and picks the head that it needs."""
+    matcher, training = settings.matcher.preferring_cosine_head(), settings.training
     if training.loss != "pointwise" and training.batch_size < 2:
         raise UserError(f"`loss={training.loss}` needs a `batch_size` of at least 2.")
     if training.loss != "in_batch":
         return settings
-    if not isinstance(matcher, SBERTSettings) or matcher.head == "concat":
+    if not matcher.has_cosine_head:
         raise UserError("`loss=in_batch` needs `matcher=sbert`, with `head=cosine`.")
-    return dataclasses.replace(settings, matcher=dataclasses.replace(matcher, head="cosine"))
+    return dataclasses.replace(settings, matcher=matcher)

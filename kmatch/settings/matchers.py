@@ -1,7 +1,11 @@
-"""Each matcher's settings, and the training defaults that suit it."""
+"""This module declares each matcher's settings, and the training defaults that suit it.
+
+A hyperparameter's default and limits are written only here. The matcher's constructor refers to
+the default, and its `get_config` is derived from the constructor.
+"""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, Self
 
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
@@ -15,9 +19,23 @@ _SHARPNESS = "Multiplies attention's learned scale at the start. The papers have
 _DROPOUT = "The share of values dropped in training. A backbone brings its own."
 
 
+class BackboneTraits(Protocol):
+    """The facts about a pretrained transformer on which some defaults depend."""
+
+    @property
+    def encoder(self) -> dict[str, Any]: ...
+    @property
+    def max_length(self) -> int: ...
+    @property
+    def head_labels(self) -> tuple[str, ...]: ...
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MatcherSettings(Options):
+    """The settings that all matchers have, and what planning a run needs to know of a matcher."""
+
     name: ClassVar[str]
+    source_setting: ClassVar[str]  # The setting that names the matcher's pretrained starting point.
     training_defaults: ClassVar[dict[str, Any]] = {}
 
     train_embeddings: bool | None = option(
@@ -29,13 +47,34 @@ class MatcherSettings(Options):
 
     @property
     def tokenizing(self) -> dict[str, Any]:
-        """The settings that decide how text becomes ids."""
+        """The settings that decide how text becomes token ids. Each is None if it is absent."""
         names = ("embeddings", "backbone", "max_length")
         return {name: getattr(self, name, None) for name in names}
+
+    @property
+    def has_cosine_head(self) -> bool:
+        """Whether the matcher scores a pair by the cosine of two embeddings."""
+        return False
+
+    def preferring_cosine_head(self) -> Self:
+        """Returns the settings with the cosine head, if there is one and no other was chosen."""
+        return self
+
+    def for_backbone(self, backbone: BackboneTraits) -> Self:
+        """Returns the settings with the defaults that the backbone brings filled in."""
+        return self
+
+    def training_defaults_for(self, backbone: BackboneTraits) -> dict[str, Any]:
+        """Returns the training defaults that replace `training_defaults` for this backbone."""
+        return {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WordMatcherSettings(MatcherSettings):
+    """The settings of matchers that start from a table of word embeddings."""
+
+    source_setting = "embeddings"
+
     embeddings: str = option(MINILM, "A word-vector text file, a hub model, or 'random'.")
     max_length: int = option(128, _MAX_LENGTH, at_least=8, at_most=8192)
 
@@ -46,11 +85,19 @@ class RE2Settings(WordMatcherSettings):
 
     hidden_dim: int = option(150, _HIDDEN_DIM, at_least=1)
     blocks: int = option(2, "The number of encode-align-fuse blocks.", at_least=1)
-    encoder_layers: int = option(2, "Convolutions in each block.", at_least=1)
-    kernel_size: int = option(3, "The tokens that a convolution spans.", at_least=1)
-    alignment: str = option("projected", "What attention compares.", ("projected", "identity"))
+    encoder_layers: int = option(2, "The number of convolutions in each block.", at_least=1)
+    kernel_size: int = option(3, "The number of tokens that a convolution spans.", at_least=1)
+    alignment: str = option(
+        "projected",
+        "Whether attention compares projected tokens or the tokens themselves.",
+        ("projected", "identity"),
+    )
     alignment_sharpness: float = option(8.0, _SHARPNESS, above=0)
-    head_features: str = option("full", "What the head reads.", ("simple", "full", "symmetric"))
+    head_features: str = option(
+        "full",
+        "Which features of the two texts' vectors the head reads.",
+        ("simple", "full", "symmetric"),
+    )
     dropout: float = option(0.2, _DROPOUT, at_least=0, below=1)
 
     def __post_init__(self) -> None:
@@ -77,13 +124,16 @@ class RIMatchSettings(WordMatcherSettings):
     lstm_units: int = option(50, "The Bi-LSTM's units in each direction.", at_least=1)
     word_rnn_units: int = option(1, "The units of each word's small RNN state.", at_least=1)
     gru_units: int = option(10, "The spatial GRU's units.", at_least=1)
-    k_max: int = option(10, "The values that pooling keeps of each unit.", at_least=1)
+    k_max: int = option(10, "The number of values that pooling keeps of each unit.", at_least=1)
     hidden_dim: int = option(64, _HIDDEN_DIM, at_least=1)
     dropout: float = option(0.1, _DROPOUT, at_least=0, below=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransformerSettings(MatcherSettings):
+    """The settings of matchers that fine-tune a pretrained transformer."""
+
+    source_setting = "backbone"
     training_defaults: ClassVar = {
         "epochs": 4,
         "batch_size": 32,
@@ -98,6 +148,12 @@ class TransformerSettings(MatcherSettings):
     max_length: int | None = option(None, _MAX_LENGTH, at_least=8, at_most=8192)
     dropout: float | None = option(None, _DROPOUT, at_least=0, below=1)
 
+    def for_backbone(self, backbone: BackboneTraits) -> Self:
+        max_length = self.max_length or backbone.max_length
+        if max_length > (most := backbone.encoder["max_positions"]):
+            raise UserError(f"`max_length` must be at most {most} for `backbone={self.backbone}`.")
+        return dataclasses.replace(self, max_length=max_length)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SBERTSettings(TransformerSettings):
@@ -108,18 +164,27 @@ class SBERTSettings(TransformerSettings):
     )
     head: str | None = option(
         None,
-        "What gives the logits. By default concat for classification, else cosine.",
+        "How two embeddings become logits. By default concat for classification, else cosine.",
         ("cosine", "concat"),
     )
+
+    @property
+    def has_cosine_head(self) -> bool:
+        return self.head == "cosine"
+
+    def preferring_cosine_head(self) -> Self:
+        return dataclasses.replace(self, head=self.head or "cosine")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BERTSettings(TransformerSettings):
     name = "bert"
-    # Default learning rates: a backbone with a trained head needs less, and a narrow one more.
-    fine_tuned_rate: ClassVar = 2e-5
-    narrow_rate: ClassVar = 1.5e-4
-    narrow_width: ClassVar = 384
+
+    def training_defaults_for(self, backbone: BackboneTraits) -> dict[str, Any]:
+        """Lowers the learning rate for a trained head, and raises it for a narrow backbone."""
+        if backbone.head_labels:
+            return {"learning_rate": 2e-5}
+        return {"learning_rate": 1.5e-4} if backbone.encoder["hidden_dim"] <= 384 else {}
 
 
 MATCHERS: dict[str, type[MatcherSettings]] = {
