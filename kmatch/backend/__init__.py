@@ -1,4 +1,7 @@
-"""The few things that `keras.ops` leaves to the backend. Each module here gives the same names."""
+"""This package holds the few operations that `keras.ops` cannot express for both backends.
+
+`on_tensorflow` and `on_jax` define the same names, and this module exports the active backend's.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -31,10 +34,12 @@ writing = _chosen.writing
 
 
 def device_name() -> str:
+    """Returns "GPU" if the backend sees one, and otherwise "CPU"."""
     return "CPU" if _chosen.gpu_generation() is None else "GPU"
 
 
 def resolve_precision(precision: str) -> str:
+    """Returns a Keras dtype policy. `auto` means bfloat16 if the hardware computes in it."""
     if precision != "auto":
         return precision
     return "mixed_bfloat16" if _has_bfloat16() else "float32"
@@ -42,18 +47,19 @@ def resolve_precision(precision: str) -> str:
 
 def _has_bfloat16() -> bool:
     if (generation := _chosen.gpu_generation()) is not None:
-        return generation >= 8  # Ampere
+        return generation >= 8  # Ampere, generation 8, was the first to have it.
     cpu = Path("/proc/cpuinfo")
     return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
 
 
 def device_count() -> int:
-    """Of this machine's GPUs or, if it has none, of its CPU's logical devices."""
+    """Returns the number of this machine's GPUs or, if it has none, of its logical CPU devices."""
     return len(_chosen.local_devices())
 
 
 @contextlib.contextmanager
 def within_memory(remedy: str) -> Iterator[None]:
+    """Turns the backend's out-of-memory error into a `UserError` that ends with `remedy`."""
     try:
         yield
     except Exception as error:

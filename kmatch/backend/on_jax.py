@@ -1,4 +1,7 @@
-"""JAX. One program spans every device of every worker. `on_tensorflow` describes each function."""
+"""This module implements `kmatch.backend` for JAX. `on_tensorflow` documents each function.
+
+One compiled program spans every device of every worker.
+"""
 
 import contextlib
 import functools
@@ -15,7 +18,7 @@ ALWAYS_XLA = True
 
 
 class Trainer(keras.Model):
-    """JAX's `fit` wants pure steps, which take the variables' values and return their new ones."""
+    """Runs `learn_from` and `measure` as pure functions of the variables, as JAX requires."""
 
     def train_step(self, state: Any, data: Any) -> tuple[dict[str, Any], Any]:
         weights = (self.trainable_variables, self.non_trainable_variables)
@@ -102,7 +105,7 @@ def gathered(stacks: Any) -> Any:
 
 
 def prefetched(batch_at: Callable[[int], Any], steps: range, in_parts: bool = False) -> Any:
-    """Needs no thread: a step is only queued, so the next batch is packed while it runs."""
+    """Returns input for `fit`. JAX runs steps asynchronously, so prefetching needs no thread."""
 
     class Batches(keras.utils.PyDataset):
         def __len__(self) -> int:
@@ -117,7 +120,7 @@ def prefetched(batch_at: Callable[[int], Any], steps: range, in_parts: bool = Fa
 def compiled(
     function: Callable[[Any], Any], example: Any, variables: Sequence[keras.Variable] = ()
 ) -> Callable[[Any], Any]:
-    """Compiles once for each size. It runs on one device, and involves no other worker."""
+    """Returns `function` compiled once for each input size, to run on one local device."""
 
     @jax.jit
     def pure(values: list[Any], inputs: Any) -> Any:
@@ -131,7 +134,7 @@ def distributed(devices: int) -> contextlib.AbstractContextManager:
     used = [device for worker in workers for device in jax.local_devices(worker)[:devices]]
     if len(used) == 1:
         return contextlib.nullcontext()
-    # Each worker packs its own parts of a batch.
+    # Each worker packs its own shards of a batch.
     return keras.distribution.DataParallel(devices=used, auto_shard_dataset=False).scope()
 
 

@@ -1,4 +1,7 @@
-"""TensorFlow. With several devices, each runs the whole step under `MirroredStrategy`."""
+"""This module implements `kmatch.backend` for TensorFlow.
+
+With several devices, each one runs the whole training step under `MirroredStrategy`.
+"""
 
 import contextlib
 import errno
@@ -18,7 +21,7 @@ _is_xla_allowed = True
 
 
 class Trainer(keras.Model):
-    """Gives `fit` the steps `learn_from` and `measure`, which update variables in place."""
+    """Makes `fit` run a subclass's `learn_from` and `measure`, which update variables in place."""
 
     def train_step(self, data: Any) -> dict[str, Any]:
         return self.learn_from(data)
@@ -34,7 +37,8 @@ def gradients(
 ) -> tuple[list[Any], Any]:
     """Runs `objective`, which returns a loss and extras. Returns its gradients and the extras.
 
-    `state` holds the other variables that it reads or updates, which only JAX has to be told.
+    The gradients are with respect to `variables`. `state` lists the other variables that the
+    objective reads or updates, and only JAX needs it.
     """
     replica = tf.distribute.get_replica_context()
     is_shared = replica.num_replicas_in_sync > 1
@@ -44,7 +48,7 @@ def gradients(
             is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), loss.dtype)
             loss *= is_first
     slopes = zip(tape.gradient(loss, variables), variables, strict=True)
-    # A table's gradient comes as slices, with repeats that would falsify the norm to clip.
+    # An embedding's sparse gradient can repeat rows, which would falsify the norm for clipping.
     dense = [tf.zeros(v.shape) if g is None else tf.convert_to_tensor(g) for g, v in slopes]
     if is_shared:
         # Keras clips on each device and then sums, so one device hands it the whole sum.
@@ -54,7 +58,7 @@ def gradients(
 
 @contextlib.contextmanager
 def allowing_xla(is_allowed: bool) -> Iterator[None]:
-    """Within this, `update` and `fused` compile with XLA only if it `is_allowed`."""
+    """Sets whether `update` and `fused` may compile with XLA, for the length of a `with` block."""
     global _is_xla_allowed
     before, _is_xla_allowed = _is_xla_allowed, is_allowed
     try:
@@ -64,7 +68,7 @@ def allowing_xla(is_allowed: bool) -> Iterator[None]:
 
 
 def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Variable]) -> None:
-    """For a large model XLA joins the optimizer's dozen passes over each weight into one."""
+    """Applies the gradients. For a large model, XLA fuses the optimizer's passes into one."""
 
     def apply(gradients: list[Any]) -> None:
         optimizer.apply(gradients, variables)
@@ -77,8 +81,10 @@ def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Varia
 
 
 def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """An element-wise `function`, and its gradient, as one XLA kernel each. For training alone,
-    since TF Serving has no XLA."""
+    """Returns an element-wise `function` that runs as one XLA kernel, as does its gradient.
+
+    Use it only in training, since TF Serving has no XLA.
+    """
     forward = tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
 
     @tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
@@ -93,15 +99,19 @@ def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
-    """Stacks the carry after each `advance(carry, row)`. XLA cannot differentiate `ops.scan`."""
+    """Runs `carry = advance(carry, row)` over the rows of `inputs`, and stacks every carry.
+
+    This stands in for `ops.scan`, whose gradient XLA cannot compile.
+    """
     return tf.scan(advance, inputs, start, parallel_iterations=4)
 
 
 def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) -> Any:
-    """Stacks `function(weights, number, part)` for each of this device's parts of a batch.
+    """Calls `function(weights, number, part)` on each of this device's shards, and stacks results.
 
-    `number` counts across all devices. Only one part's activations are held at a time: the
-    gradient, which flows to `weights` alone, computes each part again.
+    The first axis of `parts` lists the shards of a batch, and `number` counts them across all
+    devices. Only one shard's activations are in memory at a time, because the backward pass
+    computes each shard again. Gradients flow only to `weights`.
     """
     count = flatten(parts)[0].shape[0]
     first = count * tf.distribute.get_replica_context().replica_id_in_sync_group
@@ -137,21 +147,23 @@ def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) 
 
 
 def _in_turn(count: int, body: Callable[[Any, Any], Any], start: int, carry: Any) -> Any:
+    """Runs `body` for each index from `start` up to `count`, strictly one after another."""
     loop = {"parallel_iterations": 1, "maximum_iterations": count}
     return tf.while_loop(lambda index, _: index < count, body, (start, carry), **loop)[1]
 
 
 def gathered(stacks: Any) -> Any:
-    """Each device's `[parts, pairs, ...]` arrays, as the whole batch's `[pairs, ...]`."""
+    """Joins every device's `[shards, pairs, ...]` arrays into the whole batch's `[pairs, ...]`."""
     joined = map_structure(lambda x: tf.concat(tf.unstack(x), axis=0), stacks)
     replica = tf.distribute.get_replica_context()
     return replica.all_gather(joined, axis=0) if replica.num_replicas_in_sync > 1 else joined
 
 
 def prefetched(batch_at: Callable[[int], Any], steps: range, in_parts: bool = False) -> Any:
-    """Input for `fit`, prepared in the background. One trace serves batches of every size.
+    """Returns a dataset for `fit` of `batch_at(step)` for each step, prepared in the background.
 
-    If `in_parts`, every array's first axis is the parts, which the devices share out.
+    Its shapes are left open, so one trace serves batches of every size. If `in_parts`, the first
+    axis of every array lists the batch's shards, which are divided among the devices.
     """
     example = batch_at(steps[0])
     specs = flatten(_any_size(example))
@@ -178,9 +190,9 @@ def prefetched(batch_at: Callable[[int], Any], steps: range, in_parts: bool = Fa
 def compiled(
     function: Callable[[Any], Any], example: Any, variables: Sequence[keras.Variable] = ()
 ) -> Callable[[Any], Any]:
-    """`function`, traced once for inputs of every size.
+    """Returns `function`, traced once for inputs of any size that are structured like `example`.
 
-    `variables` are those that it reads and that may change, which only JAX has to be told.
+    `variables` lists those that it reads and that may change, and only JAX needs it.
     """
     return tf.function(function, input_signature=[_any_size(example)], autograph=False)
 
@@ -190,7 +202,7 @@ def _any_size(example: Any) -> Any:
 
 
 def distributed(devices: int) -> contextlib.AbstractContextManager:
-    """Within this, a new model lives on that many of this machine's devices."""
+    """Returns a scope in which a new model is replicated on that many local devices."""
     return contextlib.nullcontext() if devices == 1 else _strategy(devices).scope()
 
 
@@ -204,7 +216,7 @@ def local_devices() -> list[Any]:
 
 
 def gpu_generation() -> int | None:
-    """The major number of its compute capability. None if there is no GPU."""
+    """Returns the major version of the GPU's compute capability, or None if there is no GPU."""
     if gpus := tf.config.get_visible_devices("GPU"):
         return tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", [0])[0]
     return None
@@ -216,7 +228,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turns TensorFlow's own errors for a full or read-only disk into the usual kind."""
+    """Turns TensorFlow's own errors for a full or read-only disk into an `OSError`."""
     try:
         yield
     except tf.errors.OpError as error:

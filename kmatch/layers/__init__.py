@@ -1,4 +1,8 @@
-"""Keras layers. Each works on the flat batch layout and on padded input with a mask."""
+"""This package holds the Keras layers that the matchers are built from.
+
+They take padded input with a mask. Those that work token by token also take the flat tokens of a
+packed batch (see `kmatch.data.packing`), which is the only input that `TransformerEncoder` takes.
+"""
 
 from kmatch.layers.alignment import Alignment
 from kmatch.layers.dense import NormalizedDense

@@ -1,4 +1,4 @@
-"""Soft alignment between two texts."""
+"""This module holds the layer that softly aligns two texts by attention."""
 
 from typing import Any
 
@@ -13,10 +13,20 @@ from kmatch.layers.masked import masked_softmax, or_all_real
 class Alignment(keras.layers.Layer):
     """Gives each token the mean of the other text's tokens, weighted by attention.
 
-    `a` and `b` are `[batch, length, dim]`. Attention is the dot product of `keys_a` and `keys_b`
-    (the tokens themselves, by default) times a learned scale that starts at `scale`.
-    The outputs are zero at padding, and carry no mask: theirs are those of `a` and `b`.
-    With `return_attention`, a third output holds a's attention to b, `[batch, a, b]`.
+    Attention scores are the dot products of the two texts' keys, times a learned scale.
+
+    Args:
+        scale: The initial value of the learned scale.
+
+    Call arguments:
+        a, b: The tokens, `[batch, length_a, dim]` and `[batch, length_b, dim]`.
+        a_mask, b_mask: Optional `[batch, length]` masks, which are true at real tokens.
+        keys_a, keys_b: Optional `[batch, length, key_dim]` keys. By default they are the tokens.
+        return_attention: Whether to also return a's attention to b, `[batch, length_a, length_b]`.
+
+    Returns:
+        What each token of `a` is aligned to, and the same for `b`, in the shapes of `a` and `b`.
+        They are zero at padding. They carry no Keras mask, so use those of `a` and `b`.
     """
 
     def __init__(self, scale: float = 1.0, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""RE2's basic unit: a weight-normalised projection with an optional GELU."""
+"""This module holds the weight-normalized dense layer that RE2 is built from."""
 
 import math
 from typing import Any
@@ -11,7 +11,15 @@ from kmatch.layers.layout import Shape, Tensor
 
 @keras.saving.register_keras_serializable("kmatch")
 class NormalizedDense(keras.layers.Layer):
-    """A dense layer that learns each unit's direction and length apart (Salimans and Kingma)."""
+    """A dense layer with weight normalization (Salimans and Kingma 2016).
+
+    It learns the direction and the length of each unit's weights separately. It maps `[..., dim]`
+    to `[..., units]`.
+
+    Args:
+        units: The width of the output.
+        gelu: Whether to apply GELU to the output.
+    """
 
     def __init__(self, units: int, gelu: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -21,7 +29,7 @@ class NormalizedDense(keras.layers.Layer):
         self.supports_masking = True
 
     def build(self, input_shape: Any) -> None:
-        length = math.sqrt(2 if self.gelu else 1)  # He's initialisation
+        length = math.sqrt(2 if self.gelu else 1)  # This is He initialization.
         normal = keras.initializers.RandomNormal(stddev=length / math.sqrt(input_shape[-1]))
         # The kernel is normalised in float32, whatever the compute dtype.
         self.direction = self.add_weight(
@@ -34,15 +42,16 @@ class NormalizedDense(keras.layers.Layer):
 
     @property
     def kernel(self) -> Tensor:
+        """The `[dim, units]` weights that the direction and the length amount to."""
         if self.frozen:
             return self.direction
         squared_norm = ops.sum(ops.square(self.direction), axis=0)
         return self.direction * (self.length * ops.rsqrt(squared_norm))
 
     def freeze(self) -> None:
-        """Normalises the kernel once and for all, for a layer that will only score."""
+        """Stores the normalized kernel, to save that work on each call. Do not train afterwards."""
         self.direction.assign(self.kernel)
-        self.length.assign(ops.abs(self.length))  # So that a copy, which normalises, agrees.
+        self.length.assign(ops.abs(self.length))  # An unfrozen copy then has the same kernel.
         self.frozen = True
 
     def call(self, inputs: Tensor) -> Tensor:

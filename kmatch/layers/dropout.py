@@ -1,4 +1,4 @@
-"""Dropout that draws few random numbers."""
+"""This module holds a dropout layer that draws few random numbers."""
 
 from typing import Any
 
@@ -12,10 +12,13 @@ POOL_SIZE = 256
 
 @keras.saving.register_keras_serializable("kmatch")
 class PooledDropout(keras.layers.Layer):
-    """Dropout in which each vector takes its mask from a pool that is drawn anew on every call.
+    """Dropout in which each vector takes its mask from a small pool that every call draws anew.
 
     Each value is dropped with probability `rate`, as usual, but on a CPU looking a mask up costs
-    a fraction of drawing it.
+    a fraction of drawing it. The input and the output are `[..., dim]`.
+
+    Args:
+        rate: The share of values that are dropped when the layer is called with `training=True`.
     """
 
     def __init__(self, rate: float, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""RE2's convolutional encoder."""
+"""This module holds RE2's convolutional encoder."""
 
 from typing import Any
 
@@ -15,8 +15,20 @@ from kmatch.layers.masked import or_all_real
 class ConvEncoder(keras.layers.Layer):
     """A stack of convolutions over tokens, which never reach across texts or into padding.
 
-    Takes `[tokens, dim]` with each token's `positions` in its text, or `[batch, length, dim]` with
-    an optional `mask`.
+    Args:
+        hidden_dim: The width of each convolution's output.
+        num_layers: The number of convolutions.
+        kernel_size: The number of tokens that a convolution spans. It must be odd.
+        dropout: The share of values that are dropped after each convolution in training.
+
+    Call arguments:
+        inputs: Padded `[batch, length, dim]` tokens, or the `[tokens, dim]` of a packed batch.
+        mask: For padded input, an optional `[batch, length]` mask that is true at real tokens.
+        positions: For packed input, the `[tokens]` position of each token in its text.
+        training: Whether to apply dropout.
+
+    Returns:
+        A tensor in the shape of `inputs`, with a last axis of `hidden_dim`.
     """
 
     def __init__(
@@ -64,7 +76,10 @@ class ConvEncoder(keras.layers.Layer):
         return ops.reshape(tokens, (*ops.shape(inputs)[:-1], self.hidden_dim))
 
     def _windows(self, positions: Tensor) -> Tensor:
-        """`[tokens, kernel_size]`: each token's neighbours, or one past the end for none."""
+        """Returns the `[tokens, kernel_size]` indices of the tokens in each token's window.
+
+        Where a window reaches outside its text, the index is that of an extra row of zeros.
+        """
         count = ops.shape(positions)[0]
         offsets = ops.arange(self.kernel_size) - self.kernel_size // 2
         neighbours = ops.arange(count)[:, None] + offsets

@@ -1,4 +1,4 @@
-"""A plain multilayer perceptron."""
+"""This module holds a plain multilayer perceptron."""
 
 from typing import Any
 
@@ -10,7 +10,13 @@ from kmatch.layers.layout import Shape, Tensor
 
 @keras.saving.register_keras_serializable("kmatch")
 class FeedForward(keras.layers.Layer):
-    """ReLU layers over the last axis, each with dropout before it."""
+    """A stack of dense ReLU layers, which maps `[..., dim]` to `[..., hidden_dim]`.
+
+    Args:
+        hidden_dim: The width of each layer.
+        num_layers: The number of layers.
+        dropout: The share of values that are dropped before each layer in training.
+    """
 
     def __init__(
         self, hidden_dim: int, num_layers: int = 2, dropout: float = 0.0, **kwargs: Any

@@ -1,4 +1,4 @@
-"""RE2's three-way comparison of a token with what it was aligned to."""
+"""This module holds RE2's fusion layer."""
 
 from typing import Any
 
@@ -12,7 +12,20 @@ from kmatch.layers.layout import Shape, Tensor
 
 @keras.saving.register_keras_serializable("kmatch")
 class Fusion(keras.layers.Layer):
-    """Compares two `[..., dim]` inputs side by side, by difference and by product."""
+    """Compares each token with what it was aligned to: side by side, by difference and by product.
+
+    Args:
+        hidden_dim: The width of each comparison, and of the output that merges the three.
+        dropout: The share of values that are dropped before the merge in training.
+
+    Call arguments:
+        tokens: The tokens, `[..., dim]`.
+        aligned: What each token was aligned to, in the same shape.
+        training: Whether to apply dropout.
+
+    Returns:
+        The fused tokens, `[..., hidden_dim]`.
+    """
 
     def __init__(self, hidden_dim: int, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

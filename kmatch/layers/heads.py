@@ -1,4 +1,4 @@
-"""From one vector a side to logits."""
+"""This module holds the head that turns two texts' vectors into logits."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,22 @@ PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], list[Tensor]]] = {
 
 @keras.saving.register_keras_serializable("kmatch")
 class PairHead(keras.layers.Layer):
-    """RE2's prediction layer: an MLP over features of two `[batch, dim]` vectors."""
+    """RE2's prediction layer, which is an MLP over features of two vectors.
+
+    Args:
+        num_outputs: The number of logits.
+        hidden_dim: The width of the hidden layer.
+        features: What the MLP reads. `"simple"` is a and b, `"full"` adds a - b and a * b, and
+            `"symmetric"` adds |a - b| and a * b.
+        dropout: The share of values that are dropped before each layer in training.
+
+    Call arguments:
+        a, b: The two texts' vectors, each `[batch, dim]`.
+        training: Whether to apply dropout.
+
+    Returns:
+        The float32 logits, `[batch, num_outputs]`.
+    """
 
     def __init__(
         self,

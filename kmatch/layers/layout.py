@@ -1,4 +1,8 @@
-"""Moving values between the flat token array and the padded grids of `kmatch.data.packing`."""
+"""This module moves values between the two forms that a packed batch has.
+
+Token-wise layers work on one flat array of real tokens, and attention and pooling on padded grids.
+There is a grid for each side of the pairs, or one for joined pairs: see `kmatch.data.packing`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +14,19 @@ Shape = tuple[int | None, ...]
 
 
 def grid_masks(batch: dict[str, Any]) -> list[Tensor]:
-    """For each grid, `[pairs, width]`: true at real tokens."""
+    """Returns a `[pairs, width]` mask for each grid, which is true at real tokens."""
     return [grid >= 0 for grid in batch["grids"]]
 
 
 def to_grids(tokens: Tensor, batch: dict[str, Any]) -> list[Tensor]:
-    """`[tokens, ...]` to a `[pairs, width, ...]` a grid. Padded cells hold junk: mask them."""
+    """Arranges flat `[tokens, ...]` values as one `[pairs, width, ...]` tensor for each grid.
+
+    The values at padding are arbitrary, so the caller must mask them.
+    """
     return [ops.take(tokens, grid, axis=0) for grid in batch["grids"]]
 
 
 def to_tokens(grids: Sequence[Tensor], batch: dict[str, Any]) -> Tensor:
-    """A `[pairs, width, dim]` a grid, back to `[tokens, dim]`."""
-    cells = [ops.reshape(grid, (-1, grid.shape[-1])) for grid in grids]
-    return ops.take(ops.concatenate(cells), batch["grid_index"], axis=0)
+    """Undoes `to_grids`: gathers each `[pairs, width, dim]` grid into one `[tokens, dim]`."""
+    flat = [ops.reshape(grid, (-1, grid.shape[-1])) for grid in grids]
+    return ops.take(ops.concatenate(flat), batch["grid_index"], axis=0)

@@ -1,17 +1,19 @@
-"""Reductions over real tokens. A text with none gives zeros.
+"""This module holds operations that ignore padding.
 
-`values` is `[batch, length, dim]` and `mask` is `[batch, length]`.
+`values` is `[batch, length, dim]`, and `mask` is `[batch, length]` and true at real tokens. The
+reductions return `[batch, dim]`, with zeros for a text that has no real tokens.
 """
 
 from keras import ops
 
 from kmatch.layers.layout import Tensor
 
-# Finite, so that nothing becomes NaN where all is masked.
+# This stands for minus infinity. It is finite so that a fully masked row does not become NaN.
 LOWEST = -1e9
 
 
 def or_all_real(mask: Tensor | None, values: Tensor) -> Tensor:
+    """Returns `mask` as booleans or, if it is None, a mask that marks every token as real."""
     return ops.ones_like(values[..., 0], dtype="bool") if mask is None else ops.cast(mask, "bool")
 
 
@@ -30,7 +32,10 @@ def masked_max(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    """Softmax over the last axis, in float32. `mask` broadcasts against `scores`."""
+    """Returns the softmax over the last axis, computed in float32, with zeros where masked.
+
+    `mask` broadcasts against `scores`.
+    """
     weights = ops.softmax(ops.where(mask, ops.cast(scores, "float32"), LOWEST))
     return ops.cast(ops.where(mask, weights, 0), scores.dtype)
 

@@ -1,4 +1,4 @@
-"""k-max pooling."""
+"""This module holds the k-max pooling layer."""
 
 from typing import Any
 
@@ -11,10 +11,17 @@ from kmatch.layers.masked import or_all_real
 
 @keras.saving.register_keras_serializable("kmatch")
 class KMaxPooling(keras.layers.Layer):
-    """For each channel, its `k` largest values over all real positions, in descending order.
+    """Keeps the `k` largest values of each channel over all real positions, in descending order.
 
-    Takes `[batch, ..., channels]` with an optional `[batch, ...]` mask, and returns
-    `[batch, k, channels]`. With fewer than `k` real positions, the rest are zero.
+    Args:
+        k: The number of values to keep. If there are fewer real positions, the rest are zero.
+
+    Call arguments:
+        inputs: A `[batch, ..., channels]` tensor.
+        mask: An optional `[batch, ...]` mask, which is true at real positions.
+
+    Returns:
+        The largest values, `[batch, k, channels]`.
     """
 
     def __init__(self, k: int, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""The spatial GRU of RI-Match (Chen et al. 2018, Eq. 12)."""
+"""This module holds the spatial GRU of RI-Match (Chen et al. 2018, Eq. 12)."""
 
 import functools
 from typing import Any
@@ -13,15 +13,23 @@ from kmatch.layers.masked import or_all_real
 
 @keras.saving.register_keras_serializable("kmatch")
 class SpatialGRU(keras.layers.Layer):
-    """A GRU over a grid, in which a cell's state follows from its left, top and diagonal ones'.
-
-    Takes `[batch, height, width, channels]` with an optional `[batch, height, width]` mask. Or
-    takes the real cells alone, `[cells, channels]`, with `grid`: `[batch, height, width]` indices
-    into them, -1 at padding. Returns `[batch, height, width, units]`, zero at padding.
+    """A GRU over a grid, in which each state follows from those to its left, top and top left.
 
     The columns of `kernel` and `bias` are, in blocks of `units`: the reset gates (left, top,
     diagonal), the update gates (left, top, diagonal, input) and the candidate. The rows of
     `gate_kernel` and `candidate_kernel` are the left, top and diagonal states.
+
+    Args:
+        units: The width of each state.
+
+    Call arguments:
+        inputs: A padded `[batch, height, width, channels]` grid or, with `grid`, only its real
+            positions, as `[positions, channels]`.
+        mask: For padded input, an optional `[batch, height, width]` mask of the real positions.
+        grid: For flat input, `[batch, height, width]` indices into `inputs`, with -1 at padding.
+
+    Returns:
+        The states, `[batch, height, width, units]`, which are zero at padding.
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
@@ -33,7 +41,7 @@ class SpatialGRU(keras.layers.Layer):
         units = self.units
         self.kernel = self.add_weight((input_shape[-1], 8 * units), name="kernel")
         self.bias = self.add_weight((8 * units,), "zeros", name="bias")
-        # The recurrence runs in the variables' dtype: its products are too small to gain by less.
+        # The recurrence keeps the variables' dtype, as lower precision would not speed it up.
         recurrent = {"initializer": "orthogonal", "autocast": False}
         self.gate_kernel = self.add_weight((3 * units, 7 * units), name="gate_kernel", **recurrent)
         self.candidate_kernel = self.add_weight(
@@ -49,11 +57,11 @@ class SpatialGRU(keras.layers.Layer):
             inputs = ops.reshape(ops.where(real[..., None], inputs, 0), (-1, inputs.shape[-1]))
         batch, height, width = ops.shape(grid)
 
-        # The cells of an anti-diagonal depend only on the two before, so they advance together.
+        # An anti-diagonal depends only on the two before it, so all its states advance together.
         # With units first, each gate is one contiguous block.
-        cells = _by_diagonal(grid)  # [diagonals, height * batch]
-        diagonals = self._project(inputs, cells)
-        is_real = ops.cast(cells >= 0, self.dtype)
+        indices = _by_diagonal(grid)  # [diagonals, height * batch]
+        diagonals = self._project(inputs, indices)
+        is_real = ops.cast(indices >= 0, self.dtype)
         kernels = [
             *ops.split(ops.transpose(self.gate_kernel), [3 * self.units]),
             ops.transpose(self.candidate_kernel),
@@ -63,8 +71,8 @@ class SpatialGRU(keras.layers.Layer):
         def advance(carry: tuple[Tensor, ...], diagonal: tuple[Tensor, ...]) -> Any:
             (left, corner), (projected, real) = carry, diagonal
             top = ops.pad(left[:, :-batch], [(0, 0), (batch, 0)])
-            state = self._cell(projected, ops.concatenate([left, top, corner]), kernels)
-            # This cell's top is the next one's corner.
+            state = self._step(projected, ops.concatenate([left, top, corner]), kernels)
+            # A position's top neighbour is the top left neighbour of the next in its row.
             return state * real, top
 
         states, _ = backend.scan(advance, (outside, outside), (diagonals, is_real))
@@ -74,18 +82,21 @@ class SpatialGRU(keras.layers.Layer):
         places = ((rows + columns) * height + rows) * batch + ops.arange(batch)[:, None, None]
         return ops.cast(ops.take(states, places, axis=0), self.compute_dtype)
 
-    def _project(self, inputs: Tensor, cells: Tensor) -> Tensor:
-        """`[diagonals, 8 * units, height * batch]`. Whichever are narrower are moved."""
+    def _project(self, inputs: Tensor, indices: Tensor) -> Tensor:
+        """Returns the projected inputs by anti-diagonal, `[diagonals, 8 * units, height * batch]`.
+
+        It gathers either the inputs or their projections, whichever are narrower.
+        """
         if inputs.shape[-1] < self.kernel.shape[-1]:
             with_ones = ops.pad(inputs, [(0, 0), (0, 1)], constant_values=1)
-            moved = ops.swapaxes(ops.take(with_ones, cells, axis=0), 1, 2)
+            moved = ops.swapaxes(ops.take(with_ones, indices, axis=0), 1, 2)
             kernel = ops.transpose(ops.concatenate([self.kernel, self.bias[None]]))
             return ops.cast(ops.matmul(kernel[None], moved), self.dtype)
         projected = ops.cast(ops.add(ops.matmul(inputs, self.kernel), self.bias), self.dtype)
-        return ops.swapaxes(ops.take(projected, cells, axis=0), 1, 2)
+        return ops.swapaxes(ops.take(projected, indices, axis=0), 1, 2)
 
-    def _cell(self, projected: Tensor, neighbours: Tensor, kernels: list[Tensor]) -> Tensor:
-        """`[8 * units, n]` and `[3 * units, n]` to `[units, n]`."""
+    def _step(self, projected: Tensor, neighbours: Tensor, kernels: list[Tensor]) -> Tensor:
+        """Returns `[units, n]` states from `[8 * units, n]` inputs and `[3 * units, n]` states."""
         units = self.units
         reset_kernel, update_kernel, candidate_kernel = kernels
         reset, update, candidate = ops.split(projected, [3 * units, 7 * units])
@@ -94,7 +105,7 @@ class SpatialGRU(keras.layers.Layer):
         reset_neighbours = ops.sigmoid(reset) * neighbours
         candidate += ops.matmul(candidate_kernel, reset_neighbours)
         choices = [*ops.split(neighbours, 3), ops.tanh(candidate)]
-        # A softmax across the four gates, block by block: reducing over an outer axis is slower.
+        # The softmax across the four gates is written out, as reducing an outer axis is slower.
         gates = ops.split(update, 4)
         largest = ops.stop_gradient(functools.reduce(ops.maximum, gates))
         shares = [ops.exp(gate - largest) for gate in gates]
@@ -108,13 +119,16 @@ class SpatialGRU(keras.layers.Layer):
 
 
 def _by_diagonal(grid: Tensor) -> Tensor:
-    """Row d holds `grid[:, i, d - i]` for each i in turn, or -1 where that is outside."""
+    """Rearranges the grid by anti-diagonal, as `[diagonals, height * batch]`.
+
+    Row d holds `grid[:, i, d - i]` for each i in turn, or -1 where that is outside the grid.
+    """
     batch, height, width = ops.shape(grid)
     rows = ops.arange(height)
     columns = ops.arange(height + width - 1)[:, None] - rows  # [diagonals, height]
     places = rows * width + ops.clip(columns, 0, width - 1)
-    cells = ops.take(ops.transpose(ops.reshape(grid, (batch, height * width))), places, axis=0)
+    indices = ops.take(ops.transpose(ops.reshape(grid, (batch, height * width))), places, axis=0)
     inside = (columns >= 0) & (columns < width)
     return ops.reshape(
-        ops.where(inside[..., None], cells, -1), (height + width - 1, height * batch)
+        ops.where(inside[..., None], indices, -1), (height + width - 1, height * batch)
     )

@@ -1,4 +1,4 @@
-"""One transformer encoder for BERT and its relatives."""
+"""This module holds the transformer encoder of BERT and its relatives."""
 
 import functools
 from collections.abc import Callable
@@ -23,6 +23,7 @@ ACTIVATIONS = {
 
 @functools.cache
 def _fused(activation: str) -> Callable[[Tensor], Tensor]:
+    """Returns the activation as one compiled kernel that computes in float32, for training."""
     function = ACTIVATIONS[activation]
     return backend.fused(lambda x: ops.cast(function(ops.cast(x, "float32")), x.dtype))
 
@@ -30,11 +31,30 @@ def _fused(activation: str) -> Callable[[Tensor], Tensor]:
 @keras.saving.register_keras_serializable("kmatch")
 @config_from_constructor
 class TransformerEncoder(keras.layers.Layer):
-    """Encodes a packed batch. All but attention itself runs on real tokens only.
+    """A BERT-style encoder, in which everything but attention runs on real tokens only.
 
-    Returns `[tokens, hidden_dim]` states, and for each grid its sequences' first state,
-    `[sequences, hidden_dim]`. The last block computes the two apart, so a compiled graph that reads
-    only the first states drops most of that block's work.
+    Args:
+        vocabulary_size: The number of rows in the token embedding table.
+        max_positions: The most tokens that a sequence can have.
+        num_segments: The number of segment embeddings, or 0 for none.
+        num_layers: The number of transformer blocks.
+        num_heads: The number of attention heads in each block.
+        hidden_dim: The width of the states.
+        intermediate_dim: The width of the hidden layer in each block's feed-forward network.
+        activation: That layer's activation: `"gelu"`, `"gelu_tanh"`, `"relu"` or `"silu"`.
+        epsilon: The epsilon of layer normalization.
+        dropout: The share of the states' values that are dropped in training.
+        attention_dropout: The share of attention weights that are dropped in training.
+        train_embeddings: Whether training updates the token embedding table.
+
+    Call arguments:
+        batch: A packed batch: see `kmatch.data.packing`.
+        training: Whether to apply dropout.
+
+    Returns:
+        The `[tokens, hidden_dim]` states, and a list that has, for each grid, the first token's
+        state in each sequence, `[sequences, hidden_dim]`. The last block computes the two apart, so
+        a compiled graph that reads only the first states skips most of that block's work.
     """
 
     def __init__(
@@ -88,6 +108,8 @@ class TransformerEncoder(keras.layers.Layer):
 
 
 class _Block(keras.layers.Layer):
+    """Applies self-attention and then a feed-forward network, normalizing after each."""
+
     def __init__(
         self,
         num_heads: int,
@@ -146,7 +168,7 @@ class _Block(keras.layers.Layer):
         return outputs, firsts
 
     def _split_heads(self, grid: Tensor) -> list[Tensor]:
-        """Queries, keys and values, each `[sequences, heads, width, head_dim]`."""
+        """Returns the queries, keys and values, each `[sequences, heads, width, head_dim]`."""
         count, width, _ = ops.shape(grid)
         shape = (count, width, 3 * self.num_heads, self.hidden_dim // self.num_heads)
         return ops.split(ops.swapaxes(ops.reshape(grid, shape), 1, 2), 3, axis=1)

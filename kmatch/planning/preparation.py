@@ -1,4 +1,4 @@
-"""Bringing a run's data and tokens up to date, without harm to a model that it holds."""
+"""This module brings a run's data and tokens up to date, and protects any model in it."""
 
 import logging
 from pathlib import Path
@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 def prepare(plan: Plan, for_training: bool = False) -> Run:
     """Ingests and tokenizes whatever has changed. The caller holds the run's lock.
 
-    Returns the run to go on in. If training is to overwrite a model, that is `run.replacement`,
-    which the caller accepts once it holds a finished model.
+    Returns the run to work in. If training is to overwrite a model, that is the hidden
+    `run.replacement`, which the caller swaps in once it holds a finished model.
     """
     run, replacement = plan.run, plan.run.replacement
     log.info("Run: %s", run.root)
@@ -37,7 +37,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
         _check_data(run, plan.settings)
     else:
         if replacement.has_started and not _conflict(replacement, plan, for_training=True):
-            _check_data(replacement, plan.settings)  # An overwrite that was interrupted goes on.
+            _check_data(replacement, plan.settings)  # An interrupted overwrite resumes.
         else:
             _write_replacement(plan, is_overwriting=bool(conflict))
         if for_training and run.best_checkpoint.is_file():
@@ -49,7 +49,7 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
 
 
 def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
-    """Gives `run.replacement` its data and tokens, reusing those of the run that still hold."""
+    """Writes the data and tokens of `run.replacement`, reusing the run's own if they are valid."""
     run, new, tokenizing = plan.run, plan.run.replacement, plan.settings.matcher.tokenizing
     run_files.discard_replacement(run)
     try:
@@ -59,28 +59,29 @@ def _write_replacement(plan: Plan, is_overwriting: bool) -> None:
             run_files.share_own_files(run, run.data, new)
         _check_data(new, plan.settings)
         unlabelled = unlabelled_files(plan.settings) if is_overwriting else []
-        for _ in read_unlabelled(new, unlabelled):
+        for _ in read_unlabelled(new, unlabelled):  # A bad file must fail before any swap.
             pass
-        if sources.tokens_fingerprint(new.data, **tokenizing) == _fingerprint_of(run.tokens):
+        if sources.tokens_fingerprint(new, **tokenizing) == _fingerprint_of(run.tokens):
             run_files.share_own_files(run, run.tokens, new)
         else:
-            from kmatch.tokenization.token_files import write_tokens  # Imports TensorFlow.
+            from kmatch.tokenization.token_files import write_tokens  # It imports TensorFlow.
 
-            write_tokens(new.data, new.tokens, **tokenizing)
+            write_tokens(new, **tokenizing)
     except BaseException:
         run_files.discard_replacement(run)
         raise
 
 
 def _has_tokens(run: Run, plan: Plan) -> bool:
+    """Returns whether the run's stored tokens are those that the plan needs."""
     tokenizing, stored = plan.settings.matcher.tokenizing, _fingerprint_of(run.tokens)
     if stored is None or run.has_started:  # Once training has begun, their source may have gone.
         return stored is not None
-    return stored == sources.tokens_fingerprint(run.data, **tokenizing)
+    return stored == sources.tokens_fingerprint(run, **tokenizing)
 
 
 def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:
-    """Says why the plan cannot go on from what `run` holds. None if it can."""
+    """Returns why the plan cannot continue from what `run` holds, or None if it can."""
     wanted_data = plan.source.fingerprint if plan.source else _fingerprint_of(plan.run.data)
     if run.has_data and wanted_data != _fingerprint_of(run.data):
         return "holds other data, or the same data read with other flags"
@@ -98,7 +99,7 @@ def _fingerprint_of(folder: Path) -> str | None:
 
 
 def _check_data(run: Run, settings: Settings) -> None:
-    """Says what the run's data holds, and refuses settings that do not suit its task."""
+    """Logs what the run's data holds, and refuses settings that do not suit its task."""
     log.info("%s", summary.describe(run.data_summary))
     check_against_task(settings, task_of(run))
 

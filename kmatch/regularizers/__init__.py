@@ -1,4 +1,4 @@
-"""DDR-Match's distances between the two sides' features (Yu et al. 2022)."""
+"""Regularizers measure a distance between the features of the two texts (Yu et al. 2022)."""
 
 from kmatch.regularizers.distance import Distance
 from kmatch.regularizers.jsd import JensenShannon
@@ -25,7 +25,15 @@ __all__ = [
 
 
 def register(name: str, distance: type[Distance]) -> None:
-    """Makes `distance` a choice of `regularizer`, for the rest of this process."""
+    """Makes a `Distance` of your own a choice of `regularizer`, for the rest of this process.
+
+    Args:
+        name: The value of `regularizer` that chooses it.
+        distance: A subclass of `Distance` whose constructor needs no arguments.
+
+    Example:
+        >>> register("my_jsd", JensenShannon)  # Then: kmatch.train(..., regularizer="my_jsd")
+    """
     if name in _OWN_NAMES:
         raise ValueError(f"`name` must not be one of kmatch's own. Received: name={name!r}")
     BY_NAME[name] = distance

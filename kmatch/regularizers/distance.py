@@ -1,4 +1,4 @@
-"""What every regularizer has in common."""
+"""This module holds the base class of all regularizers."""
 
 from typing import Any, Self
 
@@ -9,10 +9,24 @@ from kmatch.layers.layout import Shape, Tensor
 
 
 class Distance(keras.layers.Layer):
-    """A float32 scalar from `[pairs, dim]` features a side and an optional weight a pair.
+    """Measures how far apart the features of the a texts and those of the b texts are.
 
-    A pair of weight 0 has no effect. A distance with trainable weights has a critic, which
-    training updates to make the distance large.
+    A subclass implements `measure`. If it has trainable weights, they are a critic: training
+    updates them to make the distance large, while the matcher learns to make it small.
+
+    Call arguments:
+        a, b: The features of the two sides, each `[pairs, dim]`.
+        weights: Optional `[pairs]` weights. A pair of weight 0 has no effect.
+
+    Returns:
+        The distance, as a float32 scalar.
+
+    Example:
+        >>> class MeanGap(Distance):
+        ...     def measure(self, a, b, shares):
+        ...         return keras.ops.sum(keras.ops.square(keras.ops.matmul(shares, a - b)))
+        >>> float(MeanGap()(keras.ops.ones((4, 3)), keras.ops.zeros((4, 3))))
+        3.0
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -20,10 +34,14 @@ class Distance(keras.layers.Layer):
 
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
+        """Returns the regularizer that a run's settings describe."""
         return cls()
 
     def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
-        """`shares` is `[pairs]`. It sums to 1, or is all zero when no pair counts."""
+        """Returns the scalar distance between `a` and `b`, which are `[pairs, dim]`.
+
+        `shares` holds each pair's weight. They sum to 1, or are all zero if no pair counts.
+        """
         raise NotImplementedError
 
     def call(self, a: Tensor, b: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -34,5 +52,6 @@ class Distance(keras.layers.Layer):
 
 
 def shares_of(weights: Tensor) -> Tensor:
+    """Scales weights so that they sum to 1. If they are all zero, they stay so."""
     weights = ops.cast(weights, "float32")
     return ops.divide_no_nan(weights, ops.sum(weights))

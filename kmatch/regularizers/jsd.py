@@ -1,4 +1,4 @@
-"""The Jensen-Shannon regularizer (DDR-Match, Eq. 8 and 9)."""
+"""This module holds the Jensen-Shannon regularizer (DDR-Match, Eq. 8 and 9)."""
 
 import math
 
@@ -11,7 +11,15 @@ from kmatch.regularizers.distance import Distance
 
 @keras.saving.register_keras_serializable("kmatch")
 class JensenShannon(Distance):
-    """The mean divergence within a pair, once a softmax has made each vector a distribution."""
+    """Measures the Jensen-Shannon divergence between each pair's two vectors, and averages it.
+
+    A softmax first makes each vector a distribution. `Distance` describes the call arguments.
+
+    Example:
+        >>> a, b = keras.ops.array([[50.0, 0.0]]), keras.ops.array([[0.0, 50.0]])
+        >>> round(float(JensenShannon()(a, b)), 3)  # The largest possible value is log 2.
+        0.693
+    """
 
     def measure(self, a: Tensor, b: Tensor, shares: Tensor) -> Tensor:
         log_sides = ops.log_softmax(ops.stack([a, b]))  # [2, pairs, dim]

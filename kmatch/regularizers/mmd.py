@@ -1,4 +1,4 @@
-"""The maximum mean discrepancy regularizer (DDR-Match, Eq. 13)."""
+"""This module holds the maximum mean discrepancy regularizer (DDR-Match, Eq. 13)."""
 
 from typing import Any, Self
 
@@ -14,10 +14,18 @@ from kmatch.settings.regularizers import MMDSettings
 @keras.saving.register_keras_serializable("kmatch")
 @config_from_constructor
 class MaximumMeanDiscrepancy(Distance):
-    """Squared MMD under the kernel exp(-d² / (2 bandwidth²)).
+    """Measures the squared MMD between the two sides, under the kernel exp(-d² / (2 bandwidth²)).
 
-    With no `bandwidth`, it is the median distance between the batch's vectors, which suits
-    features of any scale.
+    `Distance` describes the call arguments.
+
+    Args:
+        bandwidth: The width of the kernel. By default it is the median distance between the
+            batch's vectors, which suits features of any scale.
+
+    Example:
+        >>> a, b = keras.ops.zeros((4, 1)), keras.ops.ones((4, 1))
+        >>> round(float(MaximumMeanDiscrepancy(bandwidth=1.0)(a, b)), 3)  # 2 - 2 exp(-1/2)
+        0.787
     """
 
     def __init__(self, bandwidth: float | None = None, **kwargs: Any) -> None:
@@ -44,7 +52,10 @@ class MaximumMeanDiscrepancy(Distance):
 
 
 def _median(squared: Tensor, real: Tensor, rounding: Tensor) -> Tensor:
-    """The lower median over couples of real points that differ, or 1 if there are none."""
+    """Returns the lower median of the squared distances between distinct points, or 1 if none.
+
+    `squared` is `[points, points]`, and only the points where `real` is true count.
+    """
     rows = ops.arange(ops.shape(squared)[0])
     couples = (rows[:, None] < rows) & real[:, None] & real
     # Copies of a text lie a rounding error apart, which as a bandwidth would blow up the gradient.

@@ -1,4 +1,4 @@
-"""The Wasserstein regularizer (DDR-Match, Eq. 16 to 18)."""
+"""This module holds the Wasserstein regularizer (DDR-Match, Eq. 16 to 18)."""
 
 from typing import Any, Self
 
@@ -28,7 +28,21 @@ class Clip(keras.constraints.Constraint):
 @keras.saving.register_keras_serializable("kmatch")
 @config_from_constructor
 class Wasserstein(Distance):
-    """The gap between a clipped critic's mean value on one side and on the other."""
+    """Estimates the Wasserstein distance between the two sides with a critic, as in WGAN.
+
+    The critic is a small MLP with clipped weights, and the distance is its mean output on side a
+    minus that on side b. This is an estimate only once the critic has been trained to maximize it,
+    as `RegularizedMatcher` does. `Distance` describes the call arguments.
+
+    Args:
+        hidden_dim: The width of the critic's hidden layer.
+        clip: The bound on the absolute value of each of the critic's weights.
+
+    Example:
+        >>> features = keras.random.normal((4, 8))
+        >>> abs(float(Wasserstein(hidden_dim=16, clip=0.1)(features, features))) < 1e-6
+        True
+    """
 
     def __init__(
         self,

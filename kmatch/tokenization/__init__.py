@@ -1,1 +1,1 @@
-"""Vocabularies, tokenizers and embedding tables."""
+"""This package holds vocabularies, tokenizers and embedding tables."""

@@ -1,4 +1,7 @@
-"""RoBERTa's byte-level BPE, on SentencePiece's op: TF Serving links it, and it merges in C++."""
+"""This module implements RoBERTa's byte-level BPE tokenizer as a TensorFlow graph.
+
+The merging is done by SentencePiece's op, because that is fast and TF Serving includes it.
+"""
 
 import hashlib
 import itertools
@@ -8,23 +11,23 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-Merges = list[tuple[str, ...]]  # Pairs of tokens, the first to be merged first.
+Merges = list[tuple[str, ...]]  # These are pairs of tokens, in the order in which they are merged.
 
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-# The character that stands for each byte in a vocabulary.
+# A vocabulary spells each byte as a printable character. This lists them by byte.
 ALPHABET = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256)]
 
-SPACE = r"\t-\r\x{85}\p{Z}"  # RE2's \s is ASCII only.
-_CUT = b"\xff"  # Not UTF-8, so no text holds it and no pattern matches it.
+SPACE = r"\t-\r\x{85}\p{Z}"  # In TensorFlow's patterns, \s matches only ASCII.
+_CUT = b"\xff"  # This byte is not UTF-8, so no text holds it and no pattern matches it.
 _WORD = rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{SPACE}\pL\pN]+|[{SPACE}]+"
 
 
 def merging_model(tokens: list[str], merges: Merges, unknown_id: int) -> bytes:
-    """A SentencePiece model that gives the ids that `merges` gives, for words in `ALPHABET`.
+    """Returns a serialized SentencePiece model that splits words exactly as `merges` does.
 
-    SentencePiece ranks a pair by the token that it would make, not by its two parts. But inside
-    any word, a token forms as it does alone. So it takes the rank of the merge that completes it
-    alone, and if none does, it can never form.
+    Words must be spelled in `ALPHABET`. BPE ranks a merge by its two parts, and SentencePiece by
+    the token that results. The two agree if each token takes the rank of the merge that completes
+    it when it is tokenized alone, because a token forms in the same way inside any word.
     """
     ranks = {pair: rank for rank, pair in enumerate(merges)}
     model = ModelProto()
@@ -41,6 +44,7 @@ def merging_model(tokens: list[str], merges: Merges, unknown_id: int) -> bytes:
 
 
 def _completing_rank(token: str, ranks: dict[tuple[str, ...], int]) -> float | None:
+    """Returns the rank of the last merge that forms `token`, or None if merges never form it."""
     parts, rank = list(token), 0.0
     while len(parts) > 1:
         candidates = [ranks.get(pair, math.inf) for pair in itertools.pairwise(parts)]
@@ -52,15 +56,15 @@ def _completing_rank(token: str, ranks: dict[tuple[str, ...], int]) -> float | N
 
 
 class BytePairEncoder(tf.Module):
-    """Maps valid UTF-8 to ragged token ids, and to the flat number of bytes in each token."""
+    """Maps texts of valid UTF-8 to ragged token ids, and to each token's length in bytes."""
 
     def __init__(self, model: bytes) -> None:
         super().__init__()
         self._merger = sentencepiece(model)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        # The last space before a word leaves its run. RoBERTa's own pattern does this by looking
-        # ahead, which RE2 cannot.
+        # In a run of spaces, the last one belongs to the next word. RoBERTa's pattern finds it by
+        # looking ahead, which TensorFlow's regular expressions cannot do.
         texts = tf.strings.regex_replace(texts, f"[{SPACE}][^{SPACE}]", _CUT + rb"\0")
         words = split_after(texts, _WORD)
         distinct, which = tf.unique(words.values, tf.int64)
@@ -81,7 +85,7 @@ def sentencepiece(model: bytes) -> tf_text.SentencepieceTokenizer:
 
 
 def split_after(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
-    """Cuts after each match, and loses no byte. Some parts are empty."""
+    """Splits each text after every match of `pattern`. No byte is lost, and parts may be empty."""
     return tf.strings.split(tf.strings.regex_replace(texts, pattern, rb"\0" + _CUT), _CUT)
 
 
@@ -92,6 +96,7 @@ def by_text(pieces: tf.RaggedTensor, words: tf.RaggedTensor) -> tf.RaggedTensor:
 
 
 def _in_alphabet(words: tf.Tensor) -> tf.Tensor:
+    """Returns the words with each byte spelled as its character in `ALPHABET`."""
     octets = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(words), tf.uint8), tf.int32)
     characters = tf.gather(list(map(ord, ALPHABET)), octets)
     lengths = tf.strings.length(words)

@@ -1,4 +1,4 @@
-"""The three sources of an embedding table, each with the vocabulary that indexes it."""
+"""This module makes an embedding table and its vocabulary: pretrained, from a file, or random."""
 
 import collections
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.vector_files import VectorFile
 from kmatch.tokenization.vocabulary import Vocabulary
 
-ROW_LENGTH = 6.0  # About that of a GloVe vector, for which the matchers' settings were tuned.
+ROW_LENGTH = 6.0  # GloVe vectors are about this long, and the matchers were tuned for them.
 COMMON_WORDS = 200_000
 UNKNOWN_ROWS = 8192
 RANDOM_DIM = 300
@@ -25,13 +25,13 @@ _WORD_BYTES = 4096
 Embeddings = tuple[Vocabulary, np.ndarray]  # The table is float32 [vocabulary.size, dim].
 
 
-def from_model(folder: Path, blame: str) -> Embeddings:
-    """A transformer's own tokenizer and input table. Errors open with `blame`."""
-    vocabulary = read_vocabulary(folder, blame)
-    table = _input_table(folder, blame)
+def from_model(folder: Path, subject: str) -> Embeddings:
+    """Returns a transformer's vocabulary and its input embeddings. Errors open with `subject`."""
+    vocabulary = read_vocabulary(folder, subject)
+    table = _input_table(folder, subject)
     if len(table) < vocabulary.size:
         raise UserError(
-            f"{blame} has {vocabulary.size} tokens but only {len(table)} embeddings. "
+            f"{subject} has {vocabulary.size} tokens but only {len(table)} embeddings. "
             "Its tokenizer and its weights must come from the same model."
         )
     table = table[: vocabulary.size].astype(np.float32, copy=False)
@@ -39,7 +39,7 @@ def from_model(folder: Path, blame: str) -> Embeddings:
     return vocabulary, table
 
 
-def _input_table(folder: Path, blame: str) -> np.ndarray:
+def _input_table(folder: Path, subject: str) -> np.ndarray:
     for path in sorted(folder.glob("*.safetensors")):
         try:
             with safetensors.safe_open(path, "numpy") as weights:
@@ -49,13 +49,16 @@ def _input_table(folder: Path, blame: str) -> np.ndarray:
         except safetensors.SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Download it again.") from None
     raise UserError(
-        f"{blame} has no word embeddings in a .safetensors file. Pass a BERT-style model as "
+        f"{subject} has no word embeddings in a .safetensors file. Pass a BERT-style model as "
         "transformers' save_pretrained writes it."
     )
 
 
 def from_vector_file(path: Path, train_words: Iterable[dict[bytes, int]]) -> Embeddings:
-    """The file's most frequent words, and any others of its words that train uses."""
+    """Returns vectors for the file's most frequent words, and for its others that train uses.
+
+    Random rows follow, into which unknown words are hashed.
+    """
     file = VectorFile.open(path)
     rows = _rows_by_folded_word(file.words)
     if not rows:
@@ -71,7 +74,10 @@ def from_vector_file(path: Path, train_words: Iterable[dict[bytes, int]]) -> Emb
 
 
 def _rows_by_folded_word(words: list[bytes]) -> dict[bytes, int]:
-    """The first row of each word that the tokenizer can produce: so "the" wins over "The"."""
+    """Maps each case-folded word that the tokenizer can produce to its first row in the file.
+
+    Files list frequent words first, so the vector of "the" is kept, and not that of "The".
+    """
     rows: dict[bytes, int] = {}
     for start in range(0, len(words), _WORDS_PER_CHUNK):
         texts = normalization.utf8_start(words[start : start + _WORDS_PER_CHUNK], _WORD_BYTES)
@@ -83,7 +89,7 @@ def _rows_by_folded_word(words: list[bytes]) -> dict[bytes, int]:
 
 
 def random(train_words: Iterable[dict[bytes, int]]) -> Embeddings:
-    """Train's most frequent words, with the same random vectors on every run."""
+    """Returns random vectors for train's most frequent words. They are the same on every run."""
     totals: collections.Counter[bytes] = collections.Counter()
     for counts in train_words:
         totals.update(counts)
@@ -109,7 +115,7 @@ def _random_rows(count: int, dim: int) -> np.ndarray:
 
 
 def _standardise(table: np.ndarray) -> None:
-    """Centres a table in place and gives its rows one length, whatever scale it came in."""
+    """Centres a table in place and scales each row to `ROW_LENGTH`."""
     table -= table.mean(axis=0, dtype=np.float64).astype(np.float32)
     _scale_rows(table)
 

@@ -1,4 +1,4 @@
-"""What is done to a text before it is split into tokens, in ops that TF Serving can run."""
+"""This module normalizes texts before tokenization, using only ops that TF Serving can run."""
 
 import functools
 import sys
@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text as tf_text
 
-_WHITE_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"  # The characters that Python's `str.strip` removes.
+_WHITE_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"  # Python's `str.strip` removes these.
 _SURROGATES = range(0xD800, 0xE000)
 
 
 def strip(texts: tf.Tensor) -> tf.Tensor:
     """Removes outer white space, as `str.strip` does for the cells of a file."""
-    # RE2 reads only one end of a text for an anchored pattern, but all of it for the two joined.
+    # Two anchored patterns read only a text's ends, but one with both would read all of it.
     for pattern in (f"^{_WHITE_SPACE}+", f"{_WHITE_SPACE}+$"):
         texts = tf.strings.regex_replace(texts, pattern, "", replace_global=False)
     return texts
@@ -26,7 +26,10 @@ def utf8_start(texts: tf.Tensor, num_bytes: int) -> tf.Tensor:
 
 
 def lowercase(texts: tf.Tensor) -> tf.Tensor:
-    """A character at a time, like Hugging Face: ICU alone heeds the locale, and a final sigma."""
+    """Lowercases each character by itself, as Hugging Face's tokenizers do.
+
+    ASCII and sigma go first, because ICU would treat them by the locale or by their place.
+    """
     texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"))
     return tf.strings.lower(texts, encoding="utf-8")
 

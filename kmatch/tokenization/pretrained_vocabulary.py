@@ -1,4 +1,4 @@
-"""Reading the tokenizer of a Hugging Face checkpoint or a keras-hub preset."""
+"""This module reads the tokenizer of a Hugging Face checkpoint or a keras-hub preset."""
 
 import base64
 import dataclasses
@@ -9,12 +9,11 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
+from kmatch.backbones.family import Json, Unsupported
 from kmatch.errors import UserError
 from kmatch.storage import artifacts
 from kmatch.tokenization import byte_pairs
 from kmatch.tokenization.vocabulary import Vocabulary
-
-Json = dict[str, Any]
 
 _XLMR_OPENING = ["<s>", "<pad>", "</s>", "<unk>"]
 _BERT_CLASSES = ("Bert", "DistilBert", "Electra", "MobileBert", "MPNet")
@@ -24,26 +23,25 @@ _OTHER_BPE_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore
 _SCORE_STEP = 2.0**-15
 
 
-class _Unsupported(Exception):
-    """Its argument completes the sentence "The model has ..."."""
+def read_vocabulary(folder: Path, subject: str) -> Vocabulary:
+    """Returns the vocabulary of the model in `folder`, or refuses a tokenizer of another kind.
 
-
-def read_vocabulary(folder: Path, blame: str) -> Vocabulary:
-    """The tokenizer of the model in `folder`. Errors open with `blame`: a flag and its value."""
+    Errors open with `subject`, which names the model: see `hub.subject_of`.
+    """
     try:
         description = artifacts.read_optional_json(folder / "tokenizer.json")
         if "class_name" in description:
             vocabulary = _from_preset(folder / "assets" / "tokenizer", description)
         else:
             vocabulary = _from_checkpoint(folder, description)
-    except _Unsupported as problem:
+    except Unsupported as problem:
         raise UserError(
-            f"{blame} has {problem}. Choose a model with BERT's WordPiece, RoBERTa's BPE or "
+            f"{subject} has {problem}. Choose a model with BERT's WordPiece, RoBERTa's BPE or "
             "XLM-R's SentencePiece tokenizer, such as sentence-transformers/all-MiniLM-L6-v2."
         ) from None
     except (KeyError, FileNotFoundError, UnicodeDecodeError, DecodeError) as error:
         raise UserError(
-            f"{blame} has damaged or missing tokenizer files ({type(error).__name__}: {error}). "
+            f"{subject} has damaged or missing tokenizer files ({type(error).__name__}: {error}). "
             "Save or download the model again."
         ) from None
     if artifacts.read_optional_json(folder / "sentence_bert_config.json").get("do_lower_case"):
@@ -69,19 +67,19 @@ def _from_checkpoint(folder: Path, description: Json) -> Vocabulary:
         lines = _read_lines(folder / "merges.txt")
         merges = [line for line in lines if line.strip() and "#version:" not in line]
         return _byte_pairs(artifacts.read_json(folder / "vocab.json") | added, merges, config)
-    raise _Unsupported("no tokenizer.json, vocab.txt, merges.txt or sentencepiece.bpe.model")
+    raise Unsupported("no tokenizer.json, vocab.txt, merges.txt or sentencepiece.bpe.model")
 
 
 def _require_class(config: Json, families: tuple[str, ...]) -> None:
-    """A bare vocabulary file does not say how text is split: only its tokenizer's class does."""
+    """Refuses a tokenizer class outside `families`, as the class decides how text is split."""
     name = config.get("tokenizer_class")
     if name and name.removesuffix("Fast").removesuffix("Tokenizer") not in families:
-        raise _Unsupported(f"a {name}")
+        raise Unsupported(f"a {name}")
 
 
 def _require_none_added(tokens: list[str]) -> None:
     if tokens:
-        raise _Unsupported(f"tokens added to its tokenizer, such as {tokens[0]!r}")
+        raise Unsupported(f"tokens added to its tokenizer, such as {tokens[0]!r}")
 
 
 def _from_description(description: Json, config: Json) -> Vocabulary:
@@ -121,16 +119,16 @@ def _from_description(description: Json, config: Json) -> Vocabulary:
         return _sentencepiece(model["vocab"], special, character_map)
 
     steps = ", ".join([*normalizers, *splitters, model.get("type", "subwords")])
-    raise _Unsupported(f"a tokenizer of another kind ({steps})")
+    raise Unsupported(f"a tokenizer of another kind ({steps})")
 
 
 def _steps(stage: Json | None, key: str) -> dict[str, Json]:
-    """The steps of one stage of a `tokenizer.json`, by type."""
+    """Returns the steps of one stage of a `tokenizer.json`, keyed by their type."""
     return {step["type"]: step for step in stage.get(key, [stage])} if stage else {}
 
 
 def _in_order(ids: dict[str, int]) -> list[str]:
-    """The tokens by id, with "" for an id that has none."""
+    """Returns the tokens in the order of their ids, with "" for an id that has none."""
     by_id = {index: token for token, index in ids.items()}
     return [by_id.get(i, "") for i in range(max(by_id) + 1)]
 
@@ -146,11 +144,11 @@ def _from_preset(assets: Path, description: Json) -> Vocabulary:
         case "XLMRobertaTokenizer":
             return _from_sentencepiece_file(assets / "vocabulary.spm")
         case other:
-            raise _Unsupported(f"a {other}")
+            raise Unsupported(f"a {other}")
 
 
 def _wordpiece(tokens: list[str], config: Json) -> Vocabulary:
-    """`config` has the keys of a `tokenizer_config.json`."""
+    """Returns a WordPiece vocabulary. `config` has the keys of a `tokenizer_config.json`."""
     ids = {token: index for index, token in enumerate(tokens)}
 
     def special_id(role: str) -> int:
@@ -162,7 +160,7 @@ def _wordpiece(tokens: list[str], config: Json) -> Vocabulary:
     return Vocabulary(
         kind="wordpiece",
         size=len(tokens),
-        # A repeated token has its last id. No word holds a space, so the others are out of reach.
+        # A repeated token keeps its last id. Its other ids get a name that no word can match.
         tokens=tuple(t if t and ids[t] == i else f"[unused {i}]" for i, t in enumerate(tokens)),
         unknown_id=special_id("unk"),
         prefix=(special_id("cls"),),
@@ -174,13 +172,13 @@ def _wordpiece(tokens: list[str], config: Json) -> Vocabulary:
 
 
 def _byte_pairs(ids: dict[str, int], merges: list[Any], config: Json) -> Vocabulary:
-    """A merge is two tokens, in a list or with a space between them."""
+    """Returns a BPE vocabulary. Each merge is two tokens, in a list or separated by a space."""
     if missing := [t for t in ("<s>", "</s>", "<unk>", *byte_pairs.ALPHABET) if t not in ids]:
-        raise _Unsupported(f"a byte-level BPE tokenizer without RoBERTa's token {missing[0]!r}")
+        raise Unsupported(f"a byte-level BPE tokenizer without RoBERTa's token {missing[0]!r}")
     tokens = [token or f"[unused {i}]" for i, token in enumerate(_in_order(ids))]
     pairs = [tuple(merge.split() if isinstance(merge, str) else merge) for merge in merges]
     if not pairs or any(len(pair) != 2 or "".join(pair) not in ids for pair in pairs):
-        raise _Unsupported("BPE merges that are missing or do not fit its vocabulary")
+        raise Unsupported("BPE merges that are missing or do not fit its vocabulary")
     return Vocabulary(
         kind="bpe",
         size=len(tokens),
@@ -194,10 +192,13 @@ def _byte_pairs(ids: dict[str, int], merges: list[Any], config: Json) -> Vocabul
 
 
 def _from_sentencepiece_file(path: Path) -> Vocabulary:
-    """XLM-R puts four special tokens in place of the file's three, and one at the end."""
+    """Reads XLM-R's SentencePiece file, and renumbers its pieces as XLM-R does.
+
+    Four special tokens replace the file's first three, and the mask token is added at the end.
+    """
     model = ModelProto.FromString(path.read_bytes())
     if model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
-        raise _Unsupported("a SentencePiece tokenizer that is not a unigram model")
+        raise Unsupported("a SentencePiece tokenizer that is not a unigram model")
     pieces = [
         *((token, 0.0) for token in _XLMR_OPENING),
         *((piece.piece, piece.score) for piece in model.pieces[3:]),
@@ -210,7 +211,7 @@ def _from_sentencepiece_file(path: Path) -> Vocabulary:
 def _sentencepiece(
     pieces: Iterable[tuple[str, float]], special: set[str], character_map: bytes
 ) -> Vocabulary:
-    """Writes a SentencePiece model whose own ids are the checkpoint's."""
+    """Returns a vocabulary with a new SentencePiece model, whose ids are the checkpoint's."""
     model = ModelProto()
     model.normalizer_spec.precompiled_charsmap = character_map
     for text, score in pieces:

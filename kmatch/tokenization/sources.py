@@ -1,46 +1,48 @@
-"""Where a vocabulary comes from, and a fingerprint of the tokens that it gives."""
+"""This module identifies the source of a run's tokens, and describes them, with no TensorFlow."""
 
 from pathlib import Path
 from typing import Any
 
 from kmatch.backbones import hub
-from kmatch.backbones.hub import model_identity
 from kmatch.data.tokens import RANDOM
 from kmatch.storage import artifacts, cache
+from kmatch.storage.run import Run
 
 
 def tokens_fingerprint(
-    data: Path, *, embeddings: str | None, backbone: str | None, max_length: int
+    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int
 ) -> str:
-    """Changes whenever `write_tokens` would write something else."""
+    """Returns a digest that changes whenever `write_tokens` would write other tokens for `run`."""
     return artifacts.fingerprint(
-        artifacts.read_manifest(data)["fingerprint"],
+        run.data_manifest["fingerprint"],
         embeddings and embeddings_identity(embeddings),
-        backbone and model_identity(backbone),
+        backbone and hub.model_identity(backbone),
         max_length,
     )
 
 
 def require_findable(embeddings: str) -> None:
+    """Refuses `embeddings` if it is neither a path that exists nor a possible hub name."""
     if not (vector_file(embeddings) or hub.local_folder(embeddings)):
         hub.require_hub_name(embeddings, "embeddings")
 
 
 def embeddings_identity(embeddings: str) -> str:
-    """What is on disk goes by its content, so that it can be moved; anything else by its name."""
+    """Returns a digest of a local file or folder, so that it can be moved, or else the name."""
     if embeddings == RANDOM:
         return RANDOM
     path = vector_file(embeddings)
-    return cache.content_digest(path) if path else model_identity(embeddings)
+    return cache.content_digest(path) if path else hub.model_identity(embeddings)
 
 
 def vector_file(embeddings: str) -> Path | None:
+    """Returns the word-vector file that `embeddings` names, or None if it names no file."""
     path = Path(embeddings).expanduser()
     return path if path.is_file() else None
 
 
 def describe(summary: dict[str, Any]) -> str:
-    """The artifact's summary in two lines."""
+    """Returns two lines for the log, about a run's `tokens_summary`."""
     splits = summary["splits"]
     length_a, length_b = (splits["train"][side]["mean"] for side in ("lengths_a", "lengths_b"))
 

@@ -1,4 +1,4 @@
-"""Writing the tokens artifact: a vocabulary, any embedding table, and each split's ids."""
+"""This module writes a run's tokens: a vocabulary, any embedding table, and each split's ids."""
 
 import itertools
 import shutil
@@ -32,20 +32,19 @@ _CHUNK_BYTES = 1 << 20
 
 
 def write_tokens(
-    data: Path, folder: Path, *, embeddings: str | None, backbone: str | None, max_length: int
+    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int
 ) -> None:
-    """Tokenizes the ingested splits in `data` for either `embeddings` or a `backbone`."""
+    """Tokenizes the run's ingested splits, with the tokenizer of either `embeddings` or a `backbone`."""
     source = embeddings or backbone
     if not source or (embeddings and backbone):
         raise UserError("Pass either `embeddings` or `backbone`.")
-    splits = {name: Pairs.open(data / name) for name in SPLITS if (data / name).is_dir()}
+    splits = {name: Pairs.open(run.pairs_of(name)) for name in filter(run.has_split, SPLITS)}
     inputs: dict[str, Any] = {"embeddings": embeddings, "backbone": backbone}
-    fingerprint = sources.tokens_fingerprint(data, **inputs, max_length=max_length)
+    inputs["max_length"] = max_length
+    fingerprint = sources.tokens_fingerprint(run, **inputs)
 
-    with artifacts.new_artifact(
-        folder, fingerprint=fingerprint, **inputs, max_length=max_length
-    ) as draft:
-        if (earlier := Run.at(source)).best_checkpoint.is_file():
+    with artifacts.new_artifact(run.tokens, fingerprint=fingerprint, **inputs) as draft:
+        if earlier := hub.trained_run(source):
             vocabulary = Vocabulary.load(earlier.tokens)
             if embeddings:
                 shutil.copy(earlier.tokens / tokens.EMBEDDINGS_FILE, draft)
@@ -53,13 +52,13 @@ def write_tokens(
             vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
         else:
             model = hub.model_folder(source, "backbone")
-            vocabulary = read_vocabulary(model, f"`backbone={source}`")
+            vocabulary = read_vocabulary(model, hub.subject_of(source, "backbone"))
         vocabulary.save(draft)
 
         tokenizer = Tokenizer(vocabulary, max_length)
         if embeddings != tokens.RANDOM:
-            flag = "embeddings" if embeddings else "backbone"
-            _require_readable(tokenizer, splits["train"], flag, source)
+            setting = "embeddings" if embeddings else "backbone"
+            _require_readable(tokenizer, splits["train"], setting, source)
         summary = {
             "source": source,
             "pretrained": embeddings != tokens.RANDOM,
@@ -75,7 +74,7 @@ def write_tokens(
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
-    """The tokenizer that wrote the tokens artifact in `folder`."""
+    """Returns the tokenizer that wrote `folder`, which is a run's tokens folder."""
     max_length = artifacts.read_manifest(folder)["max_length"]
     return Tokenizer(Vocabulary.load(folder), max_length)
 
@@ -116,19 +115,20 @@ def _length_statistics(lengths: np.ndarray) -> dict[str, float]:
 
 
 def _write_embeddings(embeddings: str, train: Pairs, max_length: int, folder: Path) -> Vocabulary:
+    """Writes the embedding table into `folder`, and returns the vocabulary that indexes it."""
     if embeddings == tokens.RANDOM:
         vocabulary, table = tables.random(_word_counts(train, max_length))
     elif path := sources.vector_file(embeddings):
         vocabulary, table = tables.from_vector_file(path, _word_counts(train, max_length))
     else:
         model = hub.model_folder(embeddings, "embeddings")
-        vocabulary, table = tables.from_model(model, f"`embeddings={embeddings}`")
+        vocabulary, table = tables.from_model(model, hub.subject_of(embeddings, "embeddings"))
     np.save(folder / tokens.EMBEDDINGS_FILE, table)
     return vocabulary
 
 
 def _word_counts(pairs: Pairs, max_length: int) -> Iterator[dict[bytes, int]]:
-    """For each chunk of texts, how often each word occurs in it."""
+    """Yields how often each word occurs, for one chunk of texts after another."""
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def count(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -140,8 +140,11 @@ def _word_counts(pairs: Pairs, max_length: int) -> Iterator[dict[bytes, int]]:
         yield dict(zip(words.numpy(), counts.numpy().tolist(), strict=True))
 
 
-def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str) -> None:
-    """Judges by an even sample of train, so that a large file is refused at once."""
+def _require_readable(tokenizer: Tokenizer, train: Pairs, setting: str, source: str) -> None:
+    """Refuses a tokenizer to which most of train's tokens are unknown, as in a foreign script.
+
+    It judges by an evenly spaced sample, so that a large file is refused at once.
+    """
     sample = [
         copy_out(texts[row], slice(_SAMPLE_BYTES)).tobytes()
         for texts in (train.texts_a, train.texts_b)
@@ -150,13 +153,13 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
     token_ids, _ = tokenizer(tf.constant(sample, tf.string))
     unknown = tokenizer.vocabulary.is_unknown(token_ids.values.numpy())
     if unknown.sum() > _MOST_UNKNOWN * len(unknown):
-        remedies = [f"`{flag}={MULTILINGUAL_MODEL}` (50 languages)"] * (
-            source != MULTILINGUAL_MODEL
-        )
-        if flag == "embeddings":
+        remedies = []
+        if source != MULTILINGUAL_MODEL:
+            remedies += [f"`{setting}={MULTILINGUAL_MODEL}` (50 languages)"]
+        if setting == "embeddings":
             remedies += ["a fastText file for the language", "`embeddings=random`"]
-        name = f"`{flag}={source}`"
-        if Run.at(source).has_data:
+        name = f"`{setting}={source}`"
+        if hub.trained_run(source):
             name, remedies = f"The run {source}", ["a new run that does not start from it"]
         raise UserError(
             f"{name} cannot read this text: {unknown.mean():.0%} of train's tokens are "
@@ -165,7 +168,7 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, flag: str, source: str
 
 
 def _chunks(texts: Ragged) -> Iterator[tf.Tensor]:
-    """Runs of consecutive texts, each `string[n]`, bounded in number and in bytes."""
+    """Yields the texts in order as `string[n]` tensors, each bounded in texts and in bytes."""
     start, sizes = 0, with_progress(np.diff(texts.offsets), "Tokenizing", "texts")
     for lengths in chunks(sizes, int, _CHUNK_TEXTS, _CHUNK_BYTES):
         offsets = texts.offsets[start : start + len(lengths) + 1]

@@ -1,4 +1,4 @@
-"""Text to ids, as one TensorFlow graph that ingest and the export both run."""
+"""This module turns text into ids, in one TensorFlow graph that ingest and exports both run."""
 
 import tensorflow as tf
 import tensorflow_text as tf_text
@@ -15,10 +15,10 @@ from kmatch.tokenization.vocabulary import Vocabulary
 
 # Texts are cut to this many bytes a token before any other work. Real text needs under 20.
 _BYTES_PER_TOKEN = 64
-_LONGEST_WORDPIECE_WORD = 100  # In characters. BERT makes a longer word unknown.
+_LONGEST_WORDPIECE_WORD = 100  # BERT treats a word of more characters as unknown.
 _TEXTS = tf.TensorSpec([None], tf.string)
 
-# Character classes, for RE2.
+# These are character classes for TensorFlow's regular expressions.
 _BERT_IGNORED = r"[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\p{Cf}\p{Co}\x{FFFD}]"
 _BERT_PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
 _BERT_CHINESE = (
@@ -51,7 +51,7 @@ class Tokenizer(tf.Module):
 
     @tf.function(input_signature=[_TEXTS], autograph=False)
     def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
-        """The ids, and whether each text was truncated."""
+        """Returns the token ids, the word ids, and whether each text was truncated."""
         texts, limit = strip(texts), _byte_limit(self.max_length)
         token_ids, word_ids = self._encode(utf8_start(texts, limit))
         truncated = (token_ids.row_lengths() > self.max_length) | (tf.strings.length(texts) > limit)
@@ -66,7 +66,7 @@ class Tokenizer(tf.Module):
         )
 
     def spell(self, text: str) -> list[str]:
-        """The text's tokens, for people to read."""
+        """Returns the text's tokens as strings, for people to read."""
         tokens = self._encode.spell(readable_start(tf.constant([text]), self.max_length))
         return [token.decode() for token in tokens[: self.max_length].numpy()]
 
@@ -81,14 +81,17 @@ def _byte_limit(max_length: int) -> int:
 
 
 def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
-    """Folded words, without punctuation. Symbols and unspaced scripts give a word a character."""
+    """Returns each text's case-folded words, without punctuation.
+
+    Each symbol is a word of its own, and so is each character of a script written without spaces.
+    """
     texts = tf.strings.regex_replace(fold(texts), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]", " ")
     return tf.strings.split(
         tf.strings.regex_replace(texts, rf"[\p{{S}}{_UNSPACED_SCRIPTS}]\pM*", r" \0 ")
     )
 
 
-# Each kind maps valid UTF-8 to ragged token ids, and to a flat word id for each of those tokens.
+# Each class below maps valid UTF-8 to ragged token ids, and to a flat array of word ids.
 # Its `spell` gives the same tokens as flat strings.
 
 
@@ -116,7 +119,7 @@ class _Words(tf.Module):
 
 
 class _WordPiece(tf.Module):
-    """BERT's tokenizer. tensorflow-text's ready-made one changes ß and full-width forms."""
+    """Tokenizes as BERT does. tensorflow-text's own would change ß and full-width forms."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -151,6 +154,8 @@ class _WordPiece(tf.Module):
 
 
 class _SentencePiece(tf.Module):
+    """Tokenizes as XLM-R does, with a SentencePiece unigram model."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._lowercase = vocabulary.lowercase
@@ -159,7 +164,7 @@ class _SentencePiece(tf.Module):
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         if self._lowercase:
             texts = lowercase(texts)
-        # A word at a time, like Hugging Face, which keeps the sums of scores small and so exact.
+        # Like Hugging Face, this splits words first, which keeps sums of scores small and exact.
         words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
         # Pieces come as strings, in which an unknown one keeps its text.
         pieces = by_text(self._pieces.tokenize(words.values), words)
@@ -171,7 +176,10 @@ class _SentencePiece(tf.Module):
 
     @staticmethod
     def _word_ids(pieces: tf.Tensor) -> tf.Tensor:
-        """A word starts at each ▁, which stands for a space, and around punctuation or Chinese."""
+        """Returns each piece's word id.
+
+        A word starts at each ▁, which stands for a space, and around punctuation or Chinese.
+        """
         # Every text opens with a ▁, so no word runs on from the text before.
         alone = tf.strings.regex_full_match(pieces, rf"▁?[{_BERT_PUNCTUATION}\p{{Han}}].*")
         bare_space = tf.equal(pieces, "▁")
@@ -185,7 +193,7 @@ class _SentencePiece(tf.Module):
 
 
 class _BytePairs(tf.Module):
-    """RoBERTa's tokenizer. Its tokens hold every byte of the text, spaces included."""
+    """Tokenizes as RoBERTa does. Its tokens hold every byte of the text, spaces included."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -195,14 +203,14 @@ class _BytePairs(tf.Module):
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         texts = self._normalise(texts)
         token_ids, sizes = self._encode(texts)
-        # Words are BERT's. A token is part of the one that holds its last byte.
+        # Words are split as in BERT. A token belongs to the word that holds its last byte.
         alone = _BERT_PUNCTUATION + _BERT_CHINESE
         words = split_after(texts, f" ?[{alone}]| ?[^{alone}{SPACE}]+|[{SPACE}]").values
         word_of_token = tf.searchsorted(tf.cumsum(tf.strings.length(words)), tf.cumsum(sizes))
         return token_ids, tf.gather(_hash(tf.strings.strip(words)), word_of_token)
 
     def spell(self, texts: tf.Tensor) -> tf.Tensor:
-        """A token with part of a character shows all of it. As in SentencePiece, ▁ is a space."""
+        """Returns the tokens, with ▁ for a space. One with part of a character shows all of it."""
         texts = self._normalise(texts)
         _, sizes = self._encode(texts)
         characters = tf.strings.unicode_split(texts, "UTF-8").values
@@ -227,7 +235,7 @@ _KINDS: dict[str, type[tf.Module]] = {
 
 
 def _lookup_keys(words: tf.Tensor) -> tf.Tensor:
-    """Returns 63-bit hashes: unlike word ids, no two in a vocabulary may be equal."""
+    """Returns 63-bit hashes, which are wide enough that a vocabulary's words do not collide."""
     return tf.strings.to_hash_bucket_fast(words, tf.int64.max)
 
 

@@ -1,4 +1,4 @@
-"""GloVe, word2vec and fastText text files, parsed once into the cache."""
+"""This module reads GloVe, word2vec and fastText text files, and caches the parsed vectors."""
 
 import codecs
 import dataclasses
@@ -22,25 +22,26 @@ from kmatch.errors import UserError
 from kmatch.storage import artifacts, cache
 
 _LINES_PER_BLOCK = 2048
-_HEADER = re.compile(rb"\d+ ([1-9]\d{0,5})")  # The number of words, then of dimensions.
+_HEADER = re.compile(rb"\d+ ([1-9]\d{0,5})")  # A header counts the words and the dimensions.
 
-Line = tuple[int, bytes]  # With its number, from 1.
+Line = tuple[int, bytes]  # This is a line's number, counted from 1, and its content.
 
 
 @dataclasses.dataclass(frozen=True)
 class VectorFile:
-    """A file's words in its own order, which by convention is the most frequent first."""
+    """Holds a file's words and vectors in its order, which by convention is by frequency."""
 
     words: list[bytes]
     vectors: np.ndarray  # float32 [words, dim], memory-mapped
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        """Returns the file's vectors from the cache, after parsing it if they are not there."""
         name = f"{cache.content_digest(path)}-v{artifacts.FORMAT_VERSION}"
         folder = cache.cache_folder() / "vectors" / name
         with filelock.FileLock(folder.with_suffix(".lock")):  # Runs of a sweep start together.
             if not folder.exists():
-                for abandoned in folder.parent.glob(f".*{name}"):  # By a run that was killed.
+                for abandoned in folder.parent.glob(f".*{name}"):  # A killed run left it.
                     shutil.rmtree(abandoned)
                 with artifacts.new_artifact(folder, source=str(path.resolve())) as draft:
                     _parse(path, draft)
@@ -48,12 +49,14 @@ class VectorFile:
         return cls(words, np.memmap(folder / "vectors", np.float32, "r").reshape(len(words), -1))
 
     def read_into(self, table: np.ndarray, rows: np.ndarray) -> None:
+        """Copies the vectors at `rows` into `table`, in blocks so as to bound memory."""
         for start in range(0, len(rows), _LINES_PER_BLOCK):
             block = slice(start, start + _LINES_PER_BLOCK)
             table[block] = copy_out(self.vectors, rows[block])
 
 
 def _parse(path: Path, folder: Path) -> None:
+    """Writes the file's words, one a line, and its raw float32 vectors into `folder`."""
     lines = _lines(path)
     opening = list(itertools.islice(lines, 2))
     header = _HEADER.fullmatch(opening[0][1]) if opening else None
@@ -81,7 +84,7 @@ def _parse(path: Path, folder: Path) -> None:
 
 
 def _lines(path: Path) -> Iterator[Line]:
-    """The lines that are not blank, as bytes: word2vec cuts long words in mid-character."""
+    """Yields the lines that are not blank. They stay bytes, as word2vec can cut a character."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb", 1 << 20) as file:
             for number, line in enumerate(file, 1):
@@ -92,7 +95,10 @@ def _lines(path: Path) -> Iterator[Line]:
 
 
 def _parse_block(block: list[Line], dim: int) -> tuple[list[bytes], np.ndarray]:
-    """A line's last `dim` fields are its vector, since a word can hold spaces."""
+    """Returns the lines' words and their flat vectors, or raises `ValueError` for a bad line.
+
+    A vector is a line's last `dim` fields, since a word can hold spaces.
+    """
     lines = pa.array([line for _, line in block], pa.large_binary())
     fields = pc.split_pattern(lines, " ", max_splits=dim, reverse=True)
     if len(fields.values) != len(block) * (dim + 1):

@@ -1,4 +1,4 @@
-"""What defines a tokenizer, as plain data."""
+"""This module holds the plain data that defines a tokenizer, and saves and loads it."""
 
 import dataclasses
 from pathlib import Path
@@ -14,25 +14,30 @@ _SENTENCEPIECE_MODEL = "sentencepiece.model"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Vocabulary:
-    """Ids run from 0 to `size`. A joined pair is `prefix, a, suffix, separator, b, suffix`."""
+    """Everything that is needed to rebuild a tokenizer. Its fields are part of the stored format.
+
+    Token ids are below `size`. `prefix`, `suffix` and `separator` are the ids of special tokens: a
+    single text is `prefix, text, suffix`, and a pair is `prefix, a, suffix, separator, b, suffix`.
+    """
 
     kind: Literal["wordpiece", "sentencepiece", "bpe", "words"]
     size: int
-    unknown_id: int  # For words, the first of the ids that unknown words are hashed into.
-    tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # In the order of ids.
-    sentencepiece_model: bytes = dataclasses.field(default=b"", repr=False)  # Holds its own tokens.
+    unknown_id: int  # The `words` kind hashes unknown words into the ids from this one up.
+    tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # An id is an index here.
+    sentencepiece_model: bytes = dataclasses.field(default=b"", repr=False)  # It holds its tokens.
 
     prefix: tuple[int, ...] = ()
     suffix: tuple[int, ...] = ()
     separator: tuple[int, ...] = ()
 
-    # A pretrained tokenizer's own settings.
+    # These come from the config of a pretrained tokenizer.
     lowercase: bool = False
     strip_accents: bool = False
     split_chinese: bool = True
     prefix_space: bool = False
 
     def is_unknown(self, token_ids: np.ndarray) -> np.ndarray:
+        """Returns whether each id stands for text that is not in the vocabulary."""
         if self.kind == "words":
             return token_ids >= self.unknown_id
         return token_ids == self.unknown_id

@@ -105,9 +105,9 @@ def test_a_failed_download_names_the_remedy():
 @pytest.mark.parametrize(
     ("name", "flag", "message"),
     [
-        ("gemma_2b_en", "--backbone", "gemma_2b_en is a keras-hub preset of another family"),
-        ("bert_base_en", "--embeddings", "bert_base_en is a keras-hub preset, which only"),
-        ("not_a_preset", "--backbone", "not_a_preset is not cached"),
+        ("gemma_2b_en", "backbone", "gemma_2b_en is a keras-hub preset of another family"),
+        ("bert_base_en", "embeddings", "bert_base_en is a keras-hub preset, which only"),
+        ("not_a_preset", "backbone", "not_a_preset is not cached"),
     ],
 )
 def test_what_cannot_be_used_is_not_fetched(kaggle, name, flag, message):
@@ -121,7 +121,7 @@ def test_a_preset_on_the_hub_comes_with_all_that_it_needs(
 ):
     files = [str(path.relative_to(bert[0])) for path in bert[0].rglob("*.*")]
 
-    def snapshot_download(repository, allow_patterns, local_files_only=False):
+    def snapshot_download(repository, revision, allow_patterns, local_files_only=False):
         assert repository == "keras/tiny"
         for file in [] if local_files_only else files:
             if any(fnmatch.fnmatch(file, pattern) for pattern in allow_patterns):

@@ -13,6 +13,7 @@ from kmatch.backbones import hub
 from kmatch.data import tokens
 from kmatch.data.tokens import Tokens
 from kmatch.storage import artifacts
+from kmatch.storage.run import Run
 from kmatch.tokenization import embeddings, sources, token_files
 from kmatch.tokenization.vocabulary import Vocabulary
 from tests.support.refusals import refused
@@ -28,9 +29,9 @@ def write(ingested, tmp_path):
     def run(embeddings=None, backbone=None, train=TRAIN):
         data = ingested(train=train, dev=DEV)
         settings = {"embeddings": embeddings, "backbone": backbone, "max_length": 8}
-        token_files.write_tokens(data, tmp_path / "tokens", **settings)
+        token_files.write_tokens(Run(data.parent), **settings)
         manifest = artifacts.read_manifest(tmp_path / "tokens")
-        assert manifest["fingerprint"] == sources.tokens_fingerprint(data, **settings)
+        assert manifest["fingerprint"] == sources.tokens_fingerprint(Run(data.parent), **settings)
         return tmp_path / "tokens"
 
     return run
@@ -159,11 +160,12 @@ WITHOUT_TENSORFLOW = """
 import pathlib, sys
 sys.modules["tensorflow"] = sys.modules["tensorflow_text"] = None
 from kmatch.data import tokens
+from kmatch.storage.run import Run
 from kmatch.tokenization import sources, vocabulary
 folder = pathlib.Path(sys.argv[1])
 assert len(tokens.Tokens.open(folder / "train")) == 3
 assert len(tokens.load_embeddings(folder)) == vocabulary.Vocabulary.load(folder).size
-sources.tokens_fingerprint(folder.parent / "data", embeddings="random", backbone=None, max_length=8)
+sources.tokens_fingerprint(Run(folder.parent), embeddings="random", backbone=None, max_length=8)
 """
 
 
