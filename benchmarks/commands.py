@@ -1,4 +1,4 @@
-"""Running a stage as a user does: in a process of its own."""
+"""Runs a stage as a user does, in a process of its own, and measures what it costs."""
 
 import subprocess
 import sys
@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
-# A child's peak starts at its parent's size, so a small process stands between.
+# A child's peak memory starts at its parent's size, so a small process starts the command.
 _PEAK_MEMORY = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -35,4 +34,4 @@ def cost_of(command: list[str]) -> Cost:
 def training_speed(run: Path, *flags: str) -> float:
     """Trains, and returns the pairs a second of all steps but the first, which compiles."""
     cost_of(stage("train", f"--run_dir={run}", *flags))
-    return artifacts.read_json(Run(run).training / artifacts.SUMMARY)["pairs_per_second"]
+    return Run(run).training_summary["pairs_per_second"]

@@ -4,24 +4,21 @@ python -m benchmarks.dedupe --data_dir=DIR --work=peer|growth [--rescorer=RUN]
 """
 
 import argparse
-import csv
 import functools
 import gzip
-import math
 import random
 import shlex
 import tempfile
-import timeit
 from pathlib import Path
 
 import kmatch
+from benchmarks import workloads
 from benchmarks.commands import cost_of, stage
 from benchmarks.side_by_side import PEER_HELP, compare
-from kmatch.settings.matchers import MINILM
 
 
 def questions(folder: Path) -> list[str]:
-    """Shuffled, so that any first part is a fair sample."""
+    """Returns the distinct texts, shuffled so that any first part is a fair sample."""
     texts = set()
     for path in folder.glob("*.tsv*"):
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
@@ -30,34 +27,33 @@ def questions(folder: Path) -> list[str]:
 
 
 def saved(texts: list[str], path: Path) -> Path:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([text] for text in ["text", *texts])
-    return path
+    return workloads.write_csv(path, ["text"], [[text] for text in texts])
+
+
+def speed(model: object, texts: list[str], threshold: float | None, **settings: object) -> float:
+    """Returns the texts a second of a warm model, from raw texts to clusters."""
+    find = functools.partial(kmatch.dedupe, model, threshold=threshold, **settings)
+    find(texts[:32])
+    return len(texts) / workloads.seconds(find, texts)
 
 
 def beside_peer(texts: list[str], options: argparse.Namespace, scratch: Path) -> None:
-    """A warm model, from raw texts to pairs. The speed counts every pair, scored or not."""
-
-    def speed(model: object, **settings: object) -> float:
-        seconds = timeit.timeit(lambda: kmatch.dedupe(model, texts, **settings), number=1)
-        print(f"{len(texts):,} texts in {seconds:.1f} s")
-        return math.comb(len(texts), 2) / seconds
-
     ours = {}
     for precision in options.precisions:
         model = kmatch.load(options.model, precision)
-        model.embed(texts[:64])
-        ours[precision] = functools.partial(speed, model, threshold=0.9)
+        ours[precision] = functools.partial(speed, model, texts, workloads.DUPLICATE_THRESHOLD)
         if options.rescorer:
             rescorer = kmatch.load(options.rescorer, precision)
-            settings = {"shortlist": options.model, "shortlist_size": options.shortlist_size}
-            ours[f"{precision}, rescored"] = functools.partial(speed, rescorer, **settings)
+            flags = {"shortlist": options.model, "shortlist_size": options.shortlist_size}
+            ours[f"{precision}, rescored"] = functools.partial(
+                speed, rescorer, texts, None, **flags
+            )
     file = shlex.quote(str(saved(texts, scratch / "texts.csv")))
     compare(ours, options.peer_command and f"{options.peer_command} {file}", options.rounds)
 
 
 def growth(texts: list[str], options: argparse.Namespace, scratch: Path) -> None:
-    """The whole command, on a tenth of the texts and on all of them."""
+    """Times the whole command on a tenth of the texts and on all of them."""
     flags = [f"--model={options.model}", "--threshold=0.9", f"--output_file={scratch}/out.csv"]
     costs = []
     for count in (len(texts) // 10, len(texts)):
@@ -75,7 +71,7 @@ def main() -> None:
     parser.add_argument("--data_dir", type=Path, required=True, help="TSVs of text, text, label.")
     parser.add_argument("--work", choices=WORK, default="peer")
     parser.add_argument("--texts", type=int, help="By default 20,000 for peer, all for growth.")
-    parser.add_argument("--model", default=f"hf://{MINILM}")
+    parser.add_argument("--model", default=f"hf://{workloads.ENCODER}")
     parser.add_argument("--rescorer", help="A run that also scores what --model shortlists.")
     parser.add_argument("--shortlist_size", type=int, help="For --rescorer.")
     parser.add_argument("--precisions", nargs="+", default=["float32", "mixed_bfloat16"])

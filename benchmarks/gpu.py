@@ -26,7 +26,7 @@ BATCH_SIZE = 128
 
 
 def start_of(matcher: str, folder: Path) -> tuple[Path, list[str]]:
-    """The ingested run that a matcher starts from, and its flags."""
+    """Returns the ingested run that a matcher starts from, and its flags."""
     flags = [f"--flagfile={matcher}_wd", "--max_length=128"]
     if issubclass(MATCHERS[matcher], TransformerSettings):
         return folder / "subwords", [*flags, f"--backbone={folder}/backbone"]
@@ -34,7 +34,7 @@ def start_of(matcher: str, folder: Path) -> tuple[Path, list[str]]:
 
 
 def prepare(folder: Path, data_dir: Path) -> None:
-    """Keeps the folder small enough to carry: only the questions that training would use."""
+    """Ingests only the questions that training uses, so that the folder is small enough to copy."""
     write_narrow_minilm(folder / "backbone")
     with tempfile.TemporaryDirectory() as scratch:
         data = ["--task=ranking"]
@@ -49,8 +49,8 @@ def prepare(folder: Path, data_dir: Path) -> None:
 
 
 def write_narrow_minilm(folder: Path) -> None:
-    """A quarter of MiniLM's width. It shows that a transformer trains, and is good for no more."""
-    source = model_folder(MINILM, "--backbone")
+    """Writes MiniLM cut to a quarter of its width, which only shows that a transformer trains."""
+    source = model_folder(MINILM, "backbone")
     config = artifacts.read_json(source / "config.json")
     narrow = {name: config[name] // 4 for name in ("hidden_size", "intermediate_size")}
     artifacts.write_json(folder / "config.json", config | narrow)
@@ -64,7 +64,7 @@ def write_narrow_minilm(folder: Path) -> None:
 
 
 def train(ingested: Path, *flags: str) -> dict:
-    """The summary of a run that starts from a copy of `ingested`."""
+    """Trains on a copy of the `ingested` run, and returns the summary."""
     with tempfile.TemporaryDirectory() as scratch:
         run = Run(shutil.copytree(ingested, Path(scratch, "run")))
         training_speed(run.root, *flags)

@@ -25,7 +25,7 @@ Pairs = list[tuple[str, str]]
 
 
 def made_up_pairs(count: int, words: tuple[int, int], seed: int) -> Pairs:
-    """All different, so that no model gains by a repeated text."""
+    """Returns random texts that all differ, so that no model gains by a repeated text."""
     with SAMPLE.open(encoding="utf-8") as file:
         vocabulary = " ".join(row["answer"] for row in csv.DictReader(file)).split()
     draw = random.Random(seed)
@@ -47,7 +47,7 @@ def bulk_and_single(score: Callable[[Pairs], object], pairs: Pairs) -> list[str]
     def seconds(some: Pairs) -> float:
         return timeit.timeit(functools.partial(score, some), number=1)
 
-    # Warm: a server soon meets each size of single pair, but seldom the same bulk twice.
+    # A server soon meets each size of single pair, so those are warmed up, but not the bulk.
     for some in [pairs[:64], *([pair] for pair in pairs[:30])]:
         seconds(some)
     latency = statistics.median(seconds([pair]) for pair in pairs[:30])

@@ -1,6 +1,6 @@
 """Plots runs' WikiQA test MAP against their scoring speed, beside peers, and prints the table.
 
-python -m benchmarks.recipes --data_dir=DIR --run best RUN --run fast SEEDS_FOLDER
+python -m benchmarks.recipes --data_dir=DIR --run best RUN --peer NAME MAP COMMAND
 """
 
 import argparse
@@ -12,17 +12,18 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 import kmatch
-from benchmarks.scoring import bulk, dev_pairs
+from benchmarks import scoring
 from benchmarks.side_by_side import PEER_HELP, in_turns, peer_speed
+from benchmarks.workloads import dev_pairs
 from kmatch.storage.artifacts import read_json
 from kmatch.storage.results import METRICS
 from kmatch.storage.sweeps import find_cells
 
-PRECISIONS = {"float32": "white", "mixed_bfloat16": "C0"}  # With their markers' fill.
+PRECISIONS = {"float32": "white", "mixed_bfloat16": "C0"}  # Each one's marker has this fill.
 
 
 def plot(ours: dict, peers: dict, path: Path) -> None:
-    """Both map a name to its MAP and its speeds."""
+    """Draws `ours` and `peers`, which both map a name to its MAP and its speeds."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for quality, speeds in ours.values():
@@ -36,7 +37,7 @@ def plot(ours: dict, peers: dict, path: Path) -> None:
         place = (statistics.geometric_mean(speeds), quality)
         above = (0, 8 if name in ours else -15)
         axes.annotate(name, place, above, textcoords="offset points", ha="center")
-    axes.set(xscale="log", xlabel="pairs a second, on 2 cores", ylabel="WikiQA test MAP")
+    axes.set(xscale="log", xlabel="pairs a second", ylabel="WikiQA test MAP")
     axes.set_xticks(ticks := [100, 200, 500, 1000, 2000, 5000], [f"{tick:,}" for tick in ticks])
     axes.margins(0.2, 0.12)
     axes.legend(loc="lower left")
@@ -53,7 +54,7 @@ def main() -> None:
         "--peer", nargs=3, metavar=("NAME", "MAP", "COMMAND"), help=PEER_HELP, **repeated
     )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--output_file", type=Path, default="docs/recipes.svg")
+    parser.add_argument("--output_file", type=Path, default="recipes.svg")
     options = parser.parse_args()
 
     pairs, measurements, quality = dev_pairs(options.data_dir), {}, {}
@@ -63,8 +64,7 @@ def main() -> None:
         quality[name] = statistics.mean(test["map"] for test in tests)
         for precision in PRECISIONS:
             model = kmatch.load(runs[0].root, precision)
-            model.score(pairs[:64])
-            measurements[name, precision] = functools.partial(bulk, model, pairs)
+            measurements[name, precision] = functools.partial(scoring.speed, model, "bulk", pairs)
     for name, _, command in options.peer:
         measurements[name] = functools.partial(peer_speed, command)
     speeds = {k: statistics.median(v) for k, v in in_turns(measurements, options.rounds).items()}

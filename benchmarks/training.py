@@ -1,6 +1,6 @@
 """Times training on WikiQA through the train stage, beside a peer.
 
-python -m benchmarks.training --model=re2 --data_dir=DIR
+python -m benchmarks.training --model=re2|minilm --data_dir=DIR --cases float32 bfloat16 wd
 """
 
 import argparse
@@ -8,19 +8,17 @@ import functools
 import tempfile
 from pathlib import Path
 
+from benchmarks import workloads
 from benchmarks.commands import training_speed
 from benchmarks.side_by_side import PEER_HELP, compare
 
 MODELS = {
-    # Frozen 300-d word vectors, as the peer has. Their values do not affect the time.
+    # The peer has frozen 300-d word vectors too. Their values do not affect the time.
     "re2": ["--flagfile=paper/re2_wd_wikiqa", "--embeddings=random", "--notrain_embeddings"],
     # Every weight learns, as in the peer.
-    "minilm": [
-        "--flagfile=bert",
-        "--backbone=cross-encoder/ms-marco-MiniLM-L6-v2",
-        "--train_embeddings",
-    ],
+    "minilm": ["--flagfile=bert", f"--backbone={workloads.RERANKER}", "--train_embeddings"],
 }
+BATCH_SIZES = {"re2": 128, "minilm": 32}
 BFLOAT16 = "--precision=mixed_bfloat16"
 CASES = {
     "float32": ["--regularizer=none", "--precision=float32"],
@@ -31,26 +29,39 @@ CASES = {
 }
 
 
+def data_flags(data_dir: Path, count: int, folder: Path) -> list[str]:
+    """Writes `count` training pairs and a tiny dev set, and returns the flags that name them."""
+    header = ["text_a", "text_b", "label"]
+    dev_rows = workloads.wikiqa_rows(data_dir, "dev")[:16]
+    train = workloads.write_csv(
+        folder / "train.csv", header, workloads.training_rows(data_dir, count)
+    )
+    dev = workloads.write_csv(folder / "dev.csv", header, dev_rows)
+    return [f"--train_file={train}", f"--dev_file={dev}"]
+
+
+def speed(model: str, case: str, data_dir: Path, steps: int) -> float:
+    """Trains for one epoch of `steps` steps, and returns the pairs a second."""
+    with tempfile.TemporaryDirectory() as scratch:
+        data = data_flags(data_dir, steps * BATCH_SIZES[model], Path(scratch))
+        flags = [*MODELS[model], *CASES[case], *data, f"--batch_size={BATCH_SIZES[model]}"]
+        return training_speed(Path(scratch, "run"), *flags, "--epochs=1")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=MODELS, default="re2")
     parser.add_argument("--data_dir", type=Path, required=True, help="WikiQA's folder.")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["float32", "bfloat16"])
-    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--steps", type=int, default=workloads.STEPS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer_command", help=PEER_HELP)
     options = parser.parse_args()
 
-    def pairs_per_second(case: str) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            # Evaluation is not timed, so a few pairs do for dev.
-            dev = Path(folder, "dev.txt")
-            dev.write_text("".join((options.data_dir / "WikiQA-dev.txt").open().readlines()[:50]))
-            data = [f"--train_file={options.data_dir}/WikiQA-train.txt", f"--dev_file={dev}"]
-            flags = [*data, "--task=ranking", f"--max_steps={options.steps}"]
-            return training_speed(Path(folder, "run"), *MODELS[options.model], *flags, *CASES[case])
-
-    ours = {case: functools.partial(pairs_per_second, case) for case in options.cases}
+    ours = {
+        case: functools.partial(speed, options.model, case, options.data_dir, options.steps)
+        for case in options.cases
+    }
     compare(ours, options.peer_command, options.rounds)
 
 
