@@ -1,4 +1,4 @@
-"""Adds the papers' runs to the committed digest, and writes docs/results.md from that.
+"""Adds the papers' runs to the committed digest, and writes docs/reference/results.md from it.
 
 python -m benchmarks.results --runs=runs/papers
 """
@@ -12,7 +12,7 @@ from kmatch.errors import UserError
 from kmatch.storage import artifacts
 
 DIGEST = Path(__file__).with_name("cells.jsonl")
-PAGE = Path(__file__).parents[2] / "docs/results.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/results.md"
 
 
 def main(argv: list[str] | None = None) -> None:

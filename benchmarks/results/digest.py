@@ -1,4 +1,4 @@
-"""What the results page needs of the runs, small enough to commit: a line of JSON for each cell.
+"""Keeps what the results page needs of the runs, as a line of JSON for each cell of a sweep.
 
 It holds figures alone, and no text or label of the data.
 """
@@ -15,8 +15,8 @@ from typing import Any
 import safetensors
 
 from kmatch.errors import UserError
-from kmatch.experiments.comparison import require_comparable
-from kmatch.experiments.seed_metrics import Measure, Sample, data_fingerprint
+from kmatch.experiments.comparison import compare
+from kmatch.experiments.seed_metrics import Measure, Sample
 from kmatch.metrics import significance
 from kmatch.settings.regularizers import REGULARIZERS
 from kmatch.settings.run import names
@@ -53,8 +53,11 @@ def seeds_of(cell: Cell) -> list[int]:
 
 
 def baselines_of(cell: Cell, cells: Sequence[Cell]) -> dict[str, Cell]:
-    """`plain` is the cell with no regularizer. `usual` has it, and no variant of it or of the
-    signals. Either may be missing."""
+    """Returns the cells that this one is compared with, of which either may be missing.
+
+    `plain` is the same without a regularizer. `usual` has the default settings of the regularizer
+    and of RI-Match's signals.
+    """
     own = cell["settings"]
     common = {name: value for name, value in own.items() if name not in _OF_REGULARIZERS}
     wanted = {
@@ -70,16 +73,17 @@ def baselines_of(cell: Cell, cells: Sequence[Cell]) -> dict[str, Cell]:
 
 
 def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
-    """`stored`, with the sweeps in `folder` added. A cell gives way only to all of its seeds."""
+    """Adds the sweeps in `folder`. A stored cell is replaced only if all its seeds are there."""
     sweeps = {run.parents[1] for run in folder.glob(f"*/*/{SEED_PREFIX}*") if is_complete(Run(run))}
     if not sweeps:
         raise UserError(f"{folder} has no finished run in <dataset>/<cell>/{SEED_PREFIX}<n>.")
     cells = {(cell["sweep"], cell["name"]): dict(cell) for cell in stored}
     present = {}
     for sweep in sorted(sweeps):
-        groups = find_cells(sweep)
-        require_comparable(groups)
-        for name, runs in groups.items():
+        found = find_cells(sweep)
+        first = next(iter(found))
+        compare(found, first, Measure.like(found[first][0], "dev"))  # Refuses unlike runs.
+        for name, runs in found.items():
             key, cell = (sweep.name, name), _rounded(_cell(sweep.name, name, tuple(runs)))
             if any(c["sweep"] == sweep.name and c["data"] != cell["data"] for c in stored):
                 raise UserError(
@@ -110,14 +114,14 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
 
 
 def cautious(sample: Sample, baseline: Sample) -> significance.Estimate:
-    """The wider of `compare`'s interval and that over items alone. Seeds can agree by luck."""
+    """Returns the wider of two tests, with and without seeds, since seeds can agree by luck."""
     means = (one.values.mean(axis=0, keepdims=True) for one in (sample, baseline))
     both = sample.minus(baseline), significance.difference(*means, same_seeds=True)
     return max(both, key=lambda test: test.high - test.low)
 
 
 def _fingerprint(*cells: Cell) -> str:
-    """Of their figures but speed, so that a run that is repeated exactly keeps its tests."""
+    """Hashes the cells' figures except speed, so that an exact rerun keeps its stored tests."""
     runs = [[run | {"pairs_per_second": None} for run in cell["runs"]] for cell in cells]
     return artifacts.fingerprint(*runs)[:12]
 
@@ -131,7 +135,7 @@ def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
         raise UserError(f"{first.root} is not on one of the papers' datasets, with its test set.")
     changed = {flag: settings[flag] for flag in re.findall(r",(\w+)=", name)}
     for flag in changed.keys() & {"embeddings", "backbone"}:
-        if Path(changed[flag]).is_absolute():  # Where it lay is of no use to a reader.
+        if Path(changed[flag]).is_absolute():  # A local path is of no use to a reader.
             changed[flag] = Path(changed[flag]).name
     means = {
         metric: significance.mean_of(_sample(runs, metric).values) for metric in METRICS[dataset]
@@ -141,7 +145,7 @@ def _cell(sweep: str, name: str, runs: tuple[Run, ...]) -> Cell:
         "name": name,
         "settings": {n: settings[n] for n in ("matcher", "regularizer")} | changed,
         "dataset": dataset,
-        "data": data_fingerprint(first)[:12],
+        "data": first.data_manifest["fingerprint"][:12],
         "pairs": {split: summary["pairs"] for split, summary in splits.items()},
         "batch_size": settings["batch_size"],
         "weights": _weights(first),
@@ -170,7 +174,7 @@ def _sample(runs: tuple[Run, ...], metric: str) -> Sample:
 
 
 def _weights(run: Run) -> int:
-    """Without a word matcher's embedding table, as DDR-Match counts them."""
+    """Counts the weights as DDR-Match does, without a word matcher's embedding table."""
     with safetensors.safe_open(run.best_checkpoint, "numpy") as file:
         sizes = {name: math.prod(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     table = sizes["token_embedding/embeddings"] if "embeddings" in run.settings else 0

@@ -1,26 +1,24 @@
-"""What one dataset's cells show, in words: what helped, what moved the sides, and what won."""
+"""Compares one dataset's cells with their baselines, and puts the verdicts into words."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from benchmarks.results.digest import METRICS, Cell, baselines_of, seeds_of
 from kmatch.experiments import tables
-from kmatch.experiments.comparison import winner
 from kmatch.experiments.seed_metrics import Sample
 from kmatch.metrics import significance
 
 HELPED, HURT, LEVEL = "helped", "hurt", "made no measurable difference"
 FELL, ROSE, STAYED = "fell", "rose", "did not measurably change"
 ONE_SEED, UNTESTED = "cannot be judged (one seed)", "was not tested"
-_MOST_NAMED = 3  # Of the cells that show nothing. The tables have them all.
+_MOST_NAMED = 3  # Beyond this many, cells with no change are counted and not named.
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """A cell beside its baseline."""
+    """The result of comparing a cell with its baseline."""
 
     cell: Cell
     baseline: Cell
@@ -31,7 +29,7 @@ class Finding:
 
 
 def values_of(cell: Cell, part: str, name: str) -> list[float]:
-    """A figure of each seed, such as `test`'s `map`."""
+    """Returns one figure, such as `map` of the part `test`, for each of the cell's seeds."""
     return [run[part].get(name, np.nan) for run in cell["runs"]]
 
 
@@ -40,7 +38,7 @@ def flags_of(settings: dict) -> str:
 
 
 def findings(cells: Sequence[Cell], kind: str) -> list[Finding]:
-    """Each cell that has a baseline of this `kind`. Together they are one family of tests."""
+    """Tests each cell that has a baseline of this `kind`, with Holm's adjustment over all."""
     pairs = [(cell, found[kind]) for cell in cells if kind in (found := baselines_of(cell, cells))]
     tests = [_stored_test(*pair) for pair in pairs]
     moves = [_distances(cell).minus(_distances(baseline)) for cell, baseline in pairs]
@@ -62,7 +60,7 @@ def findings(cells: Sequence[Cell], kind: str) -> list[Finding]:
 
 
 def in_words(found: Sequence[Finding]) -> str:
-    """Such as "The regularizer helped in `re2_wd` (+1.2). The distance fell in all 3 cells." """
+    """Returns sentences such as "The regularizer helped in `re2_wd` (+1.2)." """
     lower = sum(_distance(one.cell) < _distance(one.baseline) for one in found)
     moves = _verdicts(found, [one.distance for one in found], (FELL, ROSE, STAYED))
     return (
@@ -75,8 +73,9 @@ def effects(found: Sequence[Finding]) -> str:
     return _verdicts(found, [one.effect for one in found], (HELPED, HURT, LEVEL))
 
 
-def table(found: Sequence[Finding]) -> str:
-    header = ["cell", "beside", "difference", "95% interval", "p", "adjusted p", "the change"]
+def table(found: Sequence[Finding], with_distances: bool = True) -> str:
+    """Returns the findings in Markdown. A verdict is blank where no change was measurable."""
+    header = ["cell", "beside", "difference", "95% interval", "p", "adjusted p", "verdict"]
     rows = [[*header, "energy", "Wasserstein", "the distance"]]
     for one in found:
         test, pair = one.test, (one.baseline, one.cell)
@@ -88,36 +87,17 @@ def table(found: Sequence[Finding]) -> str:
                 *("" if "nan" in figure else figure for figure in figures),
                 tables.p_text(test.p),
                 tables.p_text(one.adjusted_p),
-                one.effect,
+                "" if one.effect == LEVEL else one.effect,
                 " → ".join(f"{_distance(cell):.3f}" for cell in pair),
                 " → ".join(f"{_distance(cell, 'wasserstein'):.3g}" for cell in pair),
-                one.distance,
+                "" if one.distance == STAYED else one.distance,
             ]
         )
-    return tables.markdown(rows)
-
-
-def winners(cells: Sequence[Cell]) -> list[list[str]]:
-    """For each matcher: the best flags on dev, how many competed, its seeds and its means."""
-
-    def contest(cell: Cell) -> tuple[str, str]:
-        return cell["settings"]["matcher"], cell["settings"].get("ranking_queries", "")
-
-    rows = []
-    for _, group in itertools.groupby(sorted(cells, key=contest), contest):
-        rivals = {cell["name"]: cell for cell in group}
-        metric = METRICS[cells[0]["dataset"]][0]
-        if name := winner({n: values_of(cell, "dev", metric) for n, cell in rivals.items()}):
-            best, seeds = rivals[name], len(rivals[name]["runs"])
-            entrants = sum(len(cell["runs"]) == seeds for cell in rivals.values())
-            means = (np.mean(values_of(best, split, metric)) for split in ("dev", "test"))
-            figures = [str(entrants), str(seeds), *(f"{100 * mean:.2f}" for mean in means)]
-            rows.append([flags_of(best["settings"]), *figures])
-    return rows
+    return tables.markdown(rows if with_distances else [row[: len(header)] for row in rows])
 
 
 def _verdicts(found: Sequence[Finding], verdicts: Sequence[str], words: Sequence[str]) -> str:
-    """Which cells got each of the `words`, of which the first two tell of a change."""
+    """Says which cells got each verdict in `words`, of which the first two mean a change."""
     parts = []
     for word in (*words, ONE_SEED, UNTESTED):
         own = [one for one, verdict in zip(found, verdicts, strict=True) if verdict == word]
@@ -133,7 +113,7 @@ def _verdicts(found: Sequence[Finding], verdicts: Sequence[str], words: Sequence
 
 
 def _label(cell: Cell, found: Sequence[Finding]) -> str:
-    """Its name, without the flags that all of these cells and baselines have."""
+    """Returns the cell's name, without the flags that all these cells and baselines share."""
     flags = (set(c["name"].split(",")[1:]) for one in found for c in (one.cell, one.baseline))
     shared = set.intersection(*flags)
     return f"`{','.join(part for part in cell['name'].split(',') if part not in shared)}`"

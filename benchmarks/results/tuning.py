@@ -1,4 +1,4 @@
-"""Which of a regularizer's settings did best on dev, over all the datasets that tried them."""
+"""Finds which of a regularizer's settings did best on dev, over the datasets that tried them."""
 
 import collections
 import dataclasses
@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.results.digest import METRICS, Cell, baselines_of, seeds_of
 from benchmarks.results.findings import values_of
 
-# What DDR-Match tunes. Matching pairs alone do not suit every task, and fresh batches cost time.
+# DDR-Match tunes these. Its other options either suit only some tasks or slow training down.
 TUNED = {"regularizer_weight", "critic_clip", "mmd_bandwidth"}
 FEWEST_SEEDS = 2
 FEWEST_DATASETS = 2  # A config is for any data, so it is not tuned to one benchmark.
@@ -20,8 +20,8 @@ class Trial:
     """One variant of a config."""
 
     config: str
-    settings: dict[str, float]  # What differs from the defaults.
-    gains: dict[str, float]  # By dataset: its dev mean minus theirs, on the seeds that both have.
+    settings: dict[str, float]  # These differ from the defaults.
+    gains: dict[str, float]  # Each dataset's mean gain on dev, over the seeds that both share.
 
     @property
     def gain(self) -> float:
@@ -42,7 +42,7 @@ def trials(cells: Sequence[Cell]) -> list[Trial]:
 
 
 def chosen(tried: Sequence[Trial]) -> dict[str, dict[str, float]]:
-    """By config, the best variant's settings. They are empty where none beat the defaults."""
+    """Returns each config's best settings, which are empty if no variant beat the defaults."""
     ascending = sorted(tried, key=lambda trial: trial.gain)
     gaining = (t for t in ascending if t.gain > 0 and len(t.gains) >= FEWEST_DATASETS)
     return {trial.config: {} for trial in tried} | {t.config: t.settings for t in gaining}

@@ -63,7 +63,7 @@ def test_the_shipped_configs_have_the_settings_that_won_on_dev():
     chosen = tuning.chosen(tuning.trials(digest.read(results.DIGEST)))
     assert chosen
     for config, settings in chosen.items():
-        text = (results.PAGE.parents[1] / f"configs/{config}.flags").read_text("utf-8")
+        text = (results.PAGE.parents[2] / f"configs/{config}.flags").read_text("utf-8")
         flags = dict(re.findall(r"^--(\w+)=(.*)", text, re.MULTILINE))
         assert {name: float(flags[name]) for name in flags.keys() & tuning.TUNED} == settings
 
@@ -107,16 +107,16 @@ def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell,
     wd = "`--matcher=re2 --regularizer=wd`"
     assert f"| {wd} | DDR-Match II | 75.31† / 76.89 | {100 * np.mean(maps):.2f} / " in text
     assert re.search(r"=10.0` \| DDR-Match IV \| 74.84 / 76.89 \| \d.*\| 0,1,2,3 \|", text)
-    assert "--regularizer=mmd` | DDR-Match II | 74.84 / 76.24 | not run |" in text
+    assert "74.84 / 76.24" not in text  # That is the published figure of a cell with no run.
+    assert "were not run, including all of SICK, TrecQA, Quora, SNLI," in text.replace("\n", " ")
     assert (
         f"The regularizer helped in `re2_wd` (+{100 * (np.mean(maps) - np.mean(plain)):.1f}); "
         "it made no measurable difference in "
         "`re2_mmd,mmd_bandwidth=10.0`; it cannot be judged (one seed) in `re2_jsd`. "
         "The distance fell in `re2_wd`; it did not measurably change in `re2_mmd,"
     ) in text
-    assert f"| WikiQA | {wd} | 3 | 4 |" in text
     assert "of the 20,360 training pairs" in text
-    assert re.search(r"=128` \| 2.8M \| 0.12 \| 0.0\dM \| \d", text)
+    assert re.search(r"`re2` \| 128 \| 2.8M, 0.0\dM \| 0.12, \d", text)
 
 
 def test_the_words_cover_variants_and_leave_out_the_flags_that_all_cells_share(cell, generate):

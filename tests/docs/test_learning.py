@@ -1,4 +1,4 @@
-"""Follows the pages on learning and on extending kmatch, with tiny settings."""
+"""Follows the pages on choosing a model and on extending kmatch."""
 
 import functools
 import json
@@ -25,7 +25,6 @@ def blocks(page, language):
 @pytest.fixture(autouse=True)
 def users_folder(pair_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
     for name in ("pairs.csv", "more.csv", "new.csv"):
         shutil.copy(pair_files["ranking"], name)
 
@@ -47,13 +46,12 @@ def test_a_users_own_regularizer_lowers_its_distance(tiny_backbone, monkeypatch,
     assert "dev: map" in stage("evaluate", run_dir="runs/gap")
 
 
-@pytest.mark.parametrize(
-    ("page", "task"),
-    [("learning.md", "ranking"), ("recipes.md", "ranking"), ("recipes.md", "classification")],
-)
-def test_the_commands_run(page, task, stage, tiny_backbone, pair_files):
+@pytest.mark.parametrize(("task", "block_count"), [("ranking", None), ("classification", 1)])
+def test_the_page_on_choosing_a_model(task, block_count, stage, tiny_backbone, pair_files):
+    """The recipes, which are the page's first block, claim to suit any task."""
     shutil.copy(pair_files[task], "pairs.csv")
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+    commands = "".join(blocks("recipes.md", "sh")[:block_count])
+    for line in commands.replace("\\\n", "").splitlines():
         _, name, *words = shlex.split(line)
         tiny = {"max_steps": 1} if name == "train" else {}
         if re.search("flagfile=(bert|best)", line):

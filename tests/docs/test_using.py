@@ -22,7 +22,6 @@ from kmatch.storage import exports
 
 DOCS = Path(__file__).parents[2] / "docs"
 TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}
-SETTING_UP_TESTS = "KMATCH_SERVING_PYTHON"
 
 
 class RestStandIn(http.server.BaseHTTPRequestHandler):
@@ -56,7 +55,7 @@ class Reader:
         for language, code in blocks:
             if language == "python":
                 exec(code, self.variables)
-            elif SETTING_UP_TESTS not in code:
+            else:
                 for line in code.replace("\\\n", "").splitlines():
                     program, *words = shlex.split(line)
                     getattr(self, program)(words)
@@ -95,9 +94,11 @@ def reader(pair_files, tmp_path, monkeypatch):
 
 
 def test_the_tutorial_and_the_pages_that_build_on_it(reader):
-    for page in ("tutorial.md", "predict.md", "python.md", "serving.md"):
+    shutil.copy("pairs.csv", "held_out.csv")
+    for page in ("tutorial.md", "evaluation.md", "predict.md", "python.md", "serving.md"):
         reader.follow(DOCS / page)
     assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
+    assert "<html" in Path("faq.html").read_text()
     assert exports.newest(Path("saved_models/faq")).name == "2"
 
 
@@ -145,7 +146,7 @@ def test_the_model_card(reader, exported, monkeypatch):
 
 
 def test_the_page_on_models(reader):
-    reader.follow(DOCS / "models.md")
+    reader.follow(DOCS / "reference/models.md")
     assert reader.variables["model"].optimizer.iterations > 0
 
 
