@@ -1,7 +1,7 @@
 """Fitting a model's confidence, its decisions and its scale to the dev split."""
 
 import numpy as np
-import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 from numpy.typing import ArrayLike
 
 TEMPERATURE_BOUNDS = (0.1, 10.0)
@@ -9,7 +9,7 @@ _FEWEST_PAIRS_FOR_A_LINE = 5
 
 
 def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
-    """The divisor of `logits` [pairs, classes] that gives the lowest log loss on `labels` [pairs].
+    """Returns the divisor of `[pairs, classes]` logits that minimises the log loss on `labels`.
 
     It is 1.0 when there is nothing to fit: no pairs, flat logits, or logits that are not finite.
     """
@@ -26,10 +26,10 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
 
 
 def fit_offsets(logits: ArrayLike, labels: ArrayLike) -> tuple[float, ...]:
-    """What to add to each class's `logits` [pairs, classes], before a temperature divides them.
+    """Returns what to add to each class's `[pairs, classes]` logits, before the temperature.
 
     This is bias-corrected temperature scaling (Alexandari et al. 2020). It returns no offsets if a
-    class is missing from `labels` [pairs], or if they gain no more than chance would.
+    class is missing from `labels`, or if the offsets gain no more than chance would.
     """
     logits, labels = np.asarray(logits, np.float64), np.asarray(labels, np.int64)
     pairs, classes = logits.shape
@@ -38,7 +38,7 @@ def fit_offsets(logits: ArrayLike, labels: ArrayLike) -> tuple[float, ...]:
     targets = _smoothed_targets(labels, classes)
 
     def loss_and_gradient(fitted: np.ndarray) -> tuple[float, np.ndarray]:
-        """`fitted` holds 1 / temperature, and then a bias for each class."""
+        """Returns the log loss and its gradient. `fitted` is 1 / temperature, then the biases."""
         log_probabilities = scipy.special.log_softmax(logits * fitted[0] + fitted[1:], axis=1)
         errors = np.exp(log_probabilities) - targets
         gradient = np.append(np.sum(errors * logits), errors.sum(axis=0))
@@ -54,9 +54,10 @@ def fit_offsets(logits: ArrayLike, labels: ArrayLike) -> tuple[float, ...]:
 
 
 def fit_line(values: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
-    """The slope and intercept that take `values` [pairs] closest to `targets`, in the same order.
+    """Returns the least-squares slope and intercept from `values` to `targets`, both `[pairs]`.
 
-    They are (1.0, 0.0) if `values` are as close already as chance allows, or there are too few.
+    The slope is always positive, so the values keep their order. The result is (1.0, 0.0) if there
+    are too few pairs, or if the line gains no more than chance would.
     """
     values, targets = np.asarray(values, np.float64), np.asarray(targets, np.float64)
     pairs = len(values)
@@ -78,7 +79,7 @@ def fit_line(values: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
 
 
 def choose_threshold(scores: ArrayLike, is_positive: ArrayLike) -> float:
-    """The most accurate cut, where `score >= threshold` means positive.
+    """Returns the most accurate threshold, where `score >= threshold` means positive.
 
     It lies midway between neighbouring scores, or beyond them all if one answer for every pair does
     best. Of equally accurate cuts, the nearest to 0 wins. It is 0.0 when there is nothing to fit:
@@ -97,12 +98,12 @@ def choose_threshold(scores: ArrayLike, is_positive: ArrayLike) -> float:
 
 
 def _beats_chance(log_likelihood_gain: float, parameters: int, pairs: int) -> bool:
-    """Whether the Bayesian information criterion favours fitting these extra parameters."""
+    """Returns whether the Bayesian information criterion favours fitting these extra parameters."""
     return bool(log_likelihood_gain > parameters / 2 * np.log(pairs))
 
 
 def _smoothed_targets(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Platt's targets, [pairs, classes]: a class seen n times is believed (n + 1) / (n + 2).
+    """Returns Platt's smoothed `[pairs, classes]` targets: (n + 1) / (n + 2) for a class of n.
 
     With hard targets, a split that the model gets all right would drive the temperature to 0.
     """
@@ -111,7 +112,7 @@ def _smoothed_targets(labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _candidate_cuts(ascending: np.ndarray) -> np.ndarray:
-    """One cut in each gap between distinct scores, and one beyond each end."""
+    """Returns a threshold in each gap between the sorted scores, and one beyond each end."""
     lower, upper = ascending[:-1], ascending[1:]
     midpoints = (lower + upper) / 2
     # Between adjacent floats the midpoint may round down, and would then accept the lower score.

@@ -2,17 +2,21 @@
 
 Each function returns a flat dict that is ready for JSON: fractions, and the counts behind them.
 A metric that the data leaves undefined is None, and so is one computed from NaN scores.
+
+The jackknife calls these a hundred times for each run. They therefore use SciPy's ranks and a
+confusion matrix, where scikit-learn's metrics would take over ten times as long.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 from numpy.typing import ArrayLike
 
 Metrics = dict[str, Any]
 
-# Caps one pair's log loss at about 35, so that a saturated mistake leaves the mean finite.
+# This caps one pair's log loss at about 35, so that a saturated mistake leaves the mean finite.
 SMALLEST_PROBABILITY = 1e-15
 
 
@@ -24,7 +28,7 @@ def classification_metrics(
     classes: Sequence[str],
     positive: int | None,
 ) -> Metrics:
-    """Accuracy, precision, recall, F1, AUC, log loss and the confusion matrix.
+    """Returns the accuracy, precision, recall, F1, AUC, log loss and confusion matrix.
 
     With two classes, one of them positive, precision, recall, F1 and AUC are that class's.
     Otherwise they are macro averages, and AUC is one class against the rest.
@@ -43,94 +47,68 @@ def classification_metrics(
     probabilities = np.asarray(probabilities, np.float64)
 
     size = len(classes)
-    # [true class, predicted class]
+    # Rows are the true classes, and columns the predicted ones.
     confusion = np.bincount(labels * size + predicted, minlength=size**2).reshape(size, size)
-    correct = int(confusion.trace())
+    hits, actual, guessed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        f1 = 2 * hits / (actual + guessed)
+        by_class = {"precision": hits / guessed, "recall": hits / actual, "f1": f1}
 
     if size == 2 and positive is not None:
-        quality = _class_quality(confusion, positive)
+        quality = {name: mean_or_none(values[positive]) for name, values in by_class.items()}
         auc = _auc(labels == positive, np.asarray(scores))
     else:
-        quality = _macro_quality(confusion)
+        # The means are over the classes that occur, as a label or as a prediction. An undefined
+        # value counts as 0, or else never predicting a hard class would pay.
+        occurs = actual + guessed > 0
+        quality = {name: mean_or_none(np.nan_to_num(v[occurs])) for name, v in by_class.items()}
         aucs = [_auc(labels == index, probabilities[:, index]) for index in range(size)]
         auc = mean_or_none([value for value in aucs if value is not None])
 
     likelihoods = probabilities[np.arange(len(labels)), labels]
     return {
-        "accuracy": _ratio(correct, len(labels)),
+        "accuracy": mean_or_none(labels == predicted),
         **quality,
         "auc": auc,
         "log_loss": mean_or_none(-np.log(np.maximum(likelihoods, SMALLEST_PROBABILITY))),
         "pairs": len(labels),
-        "correct": correct,
+        "correct": int(hits.sum()),
         "confusion_matrix": confusion.tolist(),
         "classes": list(classes),
     }
 
 
 def regression_metrics(labels: ArrayLike, scores: ArrayLike) -> Metrics:
-    """Pearson's and Spearman's correlations, and the root mean squared error."""
+    """Returns Pearson's and Spearman's correlations, and the root mean squared error."""
     labels = np.asarray(labels, np.float64)
     scores = np.asarray(scores, np.float64)
     if len(labels) == 0 or not np.isfinite(scores).all():
         return {"pearson": None, "spearman": None, "rmse": None, "pairs": len(labels)}
     return {
         "pearson": _correlation(labels, scores),
-        "spearman": _correlation(_average_ranks(labels), _average_ranks(scores)),
+        "spearman": _correlation(*map(scipy.stats.rankdata, (labels, scores))),
         "rmse": float(np.sqrt(np.mean((scores - labels) ** 2))),
         "pairs": len(labels),
     }
 
 
 def mean_or_none(values: ArrayLike) -> float | None:
-    """The mean, unless there are no values or one of them is NaN."""
+    """Returns the mean, or None if there are no values or one of them is NaN."""
     values = np.asarray(values)
     return float(values.mean()) if values.size and not np.isnan(values).any() else None
 
 
-def _class_quality(confusion: np.ndarray, index: int) -> dict[str, float | None]:
-    hits = confusion[index, index]
-    actual, predicted = confusion[index].sum(), confusion[:, index].sum()
-    return {
-        "precision": _ratio(hits, predicted),
-        "recall": _ratio(hits, actual),
-        "f1": _ratio(2 * hits, actual + predicted),
-    }
-
-
-def _macro_quality(confusion: np.ndarray) -> dict[str, float | None]:
-    """Means over the classes that occur, as a label or as a prediction."""
-    occurring = np.flatnonzero(confusion.sum(axis=0) + confusion.sum(axis=1))
-    per_class = [_class_quality(confusion, int(index)) for index in occurring]
-    # An undefined share counts as 0. Were it left out, never predicting a hard class would pay.
-    return {
-        name: mean_or_none([quality[name] or 0.0 for quality in per_class])
-        for name in ("precision", "recall", "f1")
-    }
-
-
 def _auc(is_positive: np.ndarray, scores: np.ndarray) -> float | None:
-    """The chance that a positive outscores a negative, with a tie as half (Mann-Whitney)."""
-    if np.isnan(scores).any():
+    """Returns the chance that a positive outscores a negative, with a tie as half a win."""
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    if not positives or not negatives or np.isnan(scores).any():
         return None
-    positives = int(is_positive.sum())
-    negatives = len(scores) - positives
-    wins = _average_ranks(scores)[is_positive].sum() - positives * (positives + 1) / 2
-    return _ratio(wins, positives * negatives)
+    ranks = scipy.stats.rankdata(np.asarray(scores, np.float64))
+    wins = ranks[is_positive].sum() - positives * (positives + 1) / 2  # This is Mann-Whitney's U.
+    return float(wins / (positives * negatives))
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float | None:
+    """Returns Pearson's correlation, or None if either array is constant."""
     # The range of a constant is exactly 0, whereas rounding can give it a tiny variance.
-    if np.ptp(x) == 0 or np.ptp(y) == 0:
-        return None
-    return float(np.corrcoef(x, y)[0, 1])
-
-
-def _average_ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 1. Equal values share the mean of theirs."""
-    _, tie_of_value, tie_sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(tie_sizes) - (tie_sizes - 1) / 2)[tie_of_value]
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else None

@@ -5,7 +5,7 @@ constant scorer. Here a metric is its exact mean over every order of the tied ca
 """
 
 import numpy as np
-import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 from numpy.typing import ArrayLike
 
 from kmatch.metrics.pointwise import Metrics, mean_or_none
@@ -17,7 +17,7 @@ NDCG_DEPTH = 10
 def ranking_metrics(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, queries: str = "answerable"
 ) -> Metrics:
-    """MAP, MRR, nDCG@10 and P@1. They are None if no query counts or a score is NaN.
+    """Returns MAP, MRR, nDCG@10 and P@1. They are None if no query counts or a score is NaN.
 
     Args:
         labels: [pairs], grades from 0. Above 0 is a right answer, and the grade is its gain.
@@ -39,7 +39,7 @@ def ranking_metrics(
 def query_metrics(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, queries: str = "answerable"
 ) -> dict[str, np.ndarray]:
-    """What `ranking_metrics` averages: a value for each query that counts, in order of its id."""
+    """Returns each metric's value for each query that counts, in the order of the queries' ids."""
     if queries not in QUERY_RULES:
         raise ValueError(f"`queries` must be one of {QUERY_RULES}. Received: {queries!r}")
     scores = np.asarray(scores, np.float64)
@@ -54,28 +54,28 @@ def query_metrics(
     return {name: np.where(is_broken, np.nan, value[counted]) for name, value in values.items()}
 
 
-class _Runs:
-    """Stretches of consecutive rows that agree on every key."""
+class _Segments:
+    """Splits sorted rows into segments of consecutive rows that agree on every key."""
 
     def __init__(self, *keys: np.ndarray) -> None:
-        opens_run = np.ones(len(keys[0]), bool)
-        opens_run[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-        self.starts = np.flatnonzero(opens_run)  # [runs]
-        self.run_of_row = np.cumsum(opens_run) - 1  # [rows]
-        self.sizes = np.bincount(self.run_of_row)  # [runs]
-        self.offsets = np.arange(len(opens_run)) - self.starts[self.run_of_row]  # [rows], from 0
+        opens_segment = np.ones(len(keys[0]), bool)
+        opens_segment[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+        self.starts = np.flatnonzero(opens_segment)  # [segments]
+        self.segment_of_row = np.cumsum(opens_segment) - 1  # [rows]
+        self.sizes = np.bincount(self.segment_of_row)  # [segments]
+        self.offsets = np.arange(len(opens_segment)) - self.starts[self.segment_of_row]  # [rows]
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        """[rows] to [runs]."""
-        return np.bincount(self.run_of_row, values)
+        """Adds up `[rows]` values within each segment, which gives `[segments]`."""
+        return np.bincount(self.segment_of_row, values)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """[runs] to [rows]."""
-        return values[self.run_of_row]
+        """Repeats each of `[segments]` values for its rows, which gives `[rows]`."""
+        return values[self.segment_of_row]
 
 
 class _Rankings:
-    """Every query's candidates, best score first, end to end. Each metric gives [queries].
+    """Holds every query's candidates end to end, best first. Each metric returns `[queries]`.
 
     A row stands for a place in a ranking, which any member of its tie is equally likely to fill.
     A tie may have just one member.
@@ -86,11 +86,11 @@ class _Rankings:
         order = np.lexsort((grades, -scores, groups))
         grades, scores, groups = grades[order], scores[order], groups[order]
         is_right = grades > 0
-        self.queries = queries = _Runs(groups)
-        self.ties = ties = _Runs(groups, scores)
+        self.queries = queries = _Segments(groups)
+        self.ties = ties = _Segments(groups, scores)
         self.right_in_query = queries.sum(is_right)  # [queries]
 
-        # The rest are [places].
+        # The other arrays have a value for each place in a ranking.
         self.rank = queries.offsets + 1
         self.tie_size = ties.spread(ties.sizes)
         self.right_in_tie = ties.spread(ties.sum(is_right))
@@ -103,7 +103,7 @@ class _Rankings:
         )
 
     def select(self, rule: str) -> np.ndarray:
-        """Which queries count under one of `QUERY_RULES`."""
+        """Returns a mask of the queries that count under one of `QUERY_RULES`."""
         has_right = self.right_in_query > 0
         has_wrong = self.right_in_query < self.queries.sizes
         everything = np.ones_like(has_right)
@@ -136,11 +136,11 @@ class _Rankings:
 
 
 def _divide(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
-    """0 where the whole is 0."""
+    """Divides element by element, and gives 0 where the divisor is 0."""
     return np.divide(parts, wholes, out=np.zeros(len(parts)), where=wholes > 0)
 
 
 def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
-    """The logarithm of the binomial coefficient, which itself overflows in a large tie."""
+    """Returns the log of the binomial coefficient, since the coefficient itself can overflow."""
     log_gamma = scipy.special.gammaln
     return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)

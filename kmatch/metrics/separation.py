@@ -1,18 +1,18 @@
-"""How far apart the two sides' features lie, measured alike for every run, regularized or not."""
+"""Distances between the two sides' features, which every run records, regularized or not."""
 
 import numpy as np
-import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 
 MOST_PAIRS = 300
 
 
 def probed_rows(pairs: int) -> np.ndarray:
-    """The dev pairs whose features are measured: evenly spaced, and the same for every seed."""
+    """Returns the evenly spaced rows of dev whose features are measured, whatever the seed."""
     return np.linspace(0, pairs - 1, min(pairs, MOST_PAIRS)).astype(np.int64)
 
 
 def separation(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
-    """Two distances between the clouds `a` and `b`, each `[pairs, dim]`.
+    """Returns two distances between the point clouds `a` and `b`, each `[pairs, dim]`.
 
     `wasserstein` is the exact cost of moving one cloud onto the other, in the features' own units,
     so it also falls when they merely shrink. `energy` has no unit (Székely and Rizzo's
