@@ -12,7 +12,7 @@ __all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that a user of `kmatch.layers` does not load the pipeline."""
+    """Imports the API on its first use, so that importing `kmatch.layers` loads no pipeline."""
     if name in __all__:
         return getattr(importlib.import_module("kmatch.api"), name)
     raise AttributeError(f"module 'kmatch' has no attribute {name!r}")

@@ -1,18 +1,21 @@
-"""The stages, for Python: what `import kmatch` offers."""
+"""The functions that `import kmatch` offers. Each turns its arguments into a stage's settings."""
 
+import contextlib
 import dataclasses
 import logging
 import os
+import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kmatch.errors import UserError
-from kmatch.inference import sources
+from kmatch.errors import SETTING, UserError
 from kmatch.inference.loading import load_encoder
 from kmatch.inference.model import Model
+from kmatch.inference.sources import find_model
 from kmatch.pipelines import train as training
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
 from kmatch.pipelines.export import export as export_stage
@@ -27,8 +30,7 @@ from kmatch.settings.options import Options
 from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
-from kmatch.storage import artifacts
-from kmatch.storage.results import METRICS
+from kmatch.storage import results
 from kmatch.tables.in_memory import as_texts, write_labelled
 
 Location = str | os.PathLike[str]
@@ -37,12 +39,33 @@ log = logging.getLogger(__name__)
 
 
 def load(path: Location, precision: str | None = None) -> Model:
-    """Loads a run, an export folder (its newest version), one version or `hf://owner/name`."""
-    return Model.load(sources.find_model(path, "path"), LoadSettings(precision=precision).precision)
+    """Loads a model that scores pairs of raw texts.
+
+    Args:
+        path: A run's folder, an export folder (for its newest version), one version, or a sentence
+            encoder as `hf://owner/name`.
+        precision: `"float32"`, which is the default, `"mixed_bfloat16"` or `"auto"`. An export
+            keeps the precision that it was exported in.
+
+    Returns:
+        The loaded `Model`.
+
+    Raises:
+        UserError: If `path` holds no model, or holds an export in another precision.
+
+    Example:
+        >>> model = kmatch.load("runs/faq")
+        >>> model.score([("I forgot my password", "Use the reset link.")]).shape
+        (1,)
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"`path` must be a string or a path. Received: {type(path).__name__}.")
+    settings = LoadSettings(precision=precision)
+    return Model.load(find_model(path, "path"), settings.precision)
 
 
 def train(
-    pairs: Any,
+    pairs: Any = None,
     *,
     dev: Any = None,
     test: Any = None,
@@ -50,17 +73,40 @@ def train(
     overwrite: bool = False,
     **settings: Any,
 ) -> Model:
-    """Trains as `kmatch train` does, with its flags as `settings`. Returns the best checkpoint.
+    """Trains a model on labelled pairs, as `kmatch train` does.
 
-    `pairs`, `dev` and `test` are each a path, a DataFrame, dicts, or `(text_a, text_b, label)`
-    tuples, to which a fourth value adds the group.
+    Calling it again with the same data and settings resumes or reloads the run.
+
+    Args:
+        pairs: The training data: a path or a glob, a pandas DataFrame, dicts, or
+            `(text_a, text_b, label)` tuples, to which a fourth value adds the query's id.
+        dev: The pairs that choose the checkpoint, in any of those forms. By default they are
+            split off `pairs`.
+        test: The pairs to report the final metrics on, in any of those forms.
+        run_dir: The folder to keep the run in. By default it is one under `runs`.
+        overwrite: Whether to replace a run in `run_dir` that has other data or settings.
+        **settings: Any other flag of `kmatch train`, such as `matcher` or `epochs`.
+
+    Returns:
+        The `Model` of the checkpoint that did best on dev.
+
+    Raises:
+        UserError: If the data or a setting is wrong. The message says how to fix it.
+
+    Example:
+        >>> model = kmatch.train("pairs.csv", matcher="decatt", run_dir="runs/notebook")
+        >>> "map" in model.metadata["dev_metrics"]
+        True
     """
+    if settings.get("train_file") is not None:
+        raise UserError("Pass the training data as `pairs`, the first argument, not `train_file`.")
     if pairs is None and "dataset" not in settings:
-        raise UserError("`pairs` is None. Pass labelled pairs, or a dataset and its data_dir.")
+        raise UserError("`pairs` is None. Pass labelled pairs, or a `dataset` and its `data_dir`.")
     values = {name: _as_flag(name, value) for name, value in settings.items() if value is not None}
     splits = {"train_file": ("pairs", pairs), "dev_file": ("dev", dev), "test_file": ("test", test)}
-    with tempfile.TemporaryDirectory() as scratch:
-        arguments = {}  # For each scratch file, the argument that it holds.
+    names_in_python = {flag: name for flag, (name, _) in splits.items() if flag not in settings}
+    with tempfile.TemporaryDirectory() as scratch, _naming(**names_in_python):
+        arguments = {}  # This maps each scratch file to the argument that it holds.
         for flag, (name, rows) in splits.items():
             if isinstance(rows, str | os.PathLike):
                 values[flag] = os.fspath(rows)
@@ -68,7 +114,9 @@ def train(
                 values[flag] = f"{scratch}/{name}.jsonl"
                 write_labelled(rows, Path(values[flag]), name)
                 arguments[Path(values[flag])] = name
-        plan = plan_run(settings_of(values), _as_text(run_dir), overwrite)
+        plan = plan_run(
+            settings_of(values), None if run_dir is None else os.fspath(run_dir), overwrite
+        )
         if plan.source:
             plan = dataclasses.replace(plan, source=plan.source.with_arguments(arguments))
         training.train(plan)
@@ -78,29 +126,76 @@ def train(
 
 
 def export(run_dir: Location, export_dir: Location | None = None, **settings: Any) -> Path:
-    """Adds a version as `kmatch export` does, with its flags as `settings`. Returns its folder."""
+    """Exports a run as a SavedModel for TF Serving, as `kmatch export` does.
+
+    Args:
+        run_dir: The run's folder.
+        export_dir: The folder of numbered versions to add one to. By default it is
+            `saved_models/<the run's name>`.
+        **settings: Any other flag of `kmatch export`, such as `candidates_file` or `precision`.
+
+    Returns:
+        The new version's folder.
+
+    Raises:
+        UserError: If the export fails a check, such as being worse on dev than the newest version.
+
+    Example:
+        >>> kmatch.export("runs/faq", "saved_models/faq").as_posix()
+        'saved_models/faq/1'
+    """
     values = _flags({**settings, "run_dir": run_dir, "export_dir": export_dir}, ExportSettings)
     return export_stage(ExportSettings(**values))
 
 
 def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
-    """Evaluates as `kmatch evaluate` does, with its flags as `settings`. Returns the metrics."""
+    """Measures a run, as `kmatch evaluate` does. The run stores the results.
+
+    Args:
+        run_dir: The run's folder.
+        **settings: Any other flag of `kmatch evaluate`. By default the dev split is measured;
+            `split` or `input_file` names other pairs.
+
+    Returns:
+        The metrics, as in the evaluation's `metrics.json`.
+
+    Example:
+        >>> metrics = kmatch.evaluate("runs/faq", split="dev")
+        >>> 0 <= metrics["map"] <= 1
+        True
+    """
     values = _flags({**settings, "run_dir": run_dir}, EvaluateSettings, FileSettings)
     folder = evaluate_stage(select(EvaluateSettings, values), select(FileSettings, values))
-    return artifacts.read_json(folder / METRICS)
+    return results.read_metrics(folder)
 
 
 def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
-    """Gets ready to answer from `candidates`, which are texts or a file's path.
+    """Indexes a list of candidates once, to answer many queries from it.
 
-    `settings` are the flags of `kmatch rank` on the candidates, the shortlist and the cut-off.
+    Args:
+        model: A loaded model, or anything that `load` takes.
+        candidates: The texts, or the path of a table that holds them.
+        **settings: The flags of `kmatch rank` on the candidates, the shortlist and the cut-off,
+            such as `top_k`, `shortlist` or `cutoff`.
+
+    Returns:
+        An `FAQ`, with the cut-off that `evaluate` chose for these candidates, if there is one.
+
+    Raises:
+        UserError: If the model's cut-off was chosen for other candidates or another shortlist.
+
+    Example:
+        >>> faq = kmatch.faq("runs/faq", ["We ship daily.", "Use the reset link."])
+        >>> len(faq.answer("I forgot my password").candidates)
+        2
     """
     path = candidates if isinstance(candidates, str | os.PathLike) else None
     options = AnsweringSettings(**_flags({**settings, "candidates_file": path}, AnsweringSettings))
     options.require_candidates_for(TableSettings, "candidate_column")
     model = _as_model(model)
     columns = model.metadata["columns"]
-    file = None if path is None else CandidatesFile(options, options.reading, columns)
+    with _naming(candidates_file="candidates"):
+        file = None if path is None else CandidatesFile(options, options.reading, columns)
     texts = file.texts if file else _stripped(candidates, "candidates")
     ready = FAQ(model, load_encoder(options, model.metadata["precision"]), texts, options)
     ready.cutoff = find_cutoff(ready, options, file)
@@ -108,11 +203,38 @@ def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
 
 
 def dedupe(model: Model | Location, texts: Any, **settings: Any) -> Duplicates:
-    """Finds duplicates as `kmatch dedupe` does, with its threshold and shortlist as `settings`."""
+    """Finds the duplicates among texts, as `kmatch dedupe` does.
+
+    Args:
+        model: A loaded model, or anything that `load` takes.
+        texts: The texts to compare with each other.
+        **settings: The flags `threshold`, `shortlist` and `shortlist_size` of `kmatch dedupe`.
+
+    Returns:
+        The `Duplicates`, with a cluster for each text and the pairs that link them.
+
+    Example:
+        >>> found = kmatch.dedupe("runs/encoder", ["Where is my order?", "where is my order"])
+        >>> found.clusters.tolist()
+        [0, 0]
+    """
     options = DuplicateSettings(**_flags(settings, DuplicateSettings))
     texts, model = _stripped(texts, "texts"), _as_model(model)
     encoder = load_encoder(options, model.metadata["precision"])
     return find_duplicates(model, encoder, texts, options)
+
+
+@contextlib.contextmanager
+def _naming(**arguments: str) -> Iterator[None]:
+    """Makes errors call each given setting by the name of the argument that stands for it here."""
+
+    def renamed(setting: re.Match[str]) -> str:
+        return setting[0].replace(setting[1], arguments.get(setting[1], setting[1]), 1)
+
+    try:
+        yield
+    except UserError as error:
+        raise UserError(SETTING.sub(renamed, error.message)) from None
 
 
 def _as_model(model: Model | Location) -> Model:
@@ -120,23 +242,20 @@ def _as_model(model: Model | Location) -> Model:
 
 
 def _stripped(texts: Any, name: str) -> list[str]:
-    """As a file's cells are."""
+    """Returns the texts without outer whitespace, as they would be read from a file."""
     return [text.strip() for text in as_texts(texts, name)]
 
 
 def _flags(settings: dict[str, Any], *groups: type[Options]) -> dict[str, Any]:
+    """Returns the settings that are not None, and refuses any that none of `groups` has."""
     for name in settings:
         if not any(name in names(group) for group in groups):
             raise UserError(f"There is no setting named {name!r}.")
     return {name: _as_flag(name, value) for name, value in settings.items() if value is not None}
 
 
-def _as_text(path: Location | None) -> str | None:
-    return None if path is None else os.fspath(path)
-
-
 def _as_flag(name: str, value: Any) -> Any:
-    """Labels, column positions and paths are text on a command line, but seldom in Python."""
+    """Converts a value to its flag's type, which is text for labels, columns and paths."""
     if isinstance(value, np.generic):
         value = value.item()
     if name == "ignore_label":

@@ -1,1 +1,1 @@
-"""Scoring a split and measuring the result."""
+"""Scoring a run's stored pairs with its matcher, and measuring and describing the results."""

@@ -1,4 +1,4 @@
-"""What the same pairs get with no model, so that users see what training bought them."""
+"""Baselines that need no training, to show users how much their model gains over them."""
 
 import numpy as np
 
@@ -11,7 +11,11 @@ from kmatch.tasks import Classification, Task
 
 
 def baseline_metrics(run: Run, task: Task, pairs: Pairs) -> Metrics:
-    """`baseline` names it, and `baseline_map` and so on are its figures."""
+    """Measures the majority class on `pairs` for classification, and BM25 for the other tasks.
+
+    Returns:
+        The baseline's name under `baseline`, and its metrics under keys such as `baseline_map`.
+    """
     if isinstance(task, Classification):
         commonest = np.bincount(Pairs.open(run.pairs_of("train")).labels.astype(np.int64)).argmax()
         name = f"always {task.classes[commonest]}"
@@ -23,7 +27,7 @@ def baseline_metrics(run: Run, task: Task, pairs: Pairs) -> Metrics:
 
 
 def _bm25_scores(pairs: Pairs) -> np.ndarray:
-    """A word's rarity is taken among these pairs' distinct `text_b`."""
+    """Returns each pair's BM25 score, with the distinct `text_b` as the corpus."""
     places: dict[str, int] = {}
     queries, positions = [], []
     for query, candidate in pairs:

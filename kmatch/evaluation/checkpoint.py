@@ -1,4 +1,4 @@
-"""Opening the model that a run stands for."""
+"""Opening a run's best checkpoint, together with its calibrated task."""
 
 import logging
 from collections.abc import Mapping
@@ -14,16 +14,19 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoint(NamedTuple):
+    """A loaded matcher, the task that turns its logits into scores, and its `CheckpointNotes`."""
+
     matcher: Matcher
     task: Task
     notes: Mapping[str, Any]
 
 
 def open_best(run: Run, precision: str) -> Checkpoint:
+    """Loads the checkpoint that did best on dev, to compute in `precision`."""
     run.require_model()
     notes = run.checkpoint_notes
     if not run.is_finished:
-        log.info("Training has not finished: using its best checkpoint so far.")
+        log.info("Training has not finished, so its best checkpoint so far is used.")
     matcher = load_matcher(run.best_checkpoint, precision)
     device, dtype = backend.device_name(), matcher.dtype_policy.name
     log.info(f"Loaded {notes['matcher']} on the {device} in {dtype}.")

@@ -1,8 +1,7 @@
 """Measuring a run's best checkpoint on a split or on a file."""
 
 import dataclasses
-import json
-import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +12,28 @@ from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import baseline_metrics
 from kmatch.evaluation.checkpoint import open_best
+from kmatch.evaluation.labelled_file import evaluation_name, read_labelled_file
 from kmatch.evaluation.scoring import Scorer
 from kmatch.evaluation.unreadable import UnreadableRule
-from kmatch.ingestion.ingest import ingest_file
 from kmatch.ingestion.sources import Source
-from kmatch.ingestion.summary import describe_file
-from kmatch.storage import artifacts
-from kmatch.storage.results import (
-    METRICS,
-    MISTAKES,
-    PREDICTIONS,
-    folder_name,
-    require_split,
-    variant_suffix,
-)
+from kmatch.storage import artifacts, results
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Ranking
 from kmatch.tokenization.vocabulary import Vocabulary
 
 MOST_MISTAKES = 100
 
-log = logging.getLogger(__name__)
-
 
 class Evaluator:
-    """Each method writes metrics, predictions and mistakes, and returns their folder."""
+    """Scores labelled pairs with a run's best checkpoint, and stores the results in the run.
+
+    Each public method writes metrics, predictions and mistakes, and returns their folder.
+
+    Args:
+        run: The run to evaluate.
+        precision: The precision to compute in.
+        ranking_queries: Which queries the ranking metrics count, if not the same as in training.
+    """
 
     def __init__(
         self, run: Run, precision: str = "float32", ranking_queries: str | None = None
@@ -53,8 +49,8 @@ class Evaluator:
                 self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
         self.scorer = Scorer(matcher)
         self._unreadable = UnreadableRule.of(Vocabulary.load(run.tokens), self.task)
-        precision = matcher.dtype_policy.name  # What `auto` stands for here.
-        self._suffix = variant_suffix(precision, ranking_queries)
+        precision = matcher.dtype_policy.name  # This resolves `auto`.
+        self._suffix = results.variant_suffix(precision, ranking_queries)
         self._manifest = {
             "step": notes["step"],
             "precision": precision,
@@ -62,7 +58,7 @@ class Evaluator:
         }
 
     def evaluate_split(self, split: str) -> Path:
-        pairs = Pairs.open(require_split(self.run, split))
+        pairs = Pairs.open(results.require_split(self.run, split))
         remedy = "Pass an `input_file` with both pairs that match and pairs that do not."
         self.task.require_measurable(pairs, f"The {split} split of {self.run.root}", remedy)
         folder = self.run.evaluation_of(split + self._suffix)
@@ -72,41 +68,37 @@ class Evaluator:
         return folder
 
     def evaluate_file(self, source: Source) -> Path:
-        from kmatch.tokenization.token_files import (
-            load_tokenizer,  # Imports TensorFlow.
-            tokenize_split,  # Imports TensorFlow.
-        )
+        # This imports TensorFlow, which evaluating a split on JAX must do without.
+        from kmatch.tokenization.token_files import load_tokenizer, tokenize_split
 
-        folder = self.run.file_evaluations / (
-            folder_name(source.files["input"][0], source.fingerprint) + self._suffix
-        )
+        folder = results.file_evaluation(self.run, evaluation_name(source) + self._suffix)
         with artifacts.new_artifact(folder, source=source.description, **self._manifest) as draft:
-            summary = ingest_file(source, self.run, draft / "data")
-            log.info("%s", describe_file(source.description, summary))
-            pairs = Pairs.open(draft / "data")
+            data, tokens = results.file_inputs(draft)
+            pairs, summary = read_labelled_file(source, self.run, data)
             self.task.require_measurable(pairs, source.description)
-            tokenize_split(load_tokenizer(self.run.tokens), pairs, draft / "tokens")
-            self._write(pairs, summary["files"], draft / "tokens", draft)
-            artifacts.write_json(draft / artifacts.SUMMARY, summary)
+            tokenize_split(load_tokenizer(self.run.tokens), pairs, tokens)
+            self._write(pairs, summary["files"], tokens, draft)
+            results.write_file_summary(draft, summary)
         return folder
 
     def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
-        """`files` gives the number of pairs from each file, in order."""
+        """Scores the pairs and writes the results. `files` has each file's number of pairs."""
         outputs = self.task.outputs(self.scorer.logits(Tokens.open(tokens), self._unreadable))
+        names, ends = list(files), np.cumsum(list(files.values()))
+
+        def records(rows: np.ndarray) -> Iterator[results.Row]:
+            for row, origin in zip(rows, ends.searchsorted(rows, "right"), strict=True):
+                file = {"file": names[origin]} if len(names) > 1 else {}
+                yield file | self._record(pairs, outputs, row)
+
+        metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
-        metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)
-        artifacts.write_json(folder / METRICS, metrics)
-        names, ends = list(files), np.cumsum(list(files.values()))
-        chosen = {PREDICTIONS: np.arange(len(pairs)), MISTAKES: worst[wrongness[worst] > 0]}
-        for name, rows in chosen.items():
-            with (folder / name).open("w", encoding="utf-8") as file:
-                for row, origin in zip(rows, ends.searchsorted(rows, "right"), strict=True):
-                    record = {"file": names[origin]} if len(names) > 1 else {}
-                    record |= self._record(pairs, outputs, row)
-                    print(json.dumps(record, ensure_ascii=False), file=file)
+        mistakes = records(worst[wrongness[worst] > 0])
+        results.write_results(folder, metrics, records(np.arange(len(pairs))), mistakes)
 
     def _record(self, pairs: Pairs, outputs: dict[str, np.ndarray], row: int) -> dict[str, Any]:
+        """Returns the line of the predictions file for the pair at `row`."""
         text_a, text_b = pairs.texts(row)
         record: dict[str, Any] = {
             "line": int(pairs.lines[row]),

@@ -1,4 +1,4 @@
-"""A matcher's outputs for a whole split."""
+"""Running a matcher over the stored tokens of a whole split."""
 
 from collections.abc import Sequence
 
@@ -10,23 +10,26 @@ from kmatch.data.batching import scoring_batches
 from kmatch.data.packing import Texts
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.unreadable import UnreadableRule
-from kmatch.matchers import SBERT, Matcher
+from kmatch.matchers import BiEncoder, Matcher
 
 FEATURES = ("features_a", "features_b")
-_PAIRS_A_CHUNK = 20_000
-_PAIRS_A_SUMMARY = 1024
+_PAIRS_PER_CHUNK = 20_000
+_PAIRS_PER_SUMMARY = 1024
 _MEMORY_REMEDY = "Free some of it, or score on the CPU by setting CUDA_VISIBLE_DEVICES=-1."
 
 
 class Scorer:
-    """Follows the matcher's weights as they change, and is traced once.
+    """Computes a matcher's outputs in batches. It is traced once, and sees later weight updates.
 
-    It computes only the `outputs` named, which spares BERT most of its last layer.
+    Args:
+        matcher: The matcher to run.
+        outputs: The names of the outputs that are needed. Leaving out the features spares BERT
+            most of its last layer.
     """
 
     def __init__(self, matcher: Matcher, outputs: Sequence[str] = ("logits",)) -> None:
         self.matcher = matcher
-        outputs = FEATURES if isinstance(matcher, SBERT) else outputs
+        outputs = FEATURES if matcher.bi_encoder else outputs
         self._outputs = backend.compiled(
             lambda batch: {name: v for name, v in matcher(batch).items() if name in outputs},
             matcher.example_batch(),
@@ -34,32 +37,34 @@ class Scorer:
         )
 
     def logits(self, tokens: Tokens, unreadable: UnreadableRule | None = None) -> np.ndarray:
-        """Returns `[pairs, num_outputs]`, in the split's order.
+        """Returns the `[pairs, num_outputs]` logits, in the split's order.
 
-        With `unreadable` they are those that the model serves, and without it the network's own.
+        Given the `unreadable` rule, they are those that an export serves. Otherwise they are the
+        network's own.
         """
         logits = self._network_logits(tokens)
         return _apply_rule(unreadable, logits, tokens) if unreadable else logits
 
     def _network_logits(self, tokens: Tokens) -> np.ndarray:
         rows = np.arange(len(tokens))
-        if not isinstance(self.matcher, SBERT):
+        if (encoder := self.matcher.bi_encoder) is None:
             return self._collect(tokens, rows, ["logits"])[0]
-        chunks = np.split(rows, range(_PAIRS_A_CHUNK, len(rows), _PAIRS_A_CHUNK))
-        return np.concatenate([self._embed_then_compare(tokens, chunk) for chunk in chunks])
+        chunks = np.split(rows, range(_PAIRS_PER_CHUNK, len(rows), _PAIRS_PER_CHUNK))
+        return np.concatenate([self._compare(encoder, tokens, chunk) for chunk in chunks])
 
     def features(self, tokens: Tokens, rows: np.ndarray) -> np.ndarray:
-        """`[2, rows, feature_dim]`"""
+        """Returns the `[2, rows, feature_dim]` features of the two sides of the given pairs."""
         return self._collect(tokens, rows, FEATURES)
 
-    def _embed_then_compare(self, tokens: Tokens, rows: np.ndarray) -> np.ndarray:
-        """Embeds a repeated text once, by making new pairs of the distinct texts."""
+    def _compare(self, encoder: BiEncoder, tokens: Tokens, rows: np.ndarray) -> np.ndarray:
+        """Returns a bi-encoder's logits for `rows`, and embeds each distinct text only once."""
         distinct, places = tokens.distinct_texts(rows)
         vectors = self.features(distinct, np.arange(len(distinct))).swapaxes(0, 1)
-        u, v = vectors.reshape(-1, self.matcher.feature_dim)[places]
-        return ops.convert_to_numpy(self.matcher.compare(*map(ops.convert_to_tensor, (u, v))))
+        u, v = vectors.reshape(-1, encoder.feature_dim)[places]
+        return ops.convert_to_numpy(encoder.compare(*map(ops.convert_to_tensor, (u, v))))
 
     def _collect(self, tokens: Tokens, rows: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """Returns the named outputs for the given pairs, as `[names, rows, dim]`."""
         matcher = self.matcher
         dim = matcher.num_outputs if "logits" in names else matcher.feature_dim
         collected = np.empty((len(names), len(rows), dim), "float32")
@@ -72,10 +77,11 @@ class Scorer:
 
 
 def _apply_rule(rule: UnreadableRule, logits: np.ndarray, tokens: Tokens) -> np.ndarray:
+    """Returns a copy of a split's logits, with those of its unreadable pairs lowered."""
     sides = ((tokens.token_ids_a, tokens.word_ids_a), (tokens.token_ids_b, tokens.word_ids_b))
     logits = np.array(logits)
-    for start in range(0, len(tokens), _PAIRS_A_SUMMARY):
-        rows = np.arange(start, min(start + _PAIRS_A_SUMMARY, len(tokens)))
+    for start in range(0, len(tokens), _PAIRS_PER_SUMMARY):
+        rows = np.arange(start, min(start + _PAIRS_PER_SUMMARY, len(tokens)))
         texts = (
             Texts(ids.padded(rows), words.padded(rows), ids.lengths(rows)) for ids, words in sides
         )

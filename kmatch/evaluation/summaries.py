@@ -1,4 +1,4 @@
-"""An evaluation's results in words."""
+"""Describing an evaluation's results in the words that the stages print."""
 
 import itertools
 import textwrap
@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.data.pairs import Pairs
-from kmatch.storage import artifacts
-from kmatch.storage.results import BASELINE, METRICS, MISTAKES, fractions, read_rows
+from kmatch.storage.results import BASELINE, fractions, read_metrics, read_mistakes
 from kmatch.storage.run import Run
 from kmatch.tasks import task_of
 
@@ -19,6 +18,7 @@ _COUNTED_QUERIES = {
 
 
 def describe_metrics(metrics: dict[str, Any]) -> str:
+    """Returns a line of metrics with what they counted, and another for any baseline."""
     values = "  ".join(f"{name} {value:.4f}" for name, value in fractions(metrics).items())
     counted = f"{metrics['pairs']:,} pairs"
     if "queries" in metrics:
@@ -34,18 +34,23 @@ def describe_metrics(metrics: dict[str, Any]) -> str:
 
 
 def describe_evaluation(folder: Path) -> str:
-    return f"{folder.name}: {describe_metrics(artifacts.read_json(folder / METRICS))}"
+    """Returns the name and the metrics of the evaluation that is stored in `folder`."""
+    return f"{folder.name}: {describe_metrics(read_metrics(folder))}"
 
 
 def describe_results(run: Run, split: str) -> str:
-    """Words for the run's evaluation on `split`. Format 1 also stored ones that mean nothing."""
+    """Returns the run's metrics on `split`, or the reason that they would mean nothing.
+
+    Runs of format version 1 stored metrics even for such a split.
+    """
     if reason := task_of(run).why_unmeasurable(Pairs.open(run.pairs_of(split))):
         return f"{split} cannot tell a good model from a bad one: {reason}."
     return describe_evaluation(run.evaluation_of(split))
 
 
 def describe_faq(folder: Path) -> str:
-    metrics = artifacts.read_json(folder / METRICS)
+    """Returns the metrics of an evaluation against an FAQ, and says how its cut-off fared."""
+    metrics = read_metrics(folder)
     at_k = [f"{name}@{metrics['top_k']}" for name in ("recall", "hit_rate")]
     names = ["p@1", *at_k, "bm25_p@1", "answered", "answered_rightly"]
     shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names if metrics[name] is not None)
@@ -67,8 +72,9 @@ def describe_faq(folder: Path) -> str:
 
 
 def describe_mistakes(folder: Path, count: int = 5) -> str:
+    """Lists the `count` most confident mistakes of the evaluation in `folder`."""
     lines = []
-    for row in itertools.islice(read_rows(folder / MISTAKES), count):
+    for row in itertools.islice(read_mistakes(folder), count):
         file_name = f"{row['file']}, " if "file" in row else ""
         predicted = f"predicted {row['predicted_label']}, " if "predicted_label" in row else ""
         a, b = (repr(textwrap.fill(row[side], 80, max_lines=1)) for side in ("text_a", "text_b"))

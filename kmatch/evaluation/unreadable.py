@@ -12,7 +12,8 @@ from kmatch.data.packing import Array, Texts
 from kmatch.tasks import Classification, Regression, Task
 from kmatch.tokenization.vocabulary import Vocabulary
 
-# How many of a text's tokens are unknown: none, some, several and over a quarter, or over half.
+# These levels say how many of a text's tokens are unknown: none, at least one, more than one and
+# over a quarter, or over half.
 NONE, SOME, MANY, MOST = range(4)
 HASH_BITS = 24  # Float32 holds integers of this size exactly.
 _NO_MATCH_LOGIT = -20.0  # Trained models stay above about -12.
@@ -29,7 +30,7 @@ class UnreadableRule:
     Every other pair keeps its logits. `xp` is NumPy or `keras.ops`.
     """
 
-    unknown_id: int  # -1 for the words tokenizer, which gives unknown words different ids.
+    unknown_id: int  # It is -1 for the words tokenizer, which gives unknown words different ids.
     task: Task
 
     @classmethod
@@ -52,7 +53,7 @@ class UnreadableRule:
         return xp.stack([amount, known, unknown], axis=1)
 
     def apply(self, xp: ModuleType, logits: Array, a: Array, b: Array) -> Array:
-        """Returns `logits`, `[pairs, num_outputs]`, given the summaries of the two sides."""
+        """Lowers the `[pairs, num_outputs]` logits where the summaries `a` and `b` call for it."""
         less, more = xp.minimum(a[:, 0], b[:, 0]), xp.maximum(a[:, 0], b[:, 0])
         look_alike = (less >= SOME) & (a[:, 1] == b[:, 1])
         is_blind = (a[:, 2] != b[:, 2]) & ((more == MOST) | (less >= MANY) | look_alike)
@@ -62,7 +63,7 @@ class UnreadableRule:
         """Returns logits that mean "no match" once the task has calibrated them."""
         task = self.task
         if isinstance(task, Regression):
-            return xp.minimum(logits, -task.intercept / task.slope)  # It gives the lowest label.
+            return xp.minimum(logits, -task.intercept / task.slope)  # This is the lowest label.
         if not isinstance(task, Classification):
             return xp.minimum(logits, _NO_MATCH_LOGIT)
         offsets = xp.array(task.offsets or (0.0,), dtype="float32")

@@ -1,1 +1,1 @@
-"""A loaded model that scores raw strings, from a run, an export or the hub."""
+"""Loading a model from a run, an export or the hub, and scoring raw strings with it."""

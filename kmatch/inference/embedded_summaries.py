@@ -1,4 +1,4 @@
-"""Carries what `UnreadableRule` needs of a text from `embed` to `compare`, inside the embedding.
+"""Hiding a text's summary for `UnreadableRule` in its embedding, so that `compare` can read it.
 
 `compare` sees only vectors, whose size is fixed, and texts that differ only in unknown words have
 the same vector. So a text with unknown tokens has 96 bits written over the lowest bits of its
@@ -12,13 +12,13 @@ import tensorflow as tf
 
 from kmatch.evaluation.unreadable import HASH_BITS, MOST, NONE
 
-_MARKER = 0xA5C39E  # Tells a summary from the lowest bits of an ordinary vector.
-_FIELDS = 4  # The marker, and the three of a summary.
+_MARKER = 0xA5C39E  # This tells a summary from the lowest bits of an ordinary vector.
+_FIELDS = 4  # They are the marker and the summary's three numbers.
 _BITS = _FIELDS * HASH_BITS
 
 
 def with_summaries(vectors: tf.Tensor, summaries: tf.Tensor) -> tf.Tensor:
-    """Writes `int32[texts, 3]` into `float32[texts, dim]`."""
+    """Writes the `int32[texts, 3]` summaries into the low bits of `float32[texts, dim]` vectors."""
     dim, depth = vectors.shape[1], _depth(vectors)
     fields = tf.pad(summaries, [[0, 0], [1, 0]], constant_values=_MARKER)
     bits = tf.reshape(_to_bits(fields, HASH_BITS), [-1, _BITS])
@@ -39,13 +39,15 @@ def summaries_in(vectors: tf.Tensor) -> tf.Tensor:
 
 
 def _depth(vectors: tf.Tensor) -> int:
-    """Returns how many bits of each number are needed."""
+    """Returns how many low bits of each of a vector's numbers it takes to hold a summary."""
     return math.ceil(_BITS / vectors.shape[1])
 
 
 def _to_bits(numbers: tf.Tensor, count: int) -> tf.Tensor:
+    """Returns the lowest `count` bits of each integer along a new last axis, lowest first."""
     return tf.bitwise.bitwise_and(tf.bitwise.right_shift(numbers[..., None], tf.range(count)), 1)
 
 
 def _from_bits(bits: tf.Tensor) -> tf.Tensor:
+    """Reverses `_to_bits`."""
     return tf.reduce_sum(tf.bitwise.left_shift(bits, tf.range(bits.shape[-1])), axis=-1)

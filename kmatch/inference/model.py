@@ -14,11 +14,12 @@ from kmatch.errors import UserError
 from kmatch.inference.runtime import Runtime
 from kmatch.inference.sources import ModelSource
 from kmatch.progress import steps
+from kmatch.settings.matchers import MATCHERS, TransformerSettings
 from kmatch.storage.metadata import ModelMetadata
 from kmatch.tables.in_memory import as_texts, text_pairs
 from kmatch.tasks import Classification, task_from_dict
 
-_TEXTS_PER_CALL = 4096
+TEXTS_PER_CALL = 4096
 
 
 class Ranked(NamedTuple):
@@ -257,6 +258,12 @@ class Model:
         label = {"predicted_label": str} if self.classes else {}
         return {"score": float, **label, **{f"probability_{name}": float for name in self.classes}}
 
+    @property
+    def is_cross_encoder(self) -> bool:
+        """Whether it is a transformer that reads both texts of a pair as one sequence."""
+        settings = MATCHERS[self.metadata["matcher"]]
+        return issubclass(settings, TransformerSettings) and not self.embeds
+
     def require_match_score(self) -> None:
         """Refuses a model whose score does not say how well two texts match."""
         if not self.calibrated_task.scores_a_match:
@@ -268,7 +275,7 @@ class Model:
 
 def _batches(count: int) -> Iterator[slice]:
     """Splits `count` rows into batches. No rows give one empty batch, which sets the shapes."""
-    return steps(max(count, 1), _TEXTS_PER_CALL, "Encoding")
+    return steps(max(count, 1), TEXTS_PER_CALL, "Encoding")
 
 
 @functools.cache

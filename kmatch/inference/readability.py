@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.inference.model import Model
+from kmatch.inference.model import TEXTS_PER_CALL, Model
 from kmatch.progress import steps
 
-_TEXTS_PER_CALL = 4096
 _SAMPLE_TEXTS = 2000
 _MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -24,7 +23,7 @@ class TextTokens(NamedTuple):
 
 def tokenize(model: Model, texts: list[str]) -> Iterator[TextTokens]:
     """Yields the tokens that `model` reads of each text."""
-    for rows in steps(len(texts), _TEXTS_PER_CALL, "Reading"):
+    for rows in steps(len(texts), TEXTS_PER_CALL, "Reading"):
         token_ids, word_ids, splits, truncated = model.runtime.tokenize(texts[rows])
         by_text = (np.split(ids, splits[1:-1]) for ids in (token_ids, word_ids))
         yield from map(TextTokens, *by_text, truncated)
@@ -35,7 +34,7 @@ def can_read(model: Model, texts: list[str]) -> np.ndarray:
     readable, unknown_id = np.ones(len(texts), bool), model.metadata["unknown_id"]
     if unknown_id is None:
         return readable
-    for rows in steps(len(texts), _TEXTS_PER_CALL, "Reading"):
+    for rows in steps(len(texts), TEXTS_PER_CALL, "Reading"):
         token_ids, _, splits, _ = model.runtime.tokenize(texts[rows])
         unknown_before = np.append(0, np.cumsum(token_ids == unknown_id))[splits]
         readable[rows] = 2 * np.diff(unknown_before) <= np.diff(splits)

@@ -1,1 +1,1 @@
-"""Matching against many texts: a shortlist, then a matcher's scores."""
+"""Answering from an FAQ and finding duplicates: both shortlist, then score, then decide."""

@@ -1,32 +1,28 @@
-"""An FAQ's file: its entries, and which of them share an answer."""
+"""Reading an FAQ's file: its entries, and which of them share an answer."""
 
 import collections
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from kmatch.formats.cells import as_name, as_text, folded
 from kmatch.formats.paths import find_one_file
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import FAQSettings
 from kmatch.storage import artifacts
+from kmatch.storage.metadata import SharedAnswers
 from kmatch.tables.text_column import TextColumn
 
 _ANSWER_NAMES = ("answer", "answers", "reply", "response")
 
 
-class SharedAnswers(TypedDict):
-    """Which entries share an answer, as it is stored with a cut-off."""
-
-    column: str
-    groups: str  # A digest, which the answers' wording and the rows' order do not change.
-
-
 class AnswerColumn(NamedTuple):
+    """The column of an FAQ's file that holds each row's answer."""
+
     name: str
-    texts: list[str]  # One for each row.
+    texts: list[str]
 
     def shared(self, entries: list[str]) -> SharedAnswers:
-        """`entries` has each row's text."""
+        """Returns a record of which of the `entries`, one for each row, share an answer."""
         giving = collections.defaultdict(set)
         for entry, answer in zip(entries, map(folded, self.texts), strict=True):
             if entry and answer:
@@ -36,7 +32,14 @@ class AnswerColumn(NamedTuple):
 
 
 class CandidatesFile:
-    """`columns` are what training called the two sides, and `answer_column` is that flag."""
+    """Reads the `candidates_file`.
+
+    Args:
+        settings: They name the file and, optionally, the column of its entries.
+        reading: How to read a table.
+        columns: The model's training columns. That of `text_b` is the entries' likeliest name.
+        answer_column: The name or position of the answers' column, if the user gave one.
+    """
 
     def __init__(
         self,
@@ -58,14 +61,14 @@ class CandidatesFile:
             self.answer_column = AnswerColumn(name, self.answers)
 
     def answers_named(self, name: str) -> AnswerColumn | None:
-        """Returns that column as the answers, or None if the file has no such column."""
+        """Returns the column called `name` as the answers, or None if the file has none."""
         for at, own in enumerate(self.column.names):
             if as_name(own) == as_name(name):
                 return AnswerColumn(own, [as_text(cells[at]) for _, cells in self.column.rows()])
         return None
 
     def likely_answers(self) -> Iterator[AnswerColumn]:
-        """Yields the flag's column, or else those named as answers are, or else every column."""
+        """Yields the user's `answer_column`, or else columns with a name like it, or else all."""
         if self.answer_column:
             yield self.answer_column
             return

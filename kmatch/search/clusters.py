@@ -1,4 +1,4 @@
-"""Grouping linked texts so that a chain of links does not become one group."""
+"""Clustering linked texts in such a way that a chain of links does not become one cluster."""
 
 import collections
 
@@ -9,13 +9,14 @@ from kmatch.progress import steps
 
 
 def cluster(count: int, links: np.ndarray) -> np.ndarray:
-    """Numbers the clusters of `count` items, given `[links, 2]` distinct pairs, strongest first.
+    """Returns the cluster of each of `count` items, given `[links, 2]` pairs, strongest first.
 
-    A link joins two clusters only if over half of all the pairs between them are links. Clusters
-    are numbered from 0, in the order of their first items.
+    The links must be distinct. One joins two clusters only if over half of all the pairs between
+    them are links. Clusters are numbered from 0, in the order of their first items.
     """
     cluster_of = list(range(count))
     members: dict[int, list[int]] = {item: [item] for item in np.unique(links).tolist()}
+    # `between[a][b]` counts the links between the clusters a and b.
     between: dict[int, collections.Counter[int]] = {item: collections.Counter() for item in members}
     for step in steps(len(links), 1 << 16, "Linking"):
         for a, b in links[step].tolist():

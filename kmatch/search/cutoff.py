@@ -1,4 +1,4 @@
-"""The lowest score that answers a query: choosing it, and finding a stored one that still holds.
+"""Choosing a cut-off, the lowest score that answers a query, and finding a stored one that holds.
 
 A cut-off depends on the checkpoint, the precision, the entries, the shortlist, and which entries
 share an answer.
@@ -14,12 +14,12 @@ import numpy as np
 
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
-from kmatch.search.candidates import AnswerColumn, CandidatesFile, SharedAnswers
+from kmatch.search.candidates import AnswerColumn, CandidatesFile
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import right_entries
 from kmatch.settings.search import AnsweringSettings
-from kmatch.storage import artifacts
-from kmatch.storage.results import METRICS, PREDICTIONS, read_rows
+from kmatch.storage import artifacts, results
+from kmatch.storage.metadata import MatchMetadata, SharedAnswers
 from kmatch.storage.run import Run
 
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
@@ -28,15 +28,18 @@ log = logging.getLogger(__name__)
 
 
 class Cutoff(NamedTuple):
+    """A stored cut-off, with the shared answers that it was chosen for."""
+
     score: float
-    shared_answers: SharedAnswers | None  # None if it was chosen with no `answer_column`.
+    shared_answers: SharedAnswers | None  # It is None if there was no `answer_column`.
 
 
 def choose_cutoff(wrong_scores: np.ndarray, rate: float) -> float:
-    """`wrong_scores` has each query's best score when its right entries are withheld.
+    """Returns the lowest cut-off whose expected share of false answers is at most `rate`.
 
-    A new query is as likely to fall in any of the n + 1 gaps among n such scores. The cut-off
-    leaves at most `rate` of the gaps above it, which makes that the expected false-answer rate.
+    `wrong_scores` has each query's best score when its right entries are withheld. A new query is
+    equally likely to fall in any of the n + 1 gaps among n such scores, and the cut-off leaves at
+    most `rate` of those gaps above it. This is split conformal prediction.
     """
     gaps_above = math.floor(rate * (len(wrong_scores) + 1) + 1e-9)
     if gaps_above == 0:
@@ -49,15 +52,13 @@ def choose_cutoff(wrong_scores: np.ndarray, rate: float) -> float:
     return highest_refused + _MARGIN * max(1, abs(highest_refused))
 
 
-def results_folder(run: Run, faq: FAQ) -> Path:
-    """It holds a folder for each evaluation. The cut-off is among the metrics of `dev`."""
-    precision = faq.model.metadata["precision"]
-    suffix = "" if precision == "float32" else f"-{precision}"
-    return run.faq_evaluations / f"{faq.fingerprint[:12]}{suffix}"
+def results_folder(run: Run, faq: FAQ, name: str) -> Path:
+    """Returns the folder of the run's evaluation `name` against `faq`."""
+    return results.faq_evaluation(run, faq.fingerprint, faq.model.metadata["precision"], name)
 
 
 def dependencies(run: Run, faq: FAQ, answers: AnswerColumn | None) -> dict[str, Any]:
-    """All that an evaluation's cut-off depends on, for its manifest."""
+    """Returns everything that a cut-off depends on, for its evaluation's manifest."""
     return {
         "fingerprint": faq.fingerprint,
         "precision": faq.model.metadata["precision"],
@@ -82,13 +83,13 @@ def find_cutoff(
     own_threshold = model.threshold if len(model.classes) == 2 else None
     if run := model.source.run:
         found = stored_cutoff(run, faq, file)
-        has_any = any(run.evaluations.glob(f"faq/*/dev/{METRICS}"))
+        has_any = results.has_faq_cutoff(run)
     else:
-        served = model.metadata.get("match", {})
-        has_any = served.get("cutoff") not in (None, own_threshold)
-        found = _served_cutoff(served, faq, file) if has_any else None
+        served = model.metadata.get("match")
+        has_any = served is not None and served["cutoff"] not in (None, own_threshold)
+        found = _served_cutoff(served, faq, file) if served and has_any else None
     if found:
-        log.info(f"Cut-off: {found.score:.4g}")
+        log.info(f"The cut-off is {found.score:.4g}.")
         faq.shared_answers = found.shared_answers
         return found.score
     if has_any:
@@ -110,16 +111,14 @@ def find_cutoff(
 
 def stored_cutoff(run: Run, faq: FAQ, file: CandidatesFile | None) -> Cutoff | None:
     """Returns the cut-off that evaluate chose on dev, if it holds for `faq`, read from `file`."""
-    own = results_folder(run, faq)
-    # kmatch 0.1 filed every precision under the bare fingerprint.
-    for folder in dict.fromkeys([own / "dev", own.with_name(faq.fingerprint[:12]) / "dev"]):
-        if not (folder / METRICS).is_file():
-            continue
+    # kmatch 0.1 filed the evaluations of every precision where those of float32 now go.
+    unsuffixed = results.faq_evaluation(run, faq.fingerprint, results.USUAL_PRECISION, "dev")
+    for folder in filter(results.has_metrics, [results_folder(run, faq, "dev"), unsuffixed]):
         stored = artifacts.read_manifest(folder)
         now = dependencies(run, faq, None)
         if any(stored.get(key, now[key]) != now[key] for key in ("precision", "checkpoint")):
             continue
-        score = artifacts.read_json(folder / METRICS)["cutoff"]
+        score = results.read_metrics(folder)["cutoff"]
         if "shared_answers" not in stored:
             return _cutoff_by_predictions(score, folder, run, faq, file)
         if _share_answers_as(stored["shared_answers"], faq, file):
@@ -128,15 +127,21 @@ def stored_cutoff(run: Run, faq: FAQ, file: CandidatesFile | None) -> Cutoff | N
     return None
 
 
-def _served_cutoff(served: dict[str, Any], faq: FAQ, file: CandidatesFile | None) -> Cutoff | None:
-    """`served` describes an export's `match`. The export fixes the checkpoint and the precision."""
+def _served_cutoff(served: MatchMetadata, faq: FAQ, file: CandidatesFile | None) -> Cutoff | None:
+    """Returns the cut-off of an export's `match` signature, if it holds for `faq`.
+
+    The checkpoint and the precision need no check, since they cannot change in an export.
+    """
     shared = served.get("shared_answers")
     holds = served["fingerprint"] == faq.fingerprint and _share_answers_as(shared, faq, file)
-    return Cutoff(served["cutoff"], shared) if holds else None
+    return Cutoff(served["cutoff"], shared) if holds and served["cutoff"] is not None else None
 
 
 def _share_answers_as(shared: SharedAnswers | None, faq: FAQ, file: CandidatesFile | None) -> bool:
-    """A cut-off chosen with no answers holds for any, since shared ones only make it cautious."""
+    """Returns whether the entries in `file` share answers as they did when a cut-off was chosen.
+
+    A cut-off that was chosen with no answers holds for any, since sharing only makes it cautious.
+    """
     if shared is None:
         return True
     answers = (file.answer_column or file.answers_named(shared["column"])) if file else None
@@ -146,14 +151,15 @@ def _share_answers_as(shared: SharedAnswers | None, faq: FAQ, file: CandidatesFi
 def _cutoff_by_predictions(
     score: float, folder: Path, run: Run, faq: FAQ, file: CandidatesFile | None
 ) -> Cutoff | None:
-    """For an evaluation by kmatch 0.1, whose manifest does not say which entries shared answers.
+    """Returns the cut-off of an evaluation by kmatch 0.1, if it holds for `faq`.
 
-    Its predictions list each dev query's right entries, and the cut-off holds if they still are.
+    Its manifest does not say which entries shared answers. Its predictions do list each dev
+    query's right entries, and the cut-off holds if those are unchanged.
     """
-    listed = {row["query"]: set(row["right"]) for row in read_rows(folder / PREDICTIONS)}
+    listed = {row["query"]: set(row["right"]) for row in results.read_predictions(folder)}
     dev = Pairs.open(run.pairs_of("dev"))
     for answers in itertools.chain([None], file.likely_answers() if file else ()):
-        right, _ = right_entries(run, faq, answers.texts if answers else None, dev)
+        right, _ = right_entries(faq, answers.texts if answers else None, dev)
         if listed == {query: {faq.distinct[at] for at in own} for query, own in right.items()}:
             return Cutoff(score, answers.shared(faq.candidates) if answers else None)
     return None

@@ -20,9 +20,10 @@ from kmatch.search.clusters import cluster
 from kmatch.search.searcher import Searcher, Shortlist
 from kmatch.search.unseen import UnseenText
 from kmatch.settings.search import BM25, DuplicateSettings
+from kmatch.tasks import Regression
 
-_TOP_OF_SCALE = 0.9
-_QUERIES_A_STEP = 4096
+_TOP_OF_SCALE = 0.9  # A regression model's default threshold lies this far up its scale.
+_QUERIES_PER_STEP = 4096
 _COSINE_STEP = 0.001
 _MOST_EXACT_TEXTS = 20_000  # An exact BM25 search among all the texts takes quadratic time.
 _MOST_POSTINGS = 1000  # Among more texts than that, a word counts for at most this many.
@@ -33,26 +34,52 @@ log = logging.getLogger(__name__)
 
 
 class Duplicate(NamedTuple):
-    row_a: int  # From 0, and less than `row_b`.
+    """A pair of rows that are duplicates.
+
+    Attributes:
+        row_a: The index of the earlier row, from 0.
+        row_b: The index of the later row.
+        score: The model's score, or None for copies, which are not scored.
+    """
+
+    row_a: int
     row_b: int
-    score: float | None  # None for copies, which the model is not asked about.
+    score: float | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Duplicates:
-    """What `kmatch.dedupe` returns."""
+    """The duplicates that `kmatch.dedupe` found.
 
-    clusters: np.ndarray  # [rows]: a number that duplicates share
+    Attributes:
+        clusters: An integer array with a number for each text. Duplicates share their number.
+        threshold: The lowest score that counted as a duplicate.
+
+    Example:
+        >>> texts = ["Where is my order?", "where is my order", "Can I pay by card?"]
+        >>> clusters = kmatch.dedupe("runs/encoder", texts).clusters
+        >>> bool(clusters[0] == clusters[1])
+        True
+    """
+
+    clusters: np.ndarray
     threshold: float
-    _rows: list[list[int]]  # The rows of each set of copies. The first stands for the set.
+    _rows: list[list[int]]  # It has the rows of each set of copies.
     _links: np.ndarray  # [links, 2]: sets of copies that the model matched, best first
     _scores: np.ndarray  # [links]
 
     def pairs(self) -> Iterator[Duplicate]:
-        """Yields the pairs that link the duplicates: copies, then the others, best first.
+        """Yields the pairs that link the duplicates: first the copies, then the others by score.
 
         One row stands for each set of copies. The set's other rows are paired with it alone, so
         n copies give n - 1 pairs.
+
+        Yields:
+            `(row_a, row_b, score)` named tuples.
+
+        Example:
+            >>> list(kmatch.dedupe("runs/encoder", ["Any news?", "any news"]).pairs())
+            [Duplicate(row_a=0, row_b=1, score=None)]
         """
         for first, *copies in self._rows:
             yield from (Duplicate(min(first, row), max(first, row), None) for row in copies)
@@ -62,6 +89,7 @@ class Duplicates:
 
     @property
     def pair_count(self) -> int:
+        """The number of pairs that `pairs` yields."""
         return sum(len(rows) - 1 for rows in self._rows) + len(self._links)
 
     def __repr__(self) -> str:
@@ -75,7 +103,12 @@ class Duplicates:
 
 def find_duplicates(
     model: Model, encoder: Model | None, texts: list[str], settings: DuplicateSettings
+from kmatch.tasks import Regression
 ) -> Duplicates:
+    """Clusters `texts`, where copies and pairs that `model` matches both ways round are links.
+
+    `encoder` is the model that picks each text's shortlist, if `settings` name one.
+    """
     model.require_match_score()
     threshold = _own_threshold(model) if settings.threshold is None else settings.threshold
     rows_of = _rows_of_copies(model, texts)
@@ -107,9 +140,9 @@ def find_duplicates(
 
 
 def _rows_of_copies(model: Model, texts: list[str]) -> dict[str, list[int]]:
-    """Groups the rows that are not blank into sets of copies, each under its lowest-sorting text.
+    """Returns the rows of each set of copies, under the set's first text in sorted order.
 
-    Copies read alike, and also have the same tokens, so that the model cannot tell them apart.
+    Copies have the same `_wording` and the same tokens. Blank rows are left out.
     """
     identical: dict[str, list[int]] = collections.defaultdict(list)
     for row, text in enumerate(texts):
@@ -134,12 +167,13 @@ def _wording(text: str) -> str:
 
 
 def _own_threshold(model: Model) -> float:
+    """Returns the threshold that was chosen on dev, or else a guess, with a warning."""
     if model.threshold is not None:
-        log.info(f"Threshold: {model.threshold:.4g}, which was the most accurate on dev's pairs.")
+        log.info(f"The threshold is {model.threshold:.4g}, which was the most accurate on dev.")
         return model.threshold
     threshold, meaning = 0.0, "even odds"
-    if model.task == "regression":
-        low, high = model.metadata["low"], model.metadata["high"]
+    if isinstance(task := model.calibrated_task, Regression):
+        low, high = task.low, task.high
         threshold, meaning = low + _TOP_OF_SCALE * (high - low), f"{_TOP_OF_SCALE:.0%} of its scale"
     log.warning(
         f"Warning: this model has no threshold chosen on dev, so it is {threshold:.4g}, {meaning}. "
@@ -149,13 +183,13 @@ def _own_threshold(model: Model) -> float:
 
 
 def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
-    """`[pairs, 2]`: each pair in which either text is on the other's shortlist, the lower first."""
+    """Returns the sorted `[pairs, 2]` positions where either text is on the other's shortlist."""
     count, shortlist, model = len(searcher.texts), searcher.shortlist, searcher.model
     floor = 0.0 if shortlist.method == BM25 else -np.inf  # With no word in common, BM25 gives 0.
     if shortlist.encoder is model and model.metadata["head"] == "cosine":
         floor = _highest_failing_cosine(searcher, threshold)
     keys = [np.empty(0, np.int64)]
-    for step in steps(count, _QUERIES_A_STEP, "Shortlisting"):
+    for step in steps(count, _QUERIES_PER_STEP, "Shortlisting"):
         positions, scores = searcher.find(searcher.candidates.part(step), spare=1)
         own = np.arange(count)[step, None]
         others = positions != own
@@ -165,7 +199,7 @@ def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
 
 
 def _highest_failing_cosine(searcher: Searcher, threshold: float) -> float:
-    """Where the score follows from the cosine alone, pairs up to this one need no scoring."""
+    """Returns a cosine up to which no pair reaches `threshold`, for a model with a cosine head."""
     cosines = np.linspace(-1, 1, round(2 / _COSINE_STEP) + 1)
     a, b = np.zeros(
         (2, len(cosines), searcher.candidates.for_scoring.embeddings.shape[1]), np.float32
@@ -178,7 +212,7 @@ def _highest_failing_cosine(searcher: Searcher, threshold: float) -> float:
 def _matching(
     searcher: Searcher, pairs: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that reach the threshold both ways round, best first, and their lower scores."""
+    """Returns the pairs that pass both ways round, best first, and the lower score of each."""
     scores = searcher.score(searcher.candidates, pairs[:, 0], pairs[:, 1])
     passed = np.flatnonzero(scores >= threshold)
     if not searcher.model.symmetric:

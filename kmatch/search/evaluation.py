@@ -1,20 +1,17 @@
 """Measuring how a run answers from a whole FAQ, and how often it answers when it should not."""
 
-import json
-import logging
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy  # Loads a submodule on its first use, which keeps this import cheap.
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
+from kmatch.evaluation.labelled_file import evaluation_name, read_labelled_file
 from kmatch.indexes.bm25 import BM25Index
-from kmatch.ingestion.ingest import ingest_file
 from kmatch.ingestion.sources import Source
-from kmatch.ingestion.summary import describe_file
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import choose_cutoff, dependencies, results_folder, stored_cutoff
 from kmatch.search.faq import FAQ
@@ -24,11 +21,11 @@ from kmatch.settings.stages import EvaluateSettings
 from kmatch.storage import artifacts, results
 from kmatch.storage.run import Run
 
-log = logging.getLogger(__name__)
-
 
 class FAQEvaluator:
-    """Each public method writes metrics and predictions, and returns their folder.
+    """Ranks a whole FAQ for each labelled query, and stores the results in the run.
+
+    Each public method writes metrics and predictions, and returns their folder.
 
     Evaluating dev chooses the cut-off that rank and export use. Any other evaluation is a check,
     which changes nothing. It uses that cut-off if it holds, and otherwise one of its own from dev.
@@ -37,9 +34,10 @@ class FAQEvaluator:
     def __init__(
         self, run: Run, faq: FAQ, candidates: CandidatesFile, settings: EvaluateSettings
     ) -> None:
-        self.run, self.faq, self.folder = run, faq, results_folder(run, faq)
-        dev = artifacts.read_optional_json(self.folder / "dev" / results.METRICS)
-        last_rate = dev.get("target_false_answer_rate", FALSE_ANSWER_RATE)
+        self.run, self.faq = run, faq
+        dev, last_rate = results_folder(run, faq, "dev"), FALSE_ANSWER_RATE
+        if results.has_metrics(dev):
+            last_rate = results.read_metrics(dev)["target_false_answer_rate"]
         self.rate = settings.false_answer_rate or last_rate
         self._stored, self._answers = None, candidates.answer_column
         if settings.input_file is not None or settings.split not in (None, "dev"):
@@ -53,12 +51,8 @@ class FAQEvaluator:
 
     def evaluate_file(self, source: Source) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
-            summary = ingest_file(source, self.run, Path(scratch))
-            log.info("%s", describe_file(source.description, summary))
-            return self._evaluate(
-                results.folder_name(source.files["input"][0], source.fingerprint),
-                Pairs.open(Path(scratch)),
-            )
+            pairs, _ = read_labelled_file(source, self.run, Path(scratch))
+            return self._evaluate(evaluation_name(source), pairs)
 
     def _evaluate(self, name: str, pairs: Pairs) -> Path:
         faq = self.faq
@@ -87,17 +81,15 @@ class FAQEvaluator:
             "candidates": len(faq.distinct),
             "top_k": faq.top_k,
         }
-        manifest = dependencies(self.run, faq, self._answers)
-        with artifacts.new_artifact(self.folder / name, **manifest) as draft:
-            artifacts.write_json(draft / results.METRICS, metrics)
-            lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-            (draft / results.PREDICTIONS).write_text("".join(lines), "utf-8", "backslashreplace")
-        return self.folder / name
+        folder = results_folder(self.run, faq, name)
+        with artifacts.new_artifact(folder, **dependencies(self.run, faq, self._answers)) as draft:
+            results.write_results(draft, metrics, records)
+        return folder
 
     def _right_entries(self, name: str, pairs: Pairs) -> tuple[dict[str, list[int]], int]:
         """Returns the right entries of each query that counts, and the number of all queries."""
         answers = self._answers.texts if self._answers else None
-        right, total = right_entries(self.run, self.faq, answers, pairs)
+        right, total = right_entries(self.faq, answers, pairs)
         if not right:
             raise UserError(
                 f"No matching pair of {name} has a text that is among the candidates. Pass the "
@@ -116,6 +108,7 @@ class FAQEvaluator:
         return self._rank(right)
 
     def _rank(self, right: dict[str, list[int]]) -> list[dict[str, Any]]:
+        """Ranks the FAQ for each query in `right`, and returns a prediction record for each."""
         faq, size, records = self.faq, self.faq.shortlist.size, []
         by_words = BM25Index(faq.distinct).search(list(right), 1).positions[:, 0]
         scored = faq.scored(list(right), spare=max(map(len, right.values())))
@@ -143,7 +136,7 @@ class FAQEvaluator:
         return records
 
     def _shares(self, records: list[dict[str, Any]]) -> dict[str, float | None]:
-        """A figure is None if every model would get the same."""
+        """Averages the records into metrics. A metric is None if any model would get the same."""
         faq, k = self.faq, self.faq.top_k
         rows = {text: len(own) for text, own in zip(faq.distinct, faq.rows, strict=True)}
         fewest_right = min(len(record["right"]) for record in records)
@@ -167,6 +160,7 @@ class FAQEvaluator:
         return {name: None if each is None else float(each.mean()) for name, each in shares.items()}
 
     def _count_in_train(self, right: dict[str, list[int]]) -> int:
+        """Counts the queries that also occur in train, on either side."""
         train = Pairs.open(self.run.pairs_of("train"))
         return len({t for row in range(len(train)) for t in train.texts(row) if t in right})
 

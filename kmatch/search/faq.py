@@ -11,27 +11,52 @@ from kmatch.inference.model import Model, Ranked
 from kmatch.inference.readability import require_readable
 from kmatch.progress import steps
 from kmatch.search import swap_check
-from kmatch.search.candidates import SharedAnswers
-from kmatch.search.searcher import PAIRS_A_STEP, Searcher, Shortlist
+from kmatch.search.searcher import PAIRS_PER_STEP, Searcher, Shortlist
 from kmatch.settings.search import FAQSettings
 from kmatch.storage import artifacts
+from kmatch.storage.metadata import SharedAnswers
 from kmatch.tables.in_memory import as_texts
 
 
 class Answer(NamedTuple):
-    answered: bool  # Whether the best candidate reaches the cut-off.
-    candidates: list[Ranked]  # Best first, whether or not it does. Empty for a blank query.
+    """What an `FAQ` makes of one query.
+
+    Attributes:
+        answered: Whether the best candidate reaches the cut-off.
+        candidates: The best candidates as `Ranked` tuples, best first, even if the query is not
+            answered. A blank query has none.
+
+    Example:
+        >>> kmatch.faq("runs/faq", ["We ship daily."], answer_all=True).answer("Do you ship?")
+        Answer(answered=True, candidates=[Ranked(position=0, text='We ship daily.', score=...)])
+    """
+
+    answered: bool
+    candidates: list[Ranked]
 
 
 class FAQ:
-    """What `kmatch.faq` returns. A repeated text is scored once, and a blank one never."""
+    """A fixed list of candidates, indexed once to answer many queries. `kmatch.faq` makes one.
+
+    A repeated candidate is scored once, and a blank one is never returned.
+
+    Attributes:
+        candidates: The texts, as they were given.
+        cutoff: The lowest score that answers a query, or None to answer every query.
+        top_k: How many candidates each query gets.
+
+    Example:
+        >>> faq = kmatch.faq("runs/faq", ["We ship daily.", "Use the reset link."], cutoff=0.5)
+        >>> faq.cutoff, faq.top_k
+        (0.5, 2)
+    """
 
     def __init__(
         self, model: Model, encoder: Model | None, candidates: list[str], settings: FAQSettings
     ) -> None:
         self.model, self.candidates = model, candidates
         self.cutoff: float | None = None
-        self.shared_answers: SharedAnswers | None = None  # Those that the cut-off was chosen for.
+        self.shared_answers: SharedAnswers | None = None  # The cut-off was chosen for these.
         rows_of: dict[str, list[int]] = {}
         for row, text in enumerate(candidates):
             if text:
@@ -53,6 +78,7 @@ class FAQ:
 
     @functools.cached_property
     def searcher(self) -> Searcher:
+        """The index of the distinct candidates, which is built on its first use."""
         return Searcher(self.model, self.shortlist, self.distinct)
 
     @functools.cached_property
@@ -72,19 +98,46 @@ class FAQ:
         )
 
     def answer(self, query: str) -> Answer:
+        """Ranks the candidates for one query, and says whether the best is good enough.
+
+        Args:
+            query: The text to answer.
+
+        Returns:
+            An `Answer`, with `answered` and the best `candidates`.
+
+        Example:
+            >>> faq = kmatch.faq("runs/faq", ["We ship daily.", "Use the reset link."], top_k=1)
+            >>> answered, [best] = faq.answer("I forgot my password")
+            >>> best.text in faq.candidates
+            True
+        """
         if not isinstance(query, str):
             raise UserError(f"`query` must be one text. Received: {type(query).__name__}.")
         return self.answers([query])[0]
 
     def answers(self, queries: Iterable[str]) -> list[Answer]:
+        """Answers many queries, which is much faster than answering one at a time.
+
+        Args:
+            queries: The texts to answer.
+
+        Returns:
+            An `Answer` for each query, in order.
+
+        Example:
+            >>> faq = kmatch.faq("runs/faq", ["We ship daily."], answer_all=True)
+            >>> [answer.answered for answer in faq.answers(["Do you ship?", ""])]
+            [True, False]
+        """
         texts = [query.strip() for query in as_texts(queries, "queries")]
         asked = list(dict.fromkeys(filter(None, texts)))
         found = dict(zip(asked, (self.best(*each) for each in self.scored(asked)), strict=True))
         return [found.get(text, Answer(False, [])) for text in texts]
 
     def scored(self, queries: list[str], spare: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each query, its shortlist's positions in `distinct` and the model's scores."""
-        size = 1 + PAIRS_A_STEP // (self.shortlist.size + spare)
+        """Yields each query's shortlist as positions in `distinct`, and the model's scores."""
+        size = 1 + PAIRS_PER_STEP // (self.shortlist.size + spare)
         for step in steps(len(queries), size, "Ranking"):
             encoded = self.searcher.encode(queries[step])
             positions = self.searcher.find(encoded, spare).positions
@@ -93,7 +146,7 @@ class FAQ:
             yield from zip(positions, scores.reshape(positions.shape), strict=True)
 
     def best(self, positions: np.ndarray, scores: np.ndarray) -> Answer:
-        """Rows with equal scores keep their order."""
+        """Turns one result of `scored` into an answer. Rows with equal scores keep their order."""
         ranked = [
             Ranked(row, self.distinct[position], score)
             for position, score in zip(positions.tolist(), scores.tolist(), strict=True)

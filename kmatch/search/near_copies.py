@@ -11,9 +11,11 @@ from kmatch.indexes.bm25 import CHARACTER_WORD
 
 Words = tuple[str, ...]
 
-_SURELY_SEEN = 0.9  # Of the tokens before the cut. Sentences' token counts add up only roughly.
+# Only this share of the tokens before a model's cut counts as seen, because the sentences' token
+# counts do not add up exactly to the text's.
+_SURELY_SEEN = 0.9
 _MOST_CHANGED_WORDS, _MOST_CHANGED_SHARE = 3, 0.25  # A sentence with more is new, not edited.
-_MOST_ADDED_SHARE = 0.1  # Of a text's words, in new sentences past the cut.
+_MOST_ADDED_SHARE = 0.1  # New sentences past the cut may hold this share of a text's words.
 _TYPO_SIMILARITY = 0.8
 _CONTEXT_WORDS = 12
 _SENTENCE_END = regex.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])")
@@ -26,7 +28,7 @@ def split_sentences(text: str) -> list[str]:
 
 
 class Spelling:
-    """A text's sentences as folded words. `token_counts` has the model's count for each."""
+    """Holds a text's sentences as folded words. `token_counts` has each one's length in tokens."""
 
     def __init__(self, sentences: list[str], token_counts: list[int]) -> None:
         spaced = (_CHARACTER_WORD.sub(r" \g<0> ", folded(sentence)) for sentence in sentences)
@@ -44,6 +46,7 @@ class Spelling:
         return sum(not any(shared[at : at + 3]) for at in range(len(sentence)))
 
     def nearest(self, sentence: Words) -> Words:
+        """Returns this text's sentence that differs from `sentence` in the fewest words."""
         own = set(sentence)
         return min(self.sentences, key=lambda other: len(own.symmetric_difference(other)))
 
@@ -86,7 +89,7 @@ def _differences(text: Spelling, other: Spelling) -> tuple[list[int], list[int]]
 
 
 def _is_typo(a: Words, b: Words) -> bool:
-    """Whether the words that only one of the sentences has are spelled nearly alike."""
+    """Returns whether the words that only one of the sentences has are spelled nearly alike."""
     only_a, only_b = (" ".join(sorted(set(x).difference(y))) for x, y in [(a, b), (b, a)])
     has_digits = any(map(str.isdigit, only_a + only_b))
     similarity = difflib.SequenceMatcher(None, only_a, only_b).ratio()

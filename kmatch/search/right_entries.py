@@ -7,21 +7,21 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.formats.cells import folded
 from kmatch.search.faq import FAQ
-from kmatch.storage.run import Run
 
 
 def right_entries(
-    run: Run, faq: FAQ, answers: list[str] | None, pairs: Pairs
+    faq: FAQ, answers: list[str] | None, pairs: Pairs
 ) -> tuple[dict[str, list[int]], int]:
-    """Entries that read alike, or that share one of the rows' `answers`, are right together.
+    """Finds each query's right entries, from the matching pairs among `pairs`.
+
+    An entry is also right if it has the same folded text as a right one, or shares one of the
+    `answers` with it.
 
     Returns:
         For each query that has right entries, their positions in `faq.distinct`. Then the number
         of all queries.
     """
-    from kmatch.tasks import task_from_dict  # It imports Keras, as the model has.
-
-    task = task_from_dict(run.checkpoint_notes["task"])
+    task = faq.model.calibrated_task
     equals = _equal_entries(faq, answers)
     texts = list(map(pairs.texts, range(len(pairs))))
     matches = [texts[row] for row in np.flatnonzero(task.is_positive(pairs.labels))]
@@ -37,7 +37,7 @@ def right_entries(
 
 
 def _equal_entries(faq: FAQ, answers: list[str] | None) -> dict[str, set[int]]:
-    """For each folded text, the positions of the entries that read alike or share its answer."""
+    """Maps each folded text to the positions of the entries that have it or share its answer."""
     reading_alike: dict[str, set[int]] = collections.defaultdict(set)
     for position, text in enumerate(faq.distinct):
         reading_alike[folded(text)].add(position)

@@ -1,4 +1,4 @@
-"""Shortlist, then rescore: the part that answering and finding duplicates share."""
+"""Shortlisting candidates and then scoring them, which the FAQ and dedupe both do."""
 
 import dataclasses
 import logging
@@ -13,24 +13,30 @@ from kmatch.inference.model import Encoded, Model
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
-PAIRS_A_STEP = 8192
+PAIRS_PER_STEP = 8192
 
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Shortlist:
-    """Which texts the model scores for a query."""
+    """Says how to pick the candidates that the model scores for a query.
+
+    Attributes:
+        size: How many are picked.
+        method: `"all"`, `"bm25"` or `"vectors"`.
+        encoder: The bi-encoder that makes the vectors. It may be the scoring model itself.
+    """
 
     size: int
-    method: str  # all, bm25 or vectors
-    encoder: Model | None = None  # For vectors. It may be the scoring model itself.
+    method: str
+    encoder: Model | None = None
 
     @classmethod
     def choose(
         cls, model: Model, encoder: Model | None, settings: ShortlistSettings, count: int
     ) -> "Shortlist":
-        """`encoder` is the model that `settings` name, if any, and `count` the distinct texts."""
+        """Returns the shortlist for `count` distinct texts. `settings` may name the `encoder`."""
         size = settings.shortlist_size or SHORTLIST_SIZE
         is_default = settings.shortlist is None and settings.shortlist_size is None
         if encoder and not encoder.embeds:
@@ -48,7 +54,7 @@ class Shortlist:
 
     def __str__(self) -> str:
         if self.method == "all":
-            return "none: the model scores every pair"
+            return "every one"
         return f"the best {self.size:,} by {'cosine' if self.encoder else 'BM25'}"
 
 
@@ -75,16 +81,15 @@ class Searcher:
     def __init__(
         self, model: Model, shortlist: Shortlist, texts: list[str], most_postings: int | None = None
     ) -> None:
-        if shortlist.method == "all":
-            log.info(f"Scoring all {len(texts):,} distinct texts, with no shortlist.")
-        else:
-            log.info(f"Shortlisting {shortlist} of {len(texts):,} distinct texts.")
+        count = f"{len(texts):,} distinct candidates"
+        log.info(f"There are {count}. For each query, the model scores {shortlist}.")
         self.model, self.shortlist, self.texts = model, shortlist, texts
         self.candidates = self.encode(texts)
         self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None
         self.by_vectors = VectorIndex(self.candidates.for_shortlist) if shortlist.encoder else None
 
     def encode(self, texts: list[str]) -> Searchable:
+        """Embeds `texts` with the scoring model and the shortlist's encoder, where they embed."""
         encoded, encoder = self.model.encode(texts), self.shortlist.encoder
         if encoder is None or encoder is self.model:
             return Searchable(encoded, encoded.embeddings)
@@ -103,7 +108,7 @@ class Searcher:
     def score(self, queries: Searchable, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Returns the `float32[pairs]` scores of query `rows[i]` with candidate `positions[i]`."""
         scores = np.empty(len(rows), np.float32)
-        for step in steps(len(rows), PAIRS_A_STEP, "Scoring"):
+        for step in steps(len(rows), PAIRS_PER_STEP, "Scoring"):
             a, b = queries.for_scoring[rows[step]], self.candidates.for_scoring[positions[step]]
             scores[step] = self.model.score_encoded(a, b)
         return scores

@@ -13,16 +13,16 @@ from kmatch.inference.readability import tokenize
 from kmatch.progress import steps
 from kmatch.search.near_copies import Spelling, split_sentences, unseen_edits
 
-_TEXTS_A_STEP = 4096
+_PAIRS_PER_STEP = 4096
 _MOST_SPECIAL_TOKENS = 4  # They take room from the text. RoBERTa frames a pair with four.
 
 
 class UnseenText:
-    """Knows what `model` cannot see of each of `texts`."""
+    """Records each text's unknown words and length, to check the pairs that `model` matches."""
 
     def __init__(self, model: Model, texts: list[str]) -> None:
         self._model, self._texts = model, texts
-        self.lengths = np.zeros(len(texts), np.int64)  # In tokens.
+        self.lengths = np.zeros(len(texts), np.int64)  # They count tokens.
         self._truncated = np.zeros(len(texts), bool)
         # Texts with the same unknown words get the same number, and those with none get 0.
         self._unknown, numbers = np.zeros(len(texts), np.int64), {b"": 0}
@@ -33,7 +33,7 @@ class UnseenText:
         self._spelling = functools.lru_cache(1024)(self._spell)
 
     def agrees(self, pairs: np.ndarray, threshold: float) -> np.ndarray:
-        """`bool[pairs]`: whether the unseen parts agree, for `[pairs, 2]` positions of texts.
+        """Returns whether the unseen parts agree, for each of `[pairs, 2]` positions of texts.
 
         A sentence that was edited past the cut is scored alone, and must reach `threshold`.
         """
@@ -42,8 +42,8 @@ class UnseenText:
         agree = (unknown_a == unknown_b) | (unknown_a == 0) | (unknown_b == 0)
         seen = self._tokens_seen(pairs)
         cut = np.flatnonzero(agree & np.isfinite(seen).any(axis=1))
-        cut = cut[np.argsort(pairs[cut, 0])]  # So that a text's spelling is still in the cache.
-        for step in steps(len(cut), _TEXTS_A_STEP, "Comparing long texts"):
+        cut = cut[np.argsort(pairs[cut, 0])]  # This keeps a text's spelling in the cache.
+        for step in steps(len(cut), _PAIRS_PER_STEP, "Comparing long texts"):
             edits, owners = [], []
             for at in cut[step]:
                 a, b = map(self._spelling, pairs[at].tolist())
@@ -57,12 +57,12 @@ class UnseenText:
         return agree
 
     def _tokens_seen(self, pairs: np.ndarray) -> np.ndarray:
-        """`[pairs, 2]`: how many tokens the model reads of each text, or infinity for all."""
+        """Returns `[pairs, 2]`: how many tokens the model reads of each text, or infinity if all."""
         # An export does not state its limit, but its tokenizer shows it.
         [longest] = tokenize(self._model, ["a " * 100_000])
         limit, lengths = len(longest.token_ids) - _MOST_SPECIAL_TOKENS, self.lengths[pairs]
         room = np.full_like(lengths, limit)
-        if self._model.metadata["matcher"] == "bert":  # A cross-encoder's two texts share it.
+        if self._model.is_cross_encoder:  # Its two texts share the limit.
             room = np.maximum(limit // 2, limit - lengths[:, ::-1])
         is_cut = self._truncated[pairs] | (lengths > room)
         return np.where(is_cut, np.minimum(lengths, room), np.inf)

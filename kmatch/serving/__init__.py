@@ -1,1 +1,1 @@
-"""Exports for TF Serving, and the checks that they must pass."""
+"""Exporting a run for TF Serving, and checking the export before it goes live."""

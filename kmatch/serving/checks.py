@@ -1,4 +1,4 @@
-"""What a version must pass before it appears, since TF Serving puts it live at once."""
+"""The checks that a new version must pass before it appears, since TF Serving serves it at once."""
 
 import logging
 from collections.abc import Mapping
@@ -18,9 +18,10 @@ from kmatch.inference.sources import SavedModelSource
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
+from kmatch.settings.stages import ExportSettings
 from kmatch.storage.run import Run
 
-# How far a reloaded score may be from the checkpoint's, as a share of its size (or of 1).
+# An export's score may differ from the checkpoint's by this share of its size, or of 1.
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
 BFLOAT16_METRIC_TOLERANCE = 0.003
 _LARGEST_LOGIT = 1000  # Sound models stay under 100.
@@ -31,22 +32,29 @@ log = logging.getLogger(__name__)
 
 
 class DevCheck:
-    """Judges a reloaded export by what it makes of the raw texts of its run's dev split."""
+    """Checks a reloaded `export` of `graph` by scoring the raw texts of the run's dev split."""
 
     def __init__(self, run: Run, graph: ServingGraph, export: Model) -> None:
         self.run, self.graph, self.export = run, graph, export
         self.precision = export.metadata["precision"]
-        chosen = run.settings["metric"]
-        self.metric = graph.task.chosen_metric(chosen)
-        self._pairs, self._tokens = (
-            Pairs.open(run.pairs_of("dev")),
-            Tokens.open(run.tokens_of("dev")),
-        )
+        self.metric = graph.task.chosen_metric(run.settings["metric"])
+        self._pairs = Pairs.open(run.pairs_of("dev"))
+        self._tokens = Tokens.open(run.tokens_of("dev"))
         self._outputs = self._outputs_of(export)
         self.metrics = self._measure(self._outputs)
 
+    def require_all(self, faq: FAQ | None, newest: Path | None, settings: ExportSettings) -> None:
+        """Runs every check that applies. `force` skips those of quality and compatibility."""
+        self.require_checkpoint_scores()
+        if faq:
+            self.require_ranks_as(faq)
+        if not settings.force:
+            self.require_float32_quality()
+            if newest:
+                self.require_fit_to_replace(newest, settings.tolerance)
+
     def require_checkpoint_scores(self) -> None:
-        """The checkpoint scores as in `evaluate`: from the stored tokens, packed by NumPy."""
+        """Refuses a diverged model, or an export whose scores differ from those of `evaluate`."""
         logits = Scorer(self.graph.matcher).logits(self._tokens, self.graph.unreadable)
         if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
             raise UserError(
@@ -66,7 +74,7 @@ class DevCheck:
         )
 
     def require_ranks_as(self, faq: FAQ) -> None:
-        """The `match` signature gives what `rank` does, which searches by other means."""
+        """Refuses a `match` signature that ranks differently from `faq`, which searches in NumPy."""
         texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
         expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
@@ -83,6 +91,7 @@ class DevCheck:
         )
 
     def require_float32_quality(self) -> None:
+        """Refuses a bfloat16 export whose dev metric is not close to that of float32."""
         if self.precision == "float32":
             return
         scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
@@ -98,6 +107,7 @@ class DevCheck:
         log.info(f"{comparison}.")
 
     def require_fit_to_replace(self, version: Path, tolerance: float) -> None:
+        """Refuses an export that would break the clients of `version`, or is worse on dev."""
         try:
             live = Model.load(SavedModelSource(version))
         except UserError as error:
@@ -121,7 +131,10 @@ class DevCheck:
         log.info(f"Its {comparison}.")
 
     def _are_close(self, scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """A score near 0 is a sum of terms of the usual size, and is rounded as they are."""
+        """Returns which scores are within the precision's tolerance of those expected.
+
+        A score near 0 is a sum of terms of the usual size, so its rounding error is like theirs.
+        """
         usual_size = max(1, np.percentile(np.abs(expected), 75, method="lower"))
         limits = SCORE_TOLERANCES[self.precision] * np.maximum(np.abs(expected), usual_size)
         return np.abs(scores - expected) <= limits
@@ -130,13 +143,14 @@ class DevCheck:
         return model.outputs(map(self._pairs.texts, range(len(self._pairs))))
 
     def _measure(self, outputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Returns the dev metrics of a model's outputs."""
         if "label" in outputs:
             indices = [self.export.classes.index(label) for label in outputs["label"]]
             outputs = outputs | {"class_index": np.array(indices)}
         return self.graph.task.metrics(self._pairs, outputs)
 
     def _value(self, metrics: dict[str, Any] | None = None) -> float:
-        """An undefined metric, such as the correlation of constant scores, shows no skill."""
+        """Returns the run's chosen metric, by default the export's. If undefined, it is 0."""
         return (metrics or self.metrics)[self.metric] or 0.0
 
 
@@ -145,13 +159,13 @@ def _signatures(export: Model) -> Mapping[str, Any]:
 
 
 def _contract(model: Model) -> dict[str, Any]:
-    """What a client may rely on. A later version can add to it, but not change it."""
+    """Returns what clients may rely on. A later version may add to it, but not change it."""
     contract = {
         "task": model.task,
         "classes": list(model.classes),
         "positive label": getattr(model.calibrated_task, "positive_label", None),
     }
-    if model.metadata.get("match", {}).get("cutoff") is not None:
+    if (match := model.metadata.get("match")) and match["cutoff"] is not None:
         contract["way to give no answer"] = "a cut-off"
     for name, signature in _signatures(model).items():
         tensors = signature.structured_input_signature[1] | signature.structured_outputs

@@ -1,4 +1,4 @@
-"""Adding a run's model to a folder of numbered versions."""
+"""Exporting a run as a SavedModel, into a folder of numbered versions."""
 
 import importlib.metadata
 import re
@@ -21,57 +21,43 @@ from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
 
 
-def export(
-    run: Run,
-    folder: Path,
-    settings: ExportSettings,
-    candidates: CandidatesFile | None = None,
-    encoder: Model | None = None,
-) -> Path:
-    """Returns the new version's folder, which appears only once it has passed its checks.
-
-    `encoder` is the model that shortlists the `candidates`, if `settings` name one.
-    """
-    # Recent GPUs round float32 products to TF32, by more than the checks allow.
-    with tf.device("/CPU:0"):
-        return _export(run, folder, settings, candidates, encoder)
-
-
-def _export(
+def export_saved_model(
     run: Run,
     folder: Path,
     settings: ExportSettings,
     candidates: CandidatesFile | None,
     encoder: Model | None,
 ) -> Path:
+    """Adds a version to `folder`, and returns it. It appears only once it has passed its checks.
+
+    With `candidates`, it gets a `match` signature, for which `encoder` may pick the shortlist.
+    """
     source = RunSource(run.root)
-    graph, faq = ServingGraph.of_run(source, settings.precision), None
-    if candidates:
-        faq = FAQ(Model(source, graph.metadata, graph.runtime), encoder, candidates.texts, settings)
-        faq.cutoff = find_cutoff(faq, settings, candidates)
-        add_match(graph, faq, candidates.answers)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
-    with exports.locked(folder):
-        newest, version = exports.newest(folder), exports.next_version(folder)
-        with artifacts.whole(version) as draft:
-            with backend.writing(folder):
-                tf.saved_model.save(graph.module, str(draft), graph.signatures)
-            graph.metadata["kmatch_version"] = importlib.metadata.version("kmatch")
-            graph.metadata["input_digests"] = source.input_digests()
-            exports.write_metadata(draft, graph.metadata, source.side_checksums())
+    # Recent GPUs round float32 products to TF32, by more than the checks allow.
+    with tf.device("/CPU:0"):
+        graph, faq = ServingGraph.of_run(source, settings.precision), None
+        graph.metadata["kmatch_version"] = importlib.metadata.version("kmatch")
+        graph.metadata["input_digests"] = source.input_digests()
+        if candidates:
+            model = Model(source, graph.metadata, graph.runtime)
+            faq = FAQ(model, encoder, candidates.texts, settings)
+            faq.cutoff = find_cutoff(faq, settings, candidates)
+            add_match(graph, faq, candidates.answers)
 
-            check = DevCheck(run, graph, Model.load(SavedModelSource(draft)))
-            check.require_checkpoint_scores()
-            if faq:
-                check.require_ranks_as(faq)
-            if not settings.force:
-                check.require_float32_quality()
-                if newest:
-                    check.require_fit_to_replace(newest, settings.tolerance)
+        with exports.locked(folder):
+            newest, version = exports.newest(folder), exports.next_version(folder)
+            with artifacts.whole(version) as draft:
+                with backend.writing(folder):
+                    tf.saved_model.save(graph.module, str(draft), graph.signatures)
+                exports.write_metadata(draft, graph.metadata, source.side_checksums())
 
-            with backend.writing(folder):
-                server_files.write_warmup(exports.warmup_file(draft), name, graph.signatures)
-            card = model_card.describe(run, name, graph.metadata, check.metrics)
-            exports.model_card(draft).write_text(card, "utf-8")
-            exports.write_missing_configs(folder, *server_files.configs(name))
+                check = DevCheck(run, graph, Model.load(SavedModelSource(draft)))
+                check.require_all(faq, newest, settings)
+
+                with backend.writing(folder):
+                    server_files.write_warmup(exports.warmup_file(draft), name, graph.signatures)
+                card = model_card.describe(run, name, graph.metadata, check.metrics)
+                exports.model_card(draft).write_text(card, "utf-8")
+                exports.write_missing_configs(folder, *server_files.configs(name))
     return version

@@ -1,4 +1,4 @@
-"""The `match` signature: an FAQ inside the graph, searched as `kmatch.search` searches it."""
+"""The `match` signature, which holds an FAQ inside the graph and ranks it as `FAQ` does."""
 
 from typing import Any, cast
 
@@ -13,11 +13,14 @@ from kmatch.search.faq import FAQ
 from kmatch.tokenization import tokenizers
 from kmatch.tokenization.normalization import fold, strip, utf8_start
 
-MOST_CANDIDATES = vectors.MOST_EXACT_VECTORS  # A graph has no approximate search to go on with.
+MOST_CANDIDATES = vectors.MOST_EXACT_VECTORS  # A graph has no approximate search for more.
 
 
 def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
-    """`faq` scores with `graph`. `answers` has one for each candidate, to return beside it."""
+    """Adds the `match` signature and its metadata to `graph`, which must be that of `faq.model`.
+
+    `answers` has a text for each candidate, which the signature returns beside it.
+    """
     if len(faq.candidates) > MOST_CANDIDATES:
         raise UserError(
             f"An export holds at most {MOST_CANDIDATES:,} candidates, and `candidates_file` has "
@@ -38,11 +41,14 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
 
 
 class _Match:
+    """Computes the signature. `saved` holds the variables and tables to save with it."""
+
     def __init__(self, faq: FAQ, answers: list[str] | None) -> None:
         self.faq, searcher, encoder = faq, faq.searcher, faq.shortlist.encoder
         self.model = cast(TensorFlowRuntime, faq.model.runtime)
         self.encoder = cast(TensorFlowRuntime, encoder.runtime) if encoder else None
-        text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)  # Blank: one more.
+        # A blank row points one past the last text, where `_rank` leaves a score of -inf.
+        text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)
         for position, rows in enumerate(faq.rows):
             text_of_row[rows] = position
         arrays: dict[str, Any] = {"texts": as_tensor(faq.distinct), "text_of_row": text_of_row}
@@ -62,11 +68,11 @@ class _Match:
             pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
             self.saved["word_ids"] = tf.lookup.StaticHashTable(pairs, 0)  # No text has word 0.
         if self.encoder and self.encoder is not self.model:
-            # Not its whole module, which may hold another FAQ.
+            # Its whole module is not saved, since that may hold another FAQ.
             self.saved["encoder"] = [self.encoder.module.tokenizer, self.encoder.module.weights]
 
     def __call__(self, query: tf.Tensor) -> Outputs:
-        start = utf8_start(strip(query), bm25.QUERY_BYTES)  # As much as BM25 reads.
+        start = utf8_start(strip(query), bm25.QUERY_BYTES)  # BM25 reads no more than this.
         faq, inputs = self.faq, {"query": query, "start": start}
         if self.model.embeds:
             inputs["for_scoring"] = self.model.signatures["embed"](text=query)["embedding"]
@@ -74,7 +80,7 @@ class _Match:
             inputs["for_shortlist"] = inputs["for_scoring"]
         elif self.encoder:
             inputs["for_shortlist"] = self.encoder.signatures["embed"](text=query)["embedding"]
-        # A query at a time, so that a request of any size takes bounded memory.
+        # Queries are ranked one at a time, so that a request of any size takes bounded memory.
         specs = (tf.TensorSpec([faq.top_k], tf.float32), tf.TensorSpec([faq.top_k], tf.int32))
         scores, ids = tf.map_fn(
             self._rank, inputs, parallel_iterations=1, fn_output_signature=specs
@@ -89,6 +95,7 @@ class _Match:
         return outputs
 
     def _rank(self, inputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the scores and the rows of one query's `top_k` candidates."""
         positions, size = self._shortlist(inputs), self.faq.shortlist.size
         if self.model.embeds:
             outputs = self.model.signatures["compare"](
@@ -108,6 +115,7 @@ class _Match:
         return tuple(tf.math.top_k(tf.gather(scores, self.saved["text_of_row"]), self.faq.top_k))
 
     def _shortlist(self, inputs: Outputs) -> tf.Tensor:
+        """Returns the positions of the distinct texts to score for one query."""
         if self.faq.shortlist.method == "all":
             return tf.range(len(self.faq.distinct))
         if self.encoder:
@@ -117,6 +125,7 @@ class _Match:
         return tf.math.top_k(scores, self.faq.shortlist.size).indices
 
     def _bm25(self, query: tf.Tensor) -> tf.Tensor:
+        """Returns the query's BM25 score with each distinct text, from the index's postings."""
         ids = self.saved["word_ids"].lookup(words(query)[: bm25.QUERY_WORDS])
         starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
         postings = tf.ragged.range(starts, ends).values

@@ -1,4 +1,7 @@
-"""A page that says what a version is and how to call it. It names files, never their folders."""
+"""Writing a version's model card, which says what the model is and how to call it.
+
+The card travels with the export, so it names files but never the folders that they were in.
+"""
 
 import json
 from pathlib import Path
@@ -12,8 +15,9 @@ from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving.server_files import EXAMPLE, IMAGE
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts, exports
-from kmatch.storage.metadata import TrainingManifest
+from kmatch.storage.metadata import MatchMetadata, ModelMetadata, TrainingManifest
 from kmatch.storage.run import Run
+from kmatch.tasks import Classification, Regression, task_from_dict
 
 _CARD = """\
 # {name}
@@ -62,12 +66,13 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 
 - `ids`, `texts`{answers} and `scores` are those of the best {top_k:,} of {candidates:,} candidates.
   An id is a row of their file, from 0.
-- Shortlist: {shortlist}.
+- For each query, the model scores {shortlist}.
 - `answered` is {rule}.
 """
 
 
-def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[str, Any]) -> str:
+def describe(run: Run, name: str, metadata: ModelMetadata, dev_metrics: dict[str, Any]) -> str:
+    """Returns the card, in Markdown, for an export of `run` that is served as `name`."""
     metrics = [f"dev: {describe_metrics(dev_metrics)}"]
     if run.is_finished and artifacts.is_artifact(run.evaluation_of("test")):
         metrics.append(describe_results(run, "test"))
@@ -86,7 +91,8 @@ def describe(run: Run, name: str, metadata: dict[str, Any], dev_metrics: dict[st
     )
 
 
-def _faq(name: str, match: dict[str, Any]) -> str:
+def _faq(name: str, match: MatchMetadata) -> str:
+    """Returns the section on the `match` signature."""
     rule = "true for any query that is not blank: there is no cut-off"
     if match["cutoff"] is not None:
         rule = f"whether the best score reaches the cut-off, {match['cutoff']:.4g}"
@@ -95,20 +101,22 @@ def _faq(name: str, match: dict[str, Any]) -> str:
     return _FAQ.format(**match, name=name, request=request, answers=answers, rule=rule)
 
 
-def _outputs(metadata: dict[str, Any]) -> list[str]:
+def _outputs(metadata: ModelMetadata) -> list[str]:
+    """Returns sentences that say what the inputs and the outputs mean."""
     column_a, column_b = (quoted(metadata["columns"][side]) for side in ("text_a", "text_b"))
     inputs = f"`text_a` was {column_a} in training, and `text_b` {column_b}."
-    if metadata["task"] == "ranking":
-        return [inputs, "`score` is a logit: among one query's candidates, higher is better."]
-    if metadata["task"] == "regression":
-        scale = f"{metadata['low']:g} to {metadata['high']:g}"
+    task = task_from_dict(metadata)
+    if isinstance(task, Regression):
+        scale = f"{task.low:g} to {task.high:g}"
         return [inputs, f"`score` is on the labels' scale, {scale}, and can pass either end."]
-    positive, threshold = metadata["positive_label"], metadata["threshold"]
+    if not isinstance(task, Classification):
+        return [inputs, "`score` is a logit: among one query's candidates, higher is better."]
+    positive, threshold = task.positive_label, task.threshold
     scored = "the predicted class" if positive is None else quoted(positive)
     rule = "the likeliest class"
     if threshold is not None:
         rule = f"{scored} where `score` is at least {threshold:.4g}, a threshold chosen on dev"
-    classes = ", ".join(map(escaped, metadata["classes"]))
+    classes = ", ".join(map(escaped, task.classes))
     return [
         inputs,
         f"`score` is the log-odds of {scored}.",
@@ -118,6 +126,7 @@ def _outputs(metadata: dict[str, Any]) -> list[str]:
 
 
 def _data(run: Run) -> list[str]:
+    """Returns a line for each split's files and counts, and one for each warning."""
     ingested, lines = run.data_summary, []
     for name, split in ingested["splits"].items():
         first, *others = map(Path, split["files"])
@@ -129,6 +138,7 @@ def _data(run: Run) -> list[str]:
 
 
 def _flags(manifest: TrainingManifest) -> list[str]:
+    """Returns the run's settings as flags, with each local path cut down to its last part."""
     settings = dict(manifest["settings"])
     for name in settings.keys() & set(LOCATIONS):
         if settings[name] and manifest["identity"][name] != hub.hub_name(settings[name]):

@@ -1,4 +1,4 @@
-"""What TF Serving reads besides the graph: warm-up requests and its two configs."""
+"""The files that TF Serving reads besides the graph: warm-up requests and two configs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-IMAGE = "tensorflow/serving:2.20.0"  # The version whose TensorFlow the tests run exports in.
-# Made up, so that no training text travels with an export.
+IMAGE = "tensorflow/serving:2.20.0"  # The tests run exports in this version's TensorFlow.
+# The example is made up, so that no training text travels with an export.
 EXAMPLE = {
     "text_a": "How do I reset my password?",
     "text_b": "Use the link on the sign-in page.",
@@ -38,7 +38,7 @@ max_enqueued_batches { value: 2048 }
 
 
 def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
-    """The server replays these before it takes traffic, so that no client meets a cold graph."""
+    """Writes sample requests for each signature, which the server runs before it takes traffic."""
     examples: dict[str, dict[str, Any]] = {"serving_default": EXAMPLE}
     if "embed" in signatures:
         examples["embed"] = {"text": EXAMPLE["text_a"]}

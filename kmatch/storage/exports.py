@@ -28,6 +28,11 @@ WARMUP = "assets.extra/tf_serving_warmup_requests"
 log = logging.getLogger(__name__)
 
 
+def default_folder(run: Run) -> Path:
+    """Returns where a run is exported to when the user names no folder."""
+    return Path("saved_models", run.root.resolve().name)
+
+
 def newest(folder: Path) -> Path | None:
     """Returns the version with the highest number, which is the one that TF Serving serves."""
     numbered = [path for path in folder.glob("*") if path.name.isascii() and path.name.isdecimal()]

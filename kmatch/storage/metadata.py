@@ -90,6 +90,13 @@ class CheckpointNotes(TypedDict):
     dev: Json  # The metrics on dev.
 
 
+class SharedAnswers(TypedDict):
+    """Records which of an FAQ's entries shared an answer when its cut-off was chosen."""
+
+    column: str
+    groups: str  # A digest of those sets, which the answers' wording and order do not change.
+
+
 class MatchMetadata(TypedDict):
     """Describes the FAQ behind an export's `match` signature."""
 
@@ -99,7 +106,7 @@ class MatchMetadata(TypedDict):
     shortlist: str
     cutoff: float | None
     has_answers: bool
-    shared_answers: NotRequired[Any]
+    shared_answers: NotRequired[SharedAnswers | None]
 
 
 class ModelMetadata(TypedDict):

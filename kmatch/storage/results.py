@@ -1,8 +1,8 @@
-"""An evaluation's files: where they go, and how to read them."""
+"""The layout of a run's evaluations: the folder that each goes in, and the files in it."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ USUAL_PRECISION = "float32"
 
 
 def require_split(run: Run, split: str) -> Path:
-    """The folder of its pairs."""
+    """Returns the folder of the split's pairs, or refuses a split that the run lacks."""
     if not run.has_split(split):
         present = ", ".join(filter(run.has_split, SPLITS))
         raise UserError(
@@ -28,29 +28,82 @@ def require_split(run: Run, split: str) -> Path:
     return run.pairs_of(split)
 
 
-def folder_name(file: Path, fingerprint: str) -> str:
-    """Names the folder of an evaluation on a user's file."""
+def file_evaluation_name(file: Path, fingerprint: str) -> str:
+    """Returns the name of an evaluation on a user's file, whose contents have `fingerprint`."""
     name = re.sub(r"[^\w-]", "_", file.name.split(".")[0])
     return f"{name}-{fingerprint[:8]}"
 
 
-def variant_suffix(precision: str, ranking_queries: str | None) -> str:
-    """Ends the folder name of an evaluation that differs from training's, so both are kept."""
+def variant_suffix(precision: str, ranking_queries: str | None = None) -> str:
+    """Returns the end of the name of an evaluation that differs from training's, to keep both."""
     suffix = "" if precision == USUAL_PRECISION else f"-{precision}"
     return suffix + (f"-{ranking_queries}_queries" if ranking_queries else "")
 
 
+def file_evaluation(run: Run, name: str) -> Path:
+    return run.file_evaluations / name
+
+
+def faq_evaluation(run: Run, fingerprint: str, precision: str, name: str) -> Path:
+    """Returns the folder of the evaluation `name` against the FAQ that has `fingerprint`.
+
+    The evaluation named `dev` holds the FAQ's cut-off among its metrics.
+    """
+    return run.faq_evaluations / f"{fingerprint[:12]}{variant_suffix(precision)}" / name
+
+
+def has_faq_cutoff(run: Run) -> bool:
+    """Returns whether a cut-off was chosen for any FAQ."""
+    return any(map(has_metrics, run.faq_evaluations.glob("*/dev")))
+
+
+def file_inputs(evaluation: Path) -> tuple[Path, Path]:
+    """Returns the folders in which an evaluation on a file keeps the file's pairs and tokens."""
+    return evaluation / "data", evaluation / "tokens"
+
+
+def write_file_summary(evaluation: Path, summary: dict[str, Any]) -> None:
+    artifacts.write_json(evaluation / artifacts.SUMMARY, summary)
+
+
+def write_results(
+    evaluation: Path,
+    metrics: dict[str, Any],
+    predictions: Iterable[Row],
+    mistakes: Iterable[Row] | None = None,
+) -> None:
+    """Writes the metrics as JSON, and the predictions and any mistakes as JSON Lines."""
+    artifacts.write_json(evaluation / METRICS, metrics)
+    for name, rows in ((PREDICTIONS, predictions), (MISTAKES, mistakes)):
+        if rows is not None:
+            with (evaluation / name).open("w", encoding="utf-8", errors="backslashreplace") as file:
+                file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
 def precision_of(evaluation: Path) -> str:
-    """What the scores in this folder were computed in."""
+    """Returns the precision that the evaluation's scores were computed in."""
     return artifacts.read_manifest(evaluation)["precision"]
+
+
+def has_metrics(evaluation: Path) -> bool:
+    return (evaluation / METRICS).is_file()
 
 
 def read_metrics(evaluation: Path) -> dict[str, Any]:
     return artifacts.read_json(evaluation / METRICS)
 
 
+def read_predictions(evaluation: Path) -> Iterator[Row]:
+    return read_rows(evaluation / PREDICTIONS)
+
+
+def read_mistakes(evaluation: Path) -> Iterator[Row]:
+    """Yields the predictions that were wrong, with the most confident first."""
+    return read_rows(evaluation / MISTAKES)
+
+
 def read_rows(path: Path) -> Iterator[Row]:
-    """Of predictions or of mistakes."""
+    """Yields the rows of a file of predictions or of mistakes."""
     with path.open(encoding="utf-8") as file:
         try:
             yield from map(json.loads, file)
@@ -59,6 +112,6 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 
 def fractions(metrics: dict[str, Any]) -> dict[str, float]:
-    """The metrics themselves, without the counts behind them and those that are undefined."""
+    """Returns the model's own metrics, without counts, baselines and undefined values."""
     own = {name: value for name, value in metrics.items() if not name.startswith(BASELINE)}
     return {name: value for name, value in own.items() if isinstance(value, float)}
