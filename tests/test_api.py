@@ -23,6 +23,7 @@ def ranker(exported):
     return kmatch.load(exported())
 
 
+@pytest.mark.slow
 def test_imports_no_more_than_it_needs(exported):
     script = f"""
 import sys
@@ -76,6 +77,7 @@ def test_a_model_pickles_by_its_path(ranker, trained):
         np.testing.assert_array_equal(pickle.loads(pickled).score(PAIRS), model.score(PAIRS))
 
 
+@pytest.mark.slow
 def test_a_pickled_model_never_turns_into_another(ranker, exported, tmp_path):
     version = shutil.copytree(ranker.path, tmp_path / "1")
     pickled = pickle.dumps(kmatch.load(version))
@@ -142,6 +144,7 @@ def test_mistakes_are_named(ranker, call, message):
         call(ranker)
 
 
+@pytest.mark.slow
 def test_a_frame_trains_the_model_that_its_file_does(trained, tiny_flags, tmp_path):
     flags = tiny_flags("decatt", task="classification")
     frame = pd.read_csv(flags.pop("train_file"))
@@ -151,6 +154,7 @@ def test_a_frame_trains_the_model_that_its_file_does(trained, tiny_flags, tmp_pa
     np.testing.assert_allclose(model.score(frame), from_file.score(frame), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_tuples_train_once_with_their_dev_and_warnings(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     rows = [(f"query {n // 2}", f"text {n}", np.int64(3 + n % 2), n // 2) for n in range(20)]
@@ -178,6 +182,7 @@ def test_training_mistakes_name_the_argument(pairs, settings, message, tmp_path)
         kmatch.train(pairs, **TINY, **settings, run_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_settings_may_be_numpy_numbers_but_not_other_types(pair_files, tmp_path):
     with pytest.raises(UserError, match="epochs must be of type int"):
         kmatch.train(pair_files["binary"], **TINY, epochs="3", run_dir=tmp_path)

@@ -18,7 +18,7 @@ def minilm():
 
 
 @pytest.fixture
-def requests(minilm, monkeypatch):
+def requests(monkeypatch):
     """Cuts the network, and lists the models that were asked for."""
     asked = []
 
@@ -35,16 +35,19 @@ def test_a_local_folder_is_taken_as_it_is(tmp_path):
     assert hub.model_folder(str(tmp_path), "backbone") == tmp_path
 
 
+@pytest.mark.slow
 def test_a_model_comes_with_its_pooling_settings(minilm):
     for name in ("model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json"):
         assert (minilm / name).exists()
 
 
+@pytest.mark.slow
 def test_a_cached_model_asks_nothing_of_the_network(minilm, requests):
     assert hub.model_folder(f"hf://{MINILM}", "backbone") == minilm
     assert requests == []
 
 
+@pytest.mark.slow
 def test_a_revision_is_found_after_the_cache_has_moved_on(minilm, requests, tmp_path, monkeypatch):
     assert hub.revision_of(MINILM) == minilm.name
     repository, newer = tmp_path / minilm.parent.parent.name, "f" * 40
@@ -59,6 +62,7 @@ def test_a_revision_is_found_after_the_cache_has_moved_on(minilm, requests, tmp_
     assert hub.model_folder(pinned, "backbone").name == minilm.name
 
 
+@pytest.mark.slow
 def test_a_model_that_another_library_cached_is_completed_or_used_as_it_is(
     minilm, requests, tmp_path, monkeypatch
 ):

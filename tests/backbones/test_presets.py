@@ -45,6 +45,7 @@ def bert(tmp_path_factory):
     return folder, backbone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [models.BertBackbone, models.DistilBertBackbone, models.XLMRobertaBackbone]
 )
@@ -69,6 +70,7 @@ def test_bert_keeps_its_segments_and_its_pooler(bert, load):
     assert_close(matcher(packed(matcher, A, B))["logits"], expected, tolerance=1e-6)
 
 
+@pytest.mark.slow
 def test_an_embedder_keeps_its_pooling_and_normalisation(bert, load, tmp_path):
     embedder = models.BertTextEmbedder(bert[1], pooling_mode="cls", normalize=True)
     embedder.save_to_preset(str(tmp_path), max_shard_size=2e-6)  # In gigabytes: several shards.
@@ -121,7 +123,7 @@ def test_a_preset_on_the_hub_comes_with_all_that_it_needs(
 ):
     files = [str(path.relative_to(bert[0])) for path in bert[0].rglob("*.*")]
 
-    def snapshot_download(repository, revision, allow_patterns, local_files_only=False):
+    def snapshot_download(repository, allow_patterns, local_files_only=False, revision=None):
         assert repository == "keras/tiny"
         for file in [] if local_files_only else files:
             if any(fnmatch.fnmatch(file, pattern) for pattern in allow_patterns):

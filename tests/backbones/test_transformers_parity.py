@@ -16,7 +16,10 @@ from kmatch.tokenization.vocabulary import Vocabulary
 from tests.support.models import assert_close, packed
 
 PYTHON = os.environ.get("KMATCH_TRANSFORMERS_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="KMATCH_TRANSFORMERS_PYTHON is not set")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not PYTHON, reason="KMATCH_TRANSFORMERS_PYTHON is not set"),
+]
 
 MAX_LENGTH = 32
 PAIRS = [

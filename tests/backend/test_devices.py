@@ -35,6 +35,7 @@ def losses(run):
     return [(point["step"], point["train_loss"], point["dev"]["loss"]) for point in points]
 
 
+@pytest.mark.slow
 def test_queued_steps_change_nothing_and_running_out_of_memory_resumes(
     stage, flags, tmp_path, monkeypatch
 ):
@@ -65,6 +66,7 @@ def test_queued_steps_change_nothing_and_running_out_of_memory_resumes(
     assert "Resuming from step 26" in stage("train", **remedied)
 
 
+@pytest.mark.slow
 def test_accumulating_under_xla_trains_the_same_model(stage, flags, tmp_path):
     flags = flags | {"dropout": 0, "max_steps": 6, "critic_steps": 1}
     stage("train", **flags, run_dir=tmp_path / "whole")
@@ -72,6 +74,7 @@ def test_accumulating_under_xla_trains_the_same_model(stage, flags, tmp_path):
     np.testing.assert_allclose(scores(tmp_path / "parts"), scores(tmp_path / "whole"), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_two_devices_train_in_bfloat16(start, finish, tiny_flags, tmp_path):
     # With this alignment a layer goes unused, so that `fit` builds the model once more.
     flags = tiny_flags("re2") | {"alignment": "identity", "precision": "mixed_bfloat16"}
@@ -100,6 +103,7 @@ def test_several_workers_need_jax(stage, flags, two_workers, tmp_path):
         stage("train", **flags, **two_workers()[1], run_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_gpu_is_named_and_gets_xla_and_its_precision(stage, flags, tmp_path, monkeypatch):
     """Only the choice is tested: the card is made up, and the steps run on the CPU."""
     monkeypatch.setattr(backend.on_tensorflow, "gpu_generation", lambda: 7)
@@ -124,6 +128,7 @@ def on_jax(start, finish, flags, ingested, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_a_run_trained_on_jax_exports_under_tensorflow(stage, on_jax, tmp_path, monkeypatch):
     assert read_json(Run(on_jax).training / "summary.json")["backend"] == "jax"
     stage("export", run_dir=on_jax, export_dir=tmp_path)
@@ -135,6 +140,7 @@ def test_a_run_trained_on_jax_exports_under_tensorflow(stage, on_jax, tmp_path, 
     assert losses(on_jax)[-1][1] < losses(on_jax)[0][1]
 
 
+@pytest.mark.slow
 def test_without_tensorflow_the_stages_that_need_it_say_so(start, finish, flags, on_jax, tmp_path):
     for printed in finish(
         start("jax", "stages.train", **flags, run_dir=tmp_path / "run"),
@@ -144,6 +150,7 @@ def test_without_tensorflow_the_stages_that_need_it_say_so(start, finish, flags,
         assert "Error: This needs TensorFlow" in printed and "Traceback" not in printed
 
 
+@pytest.mark.slow
 def test_two_workers_resume_after_a_kill(
     start, finish, flags, ingested, on_jax, two_workers, tmp_path
 ):
@@ -168,6 +175,7 @@ def test_two_workers_resume_after_a_kill(
     assert len(list(run.tensorboard.iterdir())) == 2  # The first worker's, from each start.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("difference", ["seed", "run_dir"])
 def test_workers_that_differ_stop_and_the_second_writes_nothing(
     start, finish, flags, ingested, two_workers, tmp_path, difference
@@ -183,11 +191,11 @@ def test_workers_that_differ_stop_and_the_second_writes_nothing(
         assert not Run(flags["run_dir"]).training.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("matcher", ["bert", "ri_match"])
 def test_a_symmetric_student_learns_the_same_from_lists_in_compiled_parts(
-    matcher, stage, tiny_flags, trained, tmp_path, monkeypatch
+    matcher, stage, tiny_flags, trained, tmp_path
 ):
-    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
     learning = {"teacher": trained(), "loss": "listwise", "symmetric": True, "learning_rate": 0.01}
     flags = tiny_flags(matcher) | learning | {"dropout": 0, "max_steps": 3, "precision": "float32"}
     stage("train", **flags, run_dir=tmp_path / "whole")

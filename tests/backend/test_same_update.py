@@ -9,6 +9,8 @@ from kmatch.settings.training import DeviceSettings
 from tests.backend import scenarios
 from tests.backend.scenarios import CLIP_NORM, MATCHERS, RATE, REGULARIZERS, STEPS
 
+pytestmark = pytest.mark.slow
+
 ONE_DEVICE = DeviceSettings()
 
 

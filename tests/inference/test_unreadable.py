@@ -82,6 +82,7 @@ def test_embeddings_give_the_same_scores_even_after_a_trip_through_json(model_of
     np.testing.assert_allclose(ranked, model.score(PAIRS), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
     candidates = ["Out of stock: 雨伞", "Out of stock: 苹果", "ฝนตกหนัก", "Use the link."]
     pd.DataFrame({"answer": candidates}).to_csv(tmp_path / "faq.csv", index=False)

@@ -91,6 +91,7 @@ def test_a_missing_split_is_named(write, ingest, tmp_path):
         ingest(dataset="scitail", data_dir=str(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dataset", "variant", "pairs", "test_queries"),
     [
@@ -114,6 +115,7 @@ def test_published_counts(dataset, variant, pairs, test_queries, benchmark_data,
 STSB_FLAGS = {"text_a_column": "6", "text_b_column": "7", "label_column": "5"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flags", "pairs"),
     [

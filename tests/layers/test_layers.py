@@ -166,6 +166,7 @@ def test_mixed_bfloat16_is_close_to_float32(case):
     assert np.isfinite(to_numpy(total(case.run(layer, training=True))))
 
 
+@pytest.mark.slow
 def test_works_in_a_users_model_with_implicit_masks(case, tmp_path):
     """Each place has an id of its own, so that embeddings can hold the case's inputs."""
     layer = case.built()

@@ -39,6 +39,7 @@ def scored(name):
     return matcher, to_numpy(matcher(packed(matcher, A, B)))
 
 
+@pytest.mark.slow
 def test_it_overfits_a_tiny_set(name):
     model = RegularizedMatcher(tiny_matcher(name), Ranking())
     model.compile(keras.optimizers.Adam(0.01))
@@ -73,6 +74,7 @@ def test_a_pair_scores_the_same_alone_as_in_a_batch(name):
         assert_close(alone, {key: value[row : row + 1] for key, value in outputs.items()})
 
 
+@pytest.mark.slow
 def test_filler_pairs_and_tokens_change_neither_scores_nor_gradients(name):
     matcher, outputs = scored(name)
     model = RegularizedMatcher(matcher, Ranking(), MaximumMeanDiscrepancy(), regularizer_weight=1.0)
@@ -89,6 +91,7 @@ def test_filler_pairs_and_tokens_change_neither_scores_nor_gradients(name):
     assert_close(gradients(filled, LABELS, np.arange(8) < 6), gradients(exact, LABELS[:6]))
 
 
+@pytest.mark.slow
 def test_padded_input_equals_packed_input(name):
     matcher, outputs = scored(name)
     assert_close(matcher(padded_inputs(A, B, filler=7)), outputs)
@@ -108,6 +111,7 @@ def test_a_checkpoint_reloads_to_the_same_scores_in_either_precision(name, tmp_p
         assert_close(again, outputs, tolerance)
 
 
+@pytest.mark.slow
 def test_a_keras_file_reloads_to_the_same_scores(name, tmp_path):
     matcher, outputs = scored(name)
     loaded = reloaded(matcher, tmp_path)
@@ -115,6 +119,7 @@ def test_a_keras_file_reloads_to_the_same_scores(name, tmp_path):
     assert loaded.named_weights().keys() == matcher.named_weights().keys()
 
 
+@pytest.mark.slow
 def test_it_works_in_a_users_model(name, tmp_path):
     data = padded_inputs(A, B)
     symbols = {key: keras.Input([None], dtype=x.dtype.name, name=key) for key, x in data.items()}
@@ -129,6 +134,7 @@ def test_it_works_in_a_users_model(name, tmp_path):
     assert_close(reloaded(model, tmp_path)(data), model(data), tolerance=1e-6)
 
 
+@pytest.mark.slow
 def test_a_symmetric_matcher_gives_the_mean_of_both_orders(name, tmp_path):
     plain, outputs = scored(name)
     swapped = to_numpy(plain(packed(plain, B, A)))["logits"]

@@ -4,12 +4,14 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 import safetensors.numpy
 
 from kmatch.storage.artifacts import read_notes
 from kmatch.storage.run import Run
 
 
+@pytest.mark.slow
 def test_regression_starts_and_scores_on_the_labels_scale(
     stage, tiny_flags, tiny_backbone, tmp_path
 ):

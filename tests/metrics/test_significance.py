@@ -43,6 +43,7 @@ def simulate(random, seeds, seed_spread, taste=0.0, gain=0.0, shared=0.0, items=
         yield (random.normal(mean, 0.5) > 0).astype(float)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [(3, 3), (10, 10), (3, 5)])
 @pytest.mark.parametrize(
     "world",

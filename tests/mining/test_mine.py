@@ -43,6 +43,7 @@ def test_ingest_reads_back_the_very_texts(stage, made_up, tiny_backbone, tmp_pat
     assert sorted(read) == sorted(pairs)
 
 
+@pytest.mark.slow
 def test_the_page(stage, pair_files, tiny_backbone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sample = pd.read_csv(pair_files["ranking"])

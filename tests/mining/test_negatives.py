@@ -94,7 +94,7 @@ def test_exactly_the_likely_false_negatives_are_missing(mine, write, near_copy):
 
 
 def test_a_model_finds_the_nearest_answers_beyond_its_margin(mine, made_up, trained):
-    pairs, run = made_up(40), trained("sbert")
+    pairs, run = made_up(40), trained("sbert", task="regression")
     splits, printed = mine(pairs, shortlist=run, margin=0.001, negatives=2, random_negatives=0)
     texts = [text for pair in pairs for text in pair]
     vectors = kmatch.load(run).embed(texts)

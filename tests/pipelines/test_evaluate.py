@@ -73,6 +73,7 @@ def test_training_reports_its_own_figures_after_another_evaluation(stage, tiny_f
     assert "those with a right answer" in stage("train", **tiny_flags(), run_dir=run)
 
 
+@pytest.mark.slow
 def test_unnamed_texts_keep_the_order_that_training_had(stage, tiny_flags, pair_files, tmp_path):
     _, *rows = csv.reader(pair_files["binary"].read_text("utf-8").splitlines())
     labelled, new, run = tmp_path / "labelled.tsv", tmp_path / "new.tsv", tmp_path / "run"

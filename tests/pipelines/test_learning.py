@@ -8,6 +8,8 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
+from scipy.special import logsumexp
+from sklearn.metrics.pairwise import cosine_similarity
 
 import kmatch
 from kmatch.data.pairs import Pairs
@@ -32,6 +34,7 @@ def write_csv(path, rows):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("matcher", "regularizer", "loss"),
     [("decatt", "wd", "pairwise"), ("decatt", "mmd", "listwise"), ("sbert", "jsd", "in_batch")],
@@ -44,10 +47,59 @@ def test_each_loss_learns_beside_a_regularizer(
     assert points(tmp_path)[-1]["train_loss"] < 0.95 * points(tmp_path)[1]["train_loss"]
 
 
+def pairwise_loss(model, pairs, is_right):
+    scores, queries = model.score(pairs), np.array([query for query, _ in pairs])
+    return np.mean(
+        [
+            np.logaddexp(0, scores[(queries == queries[row]) & ~is_right] - scores[row]).mean()
+            for row in np.flatnonzero(is_right)
+        ]
+    )
+
+
+def listwise_loss(model, pairs, is_right):
+    scores, queries = model.score(pairs), np.array([query for query, _ in pairs])
+    return np.mean(
+        [
+            logsumexp(scores[queries == queries[row]]) - scores[row]
+            for row in np.flatnonzero(is_right)
+        ]
+    )
+
+
+def in_batch_loss(model, pairs, is_right):
+    queries, answers = np.array(pairs).T
+    logits = 20 * cosine_similarity(model.embed(queries.tolist()), model.embed(answers.tolist()))
+    return np.mean(
+        [
+            logsumexp([logits[row, row], *logits[row, answers != answers[row]]]) - logits[row, row]
+            for row in np.flatnonzero(is_right)
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("matcher", "loss", "oracle"),
+    [
+        pytest.param("decatt", "pairwise", pairwise_loss, marks=pytest.mark.slow),
+        ("decatt", "listwise", listwise_loss),
+        pytest.param("sbert", "in_batch", in_batch_loss, marks=pytest.mark.slow),
+    ],
+)
+def test_the_loss_flag_chooses_the_loss(matcher, loss, oracle, stage, tiny_flags, tmp_path):
+    """One step on all of train reports the loss of weights that it hardly moves."""
+    flags = tiny_flags(matcher) | {"max_steps": 1, "batch_size": 256, "learning_rate": 1e-9}
+    flags |= {"loss": loss, "list_size": 5, "dropout": 0, "precision": "float32"}
+    stage("train", **flags, run_dir=tmp_path)
+    train = Pairs.open(tmp_path / "data/train")  # Each query has one right answer among five.
+    expected = oracle(kmatch.load(tmp_path), list(train), train.labels > 0)
+    assert points(tmp_path)[-1]["train_loss"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.slow
 def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
-    stage, tiny_flags, trained, tmp_path, monkeypatch
+    stage, tiny_flags, trained, tmp_path
 ):
-    monkeypatch.setenv("KMATCH_CACHE", str(tmp_path / "cache"))
     teacher, run = trained("re2"), tmp_path / "run"
     train, dev = (list(Pairs.open(teacher / "data" / split)) for split in ("train", "dev"))
     new = [("Is it raining?", 'Yes, "a lot".\nTake a coat.'), (train[0][0], "No.")]
@@ -75,6 +127,7 @@ def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
         stage("train", **flags, **teaching, precision="float32", run_dir=run)
 
 
+@pytest.mark.slow
 def test_a_student_starts_from_the_layers_named(stage, trained, pair_files, tmp_path):
     teacher = trained("bert")
     data = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 0}
@@ -85,6 +138,7 @@ def test_a_student_starts_from_the_layers_named(stage, trained, pair_files, tmp_
         np.testing.assert_array_equal(value, theirs[name.replace("block_1", "block_0")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("matcher", ["re2", "sbert"])
 def test_a_continued_run_starts_as_the_earlier_one_ended(
     matcher, stage, trained, pair_files, tmp_path
@@ -102,6 +156,7 @@ def test_a_continued_run_starts_as_the_earlier_one_ended(
     assert new and all(name.startswith("head/") and ours[name].shape[-1] == 3 for name in new)
 
 
+@pytest.mark.slow
 def test_a_continued_run_keeps_a_vocabulary_that_its_own_data_would_not_give(
     stage, pair_files, tmp_path
 ):
@@ -140,6 +195,7 @@ def test_what_does_not_fit_is_refused(task, flags, message, stage, tiny_flags, t
         stage("train", **tiny_flags(task=task) | {"run_dir": tmp_path} | flags)
 
 
+@pytest.mark.slow
 def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tmp_path):
     flags = tiny_flags("sbert", task="binary") | {"max_steps": 0, "head": "concat"}
     stage("train", **flags, run_dir=tmp_path)
@@ -148,6 +204,7 @@ def test_sberts_concat_head_starts_by_favouring_like_texts(stage, tiny_flags, tm
     assert model.score([(a, a) for a, _ in pairs]).min() > model.score(pairs).max()
 
 
+@pytest.mark.slow
 def test_sberts_concat_head_starts_level_among_several_classes(stage, tiny_flags, tmp_path):
     flags = tiny_flags("sbert", task="classification") | {"max_steps": 0, "head": "concat"}
     stage("train", **flags, run_dir=tmp_path)
@@ -178,6 +235,7 @@ def test_a_mistake_never_costs_the_run_to_overwrite(
     assert run.is_finished and run.best_checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_a_leak_from_a_grandparent_is_kept_with_the_run(stage, trained, tmp_path):
     first = trained("decatt")
     seen = list(Pairs.open(first / "data/train"))[:4]

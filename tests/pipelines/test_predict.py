@@ -65,9 +65,9 @@ def json_lines(path, rows):
 
 
 def test_the_stage_writes_what_evaluate_did(stage, trained, exported, evaluated, tmp_path):
-    pairs, expected = evaluated(trained("ri_match", task="binary"))
+    pairs, expected = evaluated(trained(task="binary"))
     source = json_lines(tmp_path / "in.jsonl", [{"answer": b, "question": a} for a, b in pairs])
-    model, output = exported("ri_match", "binary").parent, tmp_path / "new/out.csv"
+    model, output = exported(task="binary").parent, tmp_path / "new/out.csv"
     printed = stage("predict", model=model, input_file=source, output_file=output)
     assert f"Scored {len(pairs)} of {len(pairs)} rows" in printed
     written = pd.read_csv(output)
@@ -242,6 +242,7 @@ def test_wrong_outputs_are_refused(predict, tmp_path, output, message):
         predict("asked,said\na,b\n", output)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(predict, tmp_path):
     def peak(rows):
         (tmp_path / "big.csv").write_text("asked,said\n" + "a question,an answer\n" * rows)

@@ -16,6 +16,8 @@ from tensorflow import make_ndarray
 
 from kmatch.storage import artifacts
 
+pytestmark = pytest.mark.slow
+
 STEPS = 120
 
 
@@ -27,7 +29,7 @@ def flags(tiny_flags):
         "eval_steps": 30,
         "train_embeddings": True,
     }
-    return tiny_flags("re2", "wd") | longer | {"regularizer_weight": 1, "patience": 0}
+    return tiny_flags("decatt", "wd") | longer | {"regularizer_weight": 1, "patience": 0}
 
 
 def outcome(run):

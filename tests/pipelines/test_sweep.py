@@ -57,12 +57,14 @@ def swept(stage, pair_files, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_recorded_and_the_rest_go_on(swept):
     assert "1 of 4 runs failed" in swept.first.error
     assert "signal 9" in swept.first.failure
     assert swept.first.finished == set(swept.folder.glob("*/seed-*")) - {swept.killed}
 
 
+@pytest.mark.slow
 def test_the_same_command_trains_only_what_is_missing(swept):
     assert "4 runs, 1 of them to train" in swept.printed
     assert not (swept.killed / "failure.txt").exists()
@@ -71,6 +73,7 @@ def test_the_same_command_trains_only_what_is_missing(swept):
     assert (MODEL | {"seed": 1, "regularizer": "wd"}).items() <= settings["settings"].items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["data/dev/labels.npy", "tokens/train/token_ids_a.values"])
 def test_its_runs_share_one_copy_of_the_data(swept, file):
     assert len({(run / file).stat().st_ino for run in swept.folder.glob("*/seed-1")}) == 1
@@ -78,6 +81,7 @@ def test_its_runs_share_one_copy_of_the_data(swept, file):
     assert (swept.killed / file).read_bytes() == (swept.found / file).read_bytes()
 
 
+@pytest.mark.slow
 def test_it_prints_the_flags_of_the_best_mean_on_dev(swept):
     means = [np.mean([dev_map(run) for run in (swept.folder / cell).iterdir()]) for cell in CELLS]
     assert all(f"{mean:.4f}" in swept.printed for mean in means)
@@ -85,6 +89,7 @@ def test_it_prints_the_flags_of_the_best_mean_on_dev(swept):
     assert f"Best on dev: --matcher=decatt --regularizer={regularizer} --embed" in swept.printed
 
 
+@pytest.mark.slow
 def test_tensorboards_hparams_has_each_run_with_its_best_checkpoints_metrics(swept):
     events = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory(str(swept.folder))
     events.Reload()
@@ -105,6 +110,7 @@ def test_tensorboards_hparams_has_each_run_with_its_best_checkpoints_metrics(swe
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

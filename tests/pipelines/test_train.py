@@ -14,7 +14,7 @@ from kmatch.storage import artifacts
 
 MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert")
 REGULARIZERS = ("none", "jsd", "mmd", "wd")
-TASKS = ("ranking", "binary", "classification", "regression")
+TASKS = ("ranking", "classification", "binary", "regression")
 
 
 def read(run, split="dev"):
@@ -32,16 +32,17 @@ def logged(run):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("matcher", MATCHERS)
 @pytest.mark.parametrize("regularizer", REGULARIZERS)
-def test_every_config_trains_evaluates_and_exports(stage, trained, tmp_path, matcher, regularizer):
+def test_every_config_trains_evaluates_and_exports(trained, exported, matcher, regularizer):
     # The tasks take turns, so that each matcher and each regularizer meets all four.
     task = TASKS[(MATCHERS.index(matcher) + REGULARIZERS.index(regularizer)) % len(TASKS)]
     run = trained(matcher, regularizer, task)
-    stage("export", run_dir=run, export_dir=tmp_path)
+    version = exported(matcher, task, regularizer)
 
     _, rows = read(run)
-    served = tf.saved_model.load(str(tmp_path / "1")).signatures["serving_default"](
+    served = tf.saved_model.load(str(version)).signatures["serving_default"](
         **{side: tf.constant([row[side] for row in rows]) for side in ("text_a", "text_b")}
     )
     scores = [row["score"] for row in rows]
@@ -62,7 +63,7 @@ def test_ranking_metrics_are_those_of_the_predictions(trained):
 
 
 def test_class_predictions_keep_their_rows_and_labels(trained, pair_files):
-    metrics, rows = read(trained("re2", "mmd", "classification"))
+    metrics, rows = read(trained("decatt", task="classification"))
     with pair_files["classification"].open(encoding="utf-8") as file:
         lines = [None, *csv.reader(file)]
     for row in rows:
@@ -75,11 +76,12 @@ def test_class_predictions_keep_their_rows_and_labels(trained, pair_files):
 
 
 def test_regression_metrics_are_those_of_the_predictions(trained):
-    metrics, rows = read(trained("re2", "wd", "regression"))
+    metrics, rows = read(trained("sbert", task="regression"))
     labels, scores = ([row[key] for row in rows] for key in ("label", "score"))
     assert metrics["spearman"] == pytest.approx(scipy.stats.spearmanr(labels, scores)[0])
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_what_the_docs_promise(trained):
     tags = logged(trained("re2", "wd", "regression"))
     train = ["loss", "matching_loss", "distance", "learning_rate", "pairs_per_second"]
@@ -107,6 +109,7 @@ def word_overlap(tmp_path_factory):
     return {f"{split}_file": folder / f"{split}.csv" for split in ("train", "test")}
 
 
+@pytest.mark.slow
 def test_it_learns_stops_early_and_keeps_the_best_checkpoint(stage, word_overlap, tmp_path):
     flags = {"embeddings": "random", "train_embeddings": False, "hidden_dim": 32, "blocks": 1}
     flags |= {"epochs": 200, "batch_size": 32, "patience": 3, "warmup_fraction": 0}
@@ -125,6 +128,7 @@ def test_it_learns_stops_early_and_keeps_the_best_checkpoint(stage, word_overlap
     assert read(tmp_path)[0]["log_loss"] == pytest.approx(curves["dev/log_loss"][best], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_divergence_stops_with_a_cause_and_keeps_the_best_checkpoint(stage, tiny_flags, tmp_path):
     # The rate grows through a long warm-up until the weights overflow.
     flags = tiny_flags("decatt") | {"max_steps": 400, "epochs": 99, "warmup_fraction": 0.99}
@@ -135,6 +139,7 @@ def test_divergence_stops_with_a_cause_and_keeps_the_best_checkpoint(stage, tiny
     assert np.isfinite([row["score"] for row in read(tmp_path)[1]]).all()
 
 
+@pytest.mark.slow
 def test_fresh_critic_batches_under_xla_with_no_weight_equal_no_regularizer(
     stage, tiny_flags, tmp_path
 ):
@@ -146,6 +151,7 @@ def test_fresh_critic_batches_under_xla_with_no_weight_equal_no_regularizer(
     np.testing.assert_allclose(first, second, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_threshold_suits_float32_scores_after_bfloat16_training(stage, tiny_flags, tmp_path):
     stage(
         "train", **tiny_flags("decatt", task="binary"), precision="mixed_bfloat16", run_dir=tmp_path

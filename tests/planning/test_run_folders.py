@@ -47,6 +47,7 @@ def test_other_data_or_settings_are_refused(stage, tiny_flags, run, name, change
     assert contents(run) == before
 
 
+@pytest.mark.slow
 def test_overwrite_leaves_nothing_of_the_old_model(stage, tiny_flags, run, pair_files):
     stage("evaluate", run_dir=run, input_file=pair_files["ranking"])
     (run / "notes.txt").write_text("mine")
@@ -78,6 +79,7 @@ def test_a_users_own_folders_are_never_replaced(stage, tiny_flags, tmp_path, nam
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_users_files_inside_a_run_survive_every_stage(stage, tiny_flags, run):
     shutil.copytree(run / "eval/dev", run / "eval/dev_before")
     folders = ["", "data", "data/test", "tokens/dev", "train", "tensorboard", "eval", "eval/dev"]
@@ -110,6 +112,7 @@ def test_every_file_of_a_run_is_known_as_its_own(run):
     assert [p for p in contents(run) if not run_files.is_own_file(Run(run), run / p)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [1e30, 100])
 def test_the_old_model_stays_when_its_replacement_diverges(stage, tiny_flags, run, rate):
     before = contents(run)
@@ -156,6 +159,7 @@ def test_an_input_inside_the_run_is_not_deleted(stage, tiny_flags, run, pair_fil
     assert inside.exists()
 
 
+@pytest.mark.slow
 def test_training_uses_the_data_that_was_ingested(stage, tiny_flags, tmp_path):
     flags = tiny_flags("decatt", task="binary")
     data = {name: flags.pop(name) for name in ("train_file", "dev_fraction")}

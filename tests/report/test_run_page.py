@@ -44,8 +44,9 @@ def copy(trained, tmp_path):
     return Run(shutil.copytree(trained("sbert", task="regression"), tmp_path / "run"))
 
 
+@pytest.mark.slow
 def test_classification(report, trained):
-    run = Run(trained("re2", "mmd", "classification"))
+    run = Run(trained("re2", "jsd", "classification"))
     page, predictions = report(run.root), read_rows(run.evaluations / "dev/predictions.jsonl")
 
     counts = collections.Counter((row["label"], row["predicted_label"]) for row in predictions)
@@ -87,6 +88,7 @@ def test_ranking(report, trained):
     assert "recall" in plot
 
 
+@pytest.mark.slow
 def test_two_classes_and_similarities(report, trained):
     page = report(trained("ri_match", task="binary"))
     assert page.tables("confusion")[0].rows[0][1:] == ["no", "yes"]
@@ -144,6 +146,7 @@ def test_an_unfinished_run_shows_no_stale_results(report, copy):
     assert "Results" not in page.text
 
 
+@pytest.mark.slow
 def test_the_page_of_a_large_run_stays_small(stage, copy):
     random = np.random.default_rng(0)
     copy.first_features.unlink()
@@ -170,6 +173,7 @@ def test_a_damaged_file_is_named(stage, copy, name):
     assert not (copy.root / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_stored_figures_that_mislead_are_marked_or_left_out(report, copy):
     path = copy.evaluations / "dev/manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"precision": "mixed_bfloat16"}))

@@ -88,6 +88,7 @@ def test_the_stage_numbers_every_row_and_pairs_each_copy_with_the_first(
     ]
 
 
+@pytest.mark.slow
 def test_copies_give_pairs_in_proportion_to_their_number(loaded, tiny_backbone):
     texts = ["No comment"] * 7000 + ["No comments"] * 7000
     found = kmatch.dedupe(loaded(tiny_backbone), texts, threshold=-1)
@@ -147,6 +148,7 @@ def test_texts_that_the_model_cannot_read_match_only_their_copies(loaded, tiny_b
     assert list(found.pairs()) == [(0, 2, None)]
 
 
+@pytest.mark.slow
 def test_chinese_is_shortlisted_by_its_characters(tmp_path):
     texts = ["花呗怎么还款", "如何修改密码", "花呗还款方式", "密码修改不了", "今天天气"]
     pairs = [(a + str(n), b, int(a == b)) for a in texts for b in texts for n in range(4)]

@@ -1,5 +1,6 @@
 """These fixtures train runs with unusual tokenizers, and load exports as TF Serving does."""
 
+import functools
 import json
 import os
 import shutil
@@ -19,50 +20,58 @@ from kmatch.storage import exports
 
 
 @pytest.fixture(scope="session")
-def sentencepiece_run(stage, tiny_flags, tiny_backbone, tmp_path_factory):
-    """A run with a SentencePiece tokenizer, and with a regularizer that has weights."""
-    folder = tmp_path_factory.mktemp("sentencepiece")
-    backbone = shutil.copytree(tiny_backbone, folder / "private-backbone")
-    (backbone / "vocab.txt").unlink()
-    sentencepiece.SentencePieceTrainer.train(
-        input=SAMPLE, model_prefix=backbone / "sentencepiece.bpe", vocab_size=300, minloglevel=2
-    )
-    flags = tiny_flags("bert", "wd") | {"backbone": backbone}
-    stage("train", **flags, test_file=flags["train_file"], run_dir=folder / "run")
-    return folder / "run"
+def sentencepiece_run(stage, tiny_flags, tiny_backbone, shared):
+    """Returns a run with a SentencePiece tokenizer, and with a regularizer that has weights."""
+
+    def train(folder):
+        backbone = shutil.copytree(tiny_backbone, folder / "private-backbone")
+        (backbone / "vocab.txt").unlink()
+        sentencepiece.SentencePieceTrainer.train(
+            input=SAMPLE, model_prefix=backbone / "sentencepiece.bpe", vocab_size=300, minloglevel=2
+        )
+        flags = tiny_flags("bert", "wd") | {"backbone": backbone}
+        stage("train", **flags, test_file=flags["train_file"], run_dir=folder / "run")
+        kmatch.export(folder / "run", folder / "faq")
+
+    return shared("sentencepiece", train) / "run"
 
 
 @pytest.fixture(scope="session")
-def words_run(stage, tiny_flags, tmp_path_factory):
-    """A run with the words tokenizer. Its columns and labels hold markup, and each text a code."""
-    folder = tmp_path_factory.mktemp("words")
-    flags = tiny_flags("decatt", task="binary") | {"embeddings": "random"}
-    pairs = pd.read_csv(flags["train_file"])
-    columns = {"text_a_column": "a`<i>x</i>`", "text_b_column": "b<script>1</script>"}
-    labels = {"yes": "<img src=x onerror=y()>", "no": "[no](x)\n# Heading\n```"}
-    codes = [f" secret{row}code" for row in pairs.index]
-    table = dict(zip(columns.values(), (pairs.question, pairs.answer + codes), strict=True))
-    flags |= columns | {"train_file": folder / "<b>pairs`.csv", "positive_label": labels["yes"]}
-    pd.DataFrame(table | {"label": pairs.label.map(labels)}).to_csv(
-        flags["train_file"], index=False
-    )
-    stage("train", **flags, run_dir=folder / "run")
-    return folder / "run"
+def sentencepiece_export(sentencepiece_run):
+    return sentencepiece_run.parent / "faq/1"
+
+
+@pytest.fixture(scope="session")
+def words_run(stage, tiny_flags, shared):
+    """Returns a run with the words tokenizer, markup in its labels and a code in each text."""
+
+    def train(folder):
+        flags = tiny_flags("decatt", task="binary") | {"embeddings": "random"}
+        pairs, file = pd.read_csv(flags["train_file"]), folder / "<b>pairs`.csv"
+        columns = {"text_a_column": "a`<i>x</i>`", "text_b_column": "b<script>1</script>"}
+        labels = {"yes": "<img src=x onerror=y()>", "no": "[no](x)\n# Heading\n```"}
+        codes = [f" secret{row}code" for row in pairs.index]
+        table = dict(zip(columns.values(), (pairs.question, pairs.answer + codes), strict=True))
+        pd.DataFrame(table | {"label": pairs.label.map(labels)}).to_csv(file, index=False)
+        flags |= columns | {"train_file": file, "positive_label": labels["yes"]}
+        stage("train", **flags, run_dir=folder / "run")
+        kmatch.export(folder / "run", folder / "faq")
+
+    return shared("words", train) / "run"
 
 
 @pytest.fixture(scope="session")
 def words_export(words_run):
-    return kmatch.export(words_run, words_run.parent / "faq")
+    return words_run.parent / "faq/1"
 
 
 @pytest.fixture(scope="session")
-def serve(tmp_path_factory):
-    """What another process makes of each `name: (version, requests)`, and of its warm-up file.
+def serve_in(tmp_path_factory):
+    """`serve_in(python, jobs)` returns the answers of a bare session in that Python.
 
-    A request is a signature and its inputs. KMATCH_SERVING_PYTHON names the Python to run in.
+    `jobs` maps a name to `(version, requests)`, and a request is a signature and its inputs. The
+    requests in each version's warm-up file are sent too.
     """
-    if not (python := os.environ.get("KMATCH_SERVING_PYTHON")):
-        pytest.skip("KMATCH_SERVING_PYTHON is not set")
 
     def wire(value):
         if isinstance(value, np.ndarray):  # An embedding.
@@ -80,7 +89,7 @@ def serve(tmp_path_factory):
         }
         return {"folder": str(version), "requests": wired}
 
-    def run(jobs):
+    def run(python, jobs):
         folder = tmp_path_factory.mktemp("session")
         (folder / "jobs.json").write_text(json.dumps({n: job(*each) for n, each in jobs.items()}))
         script = Path(__file__).with_name("bare_session.py")
@@ -89,3 +98,11 @@ def serve(tmp_path_factory):
         return json.loads((folder / "results.json").read_text())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def serve(serve_in):
+    """Runs `serve_in` on TF Serving's version of TensorFlow, or skips the test without it."""
+    if not (python := os.environ.get("KMATCH_SERVING_PYTHON")):
+        pytest.skip("KMATCH_SERVING_PYTHON is not set")
+    return functools.partial(serve_in, python)

@@ -42,13 +42,17 @@ def graph(trained):
     return ServingGraph.of_run(RunSource(trained()))
 
 
+@pytest.fixture(scope="module")
+def loaded(exported):
+    return kmatch.load(exported())
+
+
 @pytest.fixture
-def check_of(trained, exported, graph):
+def check_of(trained, loaded, graph):
     """Gives the checks on an export of the tiny ranker whose scores pass through `distort`."""
 
     def check(distort=lambda scores: scores, **metadata):
-        model = kmatch.load(exported())
-        model.metadata |= metadata
+        model = Model(loaded.path, loaded.metadata | metadata, loaded)
         model.outputs = lambda pairs: {"score": distort(Model.outputs(model, pairs)["score"])}
         return checks.DevCheck(Run(trained()), graph, model)
 
@@ -74,14 +78,15 @@ def test_the_model_config_parses_and_names_the_folder(exported):
 
 
 def test_the_threshold_and_classes_travel_with_the_export(exported, trained, evaluated):
-    metadata = json.loads((exported("ri_match", "binary") / exports.METADATA).read_text())
+    metadata = json.loads((exported(task="binary") / exports.METADATA).read_text())
     assert (metadata["task"], metadata["classes"]) == ("classification", ["no", "yes"])
-    for record in evaluated(trained("ri_match", task="binary"))[1]:
+    for record in evaluated(trained(task="binary"))[1]:
         assert (record["score"] >= metadata["threshold"]) == (record["predicted_label"] == "yes")
 
 
-def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, tmp_path):
-    version = kmatch.export(sentencepiece_run, tmp_path / "faq")
+@pytest.mark.slow
+def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, sentencepiece_export):
+    version, scratch = sentencepiece_export, sentencepiece_run.parents[1]
     weights = safetensors.numpy.load_file(Run(sentencepiece_run).best_checkpoint).values()
     stored = tf.train.list_variables(str(version / "variables/variables"))
     assert sorted(shape for _, shape in stored if shape) == sorted(list(w.shape) for w in weights)
@@ -92,10 +97,11 @@ def test_holds_the_matchers_weights_once_and_no_local_path(sentencepiece_run, tm
     for fact in ("--backbone=private-backbone", "`ranking.csv`", "dev: map", "test: map"):
         assert fact in card
     for path in filter(Path.is_file, version.parent.rglob("*")):
-        for local in (tmp_path.parent, Path(kmatch.__file__).parent, Path(tf.__file__).parent):
+        for local in (scratch, Path(kmatch.__file__).parent, Path(tf.__file__).parent):
             assert bytes(local) not in path.read_bytes(), path
 
 
+@pytest.mark.slow
 def test_words_of_the_training_texts_are_not_spelled_out(words_run, words_export):
     assert b"secret" in (words_run / "tokens/vocabulary.json").read_bytes()
     for path in filter(Path.is_file, words_export.rglob("*")):
@@ -103,6 +109,7 @@ def test_words_of_the_training_texts_are_not_spelled_out(words_run, words_export
     assert unserved_ops(words_export) == set()
 
 
+@pytest.mark.slow
 def test_the_model_card_shows_users_markup_as_text(words_export):
     card = (words_export / exports.MODEL_CARD).read_text()
     page = MarkdownIt().render(card)
@@ -114,6 +121,7 @@ def test_the_model_card_shows_users_markup_as_text(words_export):
     assert "tensorflow/serving:2.20.0" in card
 
 
+@pytest.mark.slow
 def test_export_runs_on_the_first_cpu_whatever_device_the_caller_uses(trained, tmp_path):
     """A second logical CPU stands in for a GPU, and TensorFlow logs where each op runs."""
     script = f"""
@@ -134,6 +142,7 @@ with tf.device("/CPU:1"):
     assert set(re.findall(r"MatMul.*device:(\w+:\d)", log)) == {"CPU:0"}
 
 
+@pytest.mark.slow
 def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, trained, folder):
     (folder / "1").rename(folder / "9")
     (folder / exports.BATCHING_CONFIG).write_text("# Tuned.")
@@ -145,6 +154,7 @@ def test_a_new_version_follows_the_highest_and_keeps_edited_configs(stage, train
     assert kmatch.load(folder).path == folder / "10"
 
 
+@pytest.mark.slow
 def test_an_export_waits_for_another_and_takes_the_next_number(trained, folder, monkeypatch):
     waiting = concurrent.futures.Future()
     monkeypatch.setattr(exports.log, "info", waiting.set_result)
@@ -156,6 +166,7 @@ def test_an_export_waits_for_another_and_takes_the_next_number(trained, folder, 
         assert second.result() == folder / "3"
 
 
+@pytest.mark.slow
 def test_another_task_is_refused_unless_forced(stage, trained, folder):
     before, flags = contents(folder), {"run_dir": trained("sbert", task="regression")}
     with pytest.raises(SystemExit, match=r"its task, ranking, and this model has regression"):
@@ -254,6 +265,7 @@ def test_a_path_that_tensorflow_cannot_load_from_is_refused(trained, tmp_path):
         kmatch.export(trained(), tmp_path / "models[v2]")
 
 
+@pytest.mark.slow
 def test_a_failed_write_gets_one_line_and_leaves_no_version(trained, tmp_path):
     result = subprocess.run(
         [

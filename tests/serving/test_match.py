@@ -65,6 +65,7 @@ def served(serve, cases):
     return serve({name: (version, requests) for name, (version, _, _) in cases.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_gives_what_rank_wrote(served, cases, name):
     answer, (_, ranked, cutoff) = served[name]["all"], cases[name]
@@ -77,6 +78,7 @@ def test_gives_what_rank_wrote(served, cases, name):
         np.testing.assert_allclose(answer["scores"][at], rows.score, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_suits_a_stock_server_that_batches(served, name):
     result, sizes = served[name], {"all": len(QUERIES), "one": 1, "none": 0, "bytes": 2}
@@ -86,11 +88,13 @@ def test_suits_a_stock_server_that_batches(served, name):
     assert any("answered" in each for key, each in result.items() if "warm-up" in key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_uses_only_ops_that_the_server_can_run(cases, name):
     assert unserved_ops(cases[name][0]) == set()
 
 
+@pytest.mark.slow
 def test_holds_no_other_column_and_no_local_path(cases, folder):
     for path in cases["other vectors"][0].rglob("*.*"):
         content = path.read_bytes() if path.is_file() else b""
@@ -98,6 +102,7 @@ def test_holds_no_other_column_and_no_local_path(cases, folder):
         assert bytes(folder.parent) not in content
 
 
+@pytest.mark.slow
 def test_an_export_keeps_its_cutoff_and_its_sides(cases, folder):
     version, _, cutoff = cases["all"]
     model = kmatch.load(version)
@@ -109,12 +114,14 @@ def test_an_export_keeps_its_cutoff_and_its_sides(cases, folder):
         kmatch.faq(model, PAIRS.question)
 
 
+@pytest.mark.slow
 def test_a_version_with_no_cutoff_does_not_replace_one_with(cases, trained, folder, tmp_path):
     live = shutil.copytree(cases["all"][0].parent, tmp_path / "live")
     with refused("way to give no answer"):
         kmatch.export(trained(), live, candidates_file=folder / "faq.csv")
 
 
+@pytest.mark.slow
 def test_the_check_of_match_can_fail_on_a_single_query(cases, trained, folder, monkeypatch):
     model, run = kmatch.load(cases["all"][0]), Run(trained())
     check = checks.DevCheck(run, ServingGraph.of_run(RunSource(run.root)), model)

@@ -7,7 +7,8 @@ import kmatch
 from kmatch.storage.exports import read_metadata
 from tests.support.text_ops import unserved_ops
 
-pytestmark = pytest.mark.usefixtures("serve")  # It skips where there is no such Python.
+# The `serve` fixture skips a test where there is no such Python.
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("serve")]
 
 MODELS = {
     "re2": "ranking",
@@ -47,11 +48,11 @@ def runs(trained, sentencepiece_run, words_run):
 
 
 @pytest.fixture(scope="module")
-def exports(runs, exported, words_export, tmp_path_factory):
+def versions(runs, exported, words_export, sentencepiece_export, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     return {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
         "words": words_export,
-        "sentencepiece": kmatch.export(runs["sentencepiece"], folder / "sentencepiece"),
+        "sentencepiece": sentencepiece_export,
         "bfloat16": kmatch.export(
             runs["bfloat16"], folder / "bfloat16", precision="mixed_bfloat16", force=True
         ),
@@ -59,12 +60,12 @@ def exports(runs, exported, words_export, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def served(serve, runs, exports, evaluated):
+def served(serve, runs, versions, evaluated):
     """What one other process made of every export."""
     return serve(
         {
             name: (version, requests_for(version, evaluated(runs[name])[0]))
-            for name, version in exports.items()
+            for name, version in versions.items()
         }
     )
 
@@ -102,8 +103,8 @@ def test_sides_of_different_sizes_are_refused(served, name):
 
 
 @pytest.mark.parametrize("name", [*FLOAT32, "bfloat16"])
-def test_uses_only_ops_that_the_server_can_run(exports, name):
-    assert unserved_ops(exports[name]) == set()
+def test_uses_only_ops_that_the_server_can_run(versions, name):
+    assert unserved_ops(versions[name]) == set()
 
 
 @pytest.mark.parametrize("name", FLOAT32)

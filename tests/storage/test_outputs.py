@@ -25,6 +25,7 @@ def assert_refused(stage, model, output, message):
     assert Path(output).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_an_output_is_never_the_models_labelled_pairs_or_one_of_its_files(stage, run):
     version = kmatch.export(run, "model")
     for model in (run, "model"):

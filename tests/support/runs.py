@@ -9,7 +9,6 @@ import shutil
 import numpy as np
 import pytest
 
-import kmatch
 from stages.runner import run_stage
 
 TINY_MATCHERS = {
@@ -68,14 +67,14 @@ def trained(stage, tiny_flags, shared):
 
 
 @pytest.fixture(scope="session")
-def exported(trained, shared):
+def exported(stage, trained, shared):
     """Returns version 1 of a tiny run's export. Tests share it, so copy it before changing it."""
 
-    def version(matcher="re2", task="ranking"):
+    def version(matcher="re2", task="ranking", regularizer="none"):
         def export(folder):
-            kmatch.export(trained(matcher, task=task), folder / "faq")
+            stage("export", run_dir=trained(matcher, regularizer, task), export_dir=folder / "faq")
 
-        return shared(f"export-{matcher}-{task}", export) / "faq/1"
+        return shared(f"export-{matcher}-{regularizer}-{task}", export) / "faq/1"
 
     return version
 

@@ -124,6 +124,7 @@ def test_a_vocabulary_saved_without_the_prefix_setting_opens(tmp_path):
     assert Vocabulary.load(write(tmp_path, vocabulary=settings)) == vocabulary
 
 
+@pytest.mark.slow
 def test_an_export_scores_as_evaluate_did(stage, tiny_flags, tiny_backbone, tmp_path):
     backbone = shutil.copytree(tiny_backbone, tmp_path / "backbone")
     config = json.loads((backbone / "config.json").read_text()) | {"model_type": "roberta"}

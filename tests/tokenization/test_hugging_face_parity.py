@@ -14,6 +14,8 @@ import tokenizers
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 
+pytestmark = pytest.mark.slow
+
 MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-cased",

@@ -72,6 +72,7 @@ def test_a_repeated_token_has_its_last_id(checkpoint):
     assert token_ids(checkpoint([*TOKENS, "", "cafe"]), "cafe") == [len(TOKENS) + 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "file", "preset_class"),
     [
@@ -94,6 +95,7 @@ def test_every_form_of_a_tokenizer_reads_alike(
     assert read_vocabulary(tmp_path / "preset", "model") == expected
 
 
+@pytest.mark.slow
 def test_other_tokenizers_are_refused_by_name(tokenizer_folder):
     with refused(r"--backbone=x has .*another kind"):
         read_vocabulary(tokenizer_folder("google-t5/t5-small"), "--backbone=x")
@@ -105,6 +107,7 @@ def test_a_vocabulary_that_needs_another_splitter_is_refused(checkpoint):
         read_vocabulary(folder, "model")
 
 
+@pytest.mark.slow
 def test_added_tokens_are_refused(tokenizer_folder, checkpoint):
     description = json.loads((tokenizer_folder(MINILM) / "tokenizer.json").read_bytes())
     description["added_tokens"].append({"id": 30522, "content": "covid", "special": False})

@@ -57,6 +57,7 @@ def summary(folder):
     return artifacts.read_json(folder / artifacts.SUMMARY)
 
 
+@pytest.mark.slow
 def test_a_hub_model_gives_its_input_table(write):
     weights = safetensors.numpy.load_file(hub.model_folder(MINILM, "x") / "model.safetensors")
     expected = standardised(weights["embeddings.word_embeddings.weight"].astype(np.float64))
@@ -67,6 +68,7 @@ def test_a_hub_model_gives_its_input_table(write):
     assert summary(folder)["pretrained"]
 
 
+@pytest.mark.slow
 def test_a_backbone_needs_no_weights(write, tokenizer_folder, tmp_path):
     (tmp_path / "model").mkdir()
     shutil.copy(tokenizer_folder(MINILM) / "vocab.txt", tmp_path / "model")
@@ -126,6 +128,7 @@ def test_stored_ids_are_the_tokenizers_however_chunked(write, monkeypatch, most_
         assert [found[row].tolist() for row in range(len(stored))] == ids.to_list()
 
 
+@pytest.mark.slow
 def test_unreadable_text_is_refused_with_embeddings_that_can_read_it(write, tmp_path):
     chinese = [("蚂蚁借呗等额还款可以换成先息后本吗", "借呗有先息到期还本吗")]
     with refused(r"cannot read this text.*multilingual.*=random"):

@@ -28,9 +28,19 @@ def kinds(tokenizer_folder):
     return {each.kind: Tokenizer(each, MAX_LENGTH) for each in (WORDS, bert, xlmr, roberta)}
 
 
-@pytest.fixture(params=["words", "wordpiece", "sentencepiece", "bpe"])
-def tokenizer(request, kinds):
-    return kinds[request.param]
+@pytest.fixture(scope="module")
+def words():
+    return Tokenizer(WORDS, MAX_LENGTH)
+
+
+FROM_THE_HUB = [
+    pytest.param(k, marks=pytest.mark.slow) for k in ("wordpiece", "sentencepiece", "bpe")
+]
+
+
+@pytest.fixture(params=["words", *FROM_THE_HUB])
+def tokenizer(request, words):
+    return words if request.param == "words" else request.getfixturevalue("kinds")[request.param]
 
 
 def ids(tokenizer, *texts):
@@ -110,8 +120,8 @@ def test_splitting_into_words(text, words):
     assert split_words(tf.constant([text])).to_list() == [words.encode().split()]
 
 
-def test_unknown_words_are_hashed_into_the_extra_rows(kinds):
-    [[the, dog, cat, same_dog, bird]], _ = ids(kinds["words"], "The dog, cat DOG bird")
+def test_unknown_words_are_hashed_into_the_extra_rows(words):
+    [[the, dog, cat, same_dog, bird]], _ = ids(words, "The dog, cat DOG bird")
     assert (the, cat) == (0, 1)
     assert dog == same_dog != bird
     assert min(dog, bird) >= WORDS.unknown_id
@@ -131,6 +141,7 @@ print(json.dumps({kind: [part.to_list() for part in pair] for kind, pair in resu
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_runs_in_a_bare_session_on_served_ops(kinds, tmp_path):
     module = tf.Module()
     module.kinds = list(kinds.values())

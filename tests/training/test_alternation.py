@@ -114,6 +114,7 @@ def test_a_step_equals_the_algorithm_in_numpy(fresh, positives_only):
     assert_close(logs["distance"], distance(f, seen_by_matcher, *data), 1e-5)
 
 
+@pytest.mark.slow
 def test_a_compiled_step_keeps_the_order_of_its_updates():
     """Each trace is optimized in an order of its own, so a mistake shows in only some."""
 
@@ -136,6 +137,7 @@ def test_the_critic_stays_within_its_clip(fresh):
         assert {np.abs(w).max() for w in model.regularizer.get_weights()} == {np.float32(CLIP)}
 
 
+@pytest.mark.slow
 @each_mode
 def test_the_critics_estimate_grows_with_a_known_shift(fresh):
     def estimate(shift):
@@ -149,6 +151,7 @@ def test_the_critics_estimate_grows_with_a_known_shift(fresh):
     assert 10 * abs(none) < small < large / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "fresh"),
     [(critic, False), (critic, True), (JensenShannon, False), (MaximumMeanDiscrepancy, False)],

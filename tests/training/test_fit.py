@@ -51,6 +51,7 @@ def unregularized():
     return fit(model_with(lambda: None, dropout=0.2)).matcher.get_weights()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "fresh"),
     [
@@ -65,6 +66,7 @@ def test_a_weight_of_zero_equals_no_regularizer(unregularized, kind, fresh):
     assert_close(model.matcher.get_weights(), unregularized, tolerance=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fresh", [False, True])
 def test_batches_of_many_sizes_share_a_trace(fresh, monkeypatch):
     model, traces = model_with(Wasserstein), []
@@ -76,12 +78,14 @@ def test_batches_of_many_sizes_share_a_trace(fresh, monkeypatch):
     assert model.critic_optimizer.iterations == (24 if fresh else 48)
 
 
+@pytest.mark.slow
 def test_xla_on_few_sizes_trains_like_exact_sizes():
     compiled = fit(model_with(Wasserstein, xla=True), steps=2, few_sizes=True)
     assert compiled.jit_compile
     assert_close(compiled.get_weights(), fit(model_with(Wasserstein), steps=2).get_weights(), 1e-3)
 
 
+@pytest.mark.slow
 def test_early_stopping_restores_the_best_epoch():
     model, inputs = model_with(Wasserstein), padded_inputs(A, B)
     contrary = (inputs, 1 - LABELS)  # So that learning makes validation worse.
@@ -106,6 +110,7 @@ def test_reported_losses_are_means_over_pairs_however_they_are_batched():
     assert_close(evaluate(slice(1), slice(1, 4), slice(4, 30)), evaluate(slice(30)), 1e-6)
 
 
+@pytest.mark.slow
 def test_a_keras_file_goes_on_training_where_it_stopped(tmp_path):
     model = fit(model_with(Wasserstein), steps=3)
     loaded = reloaded(model, tmp_path)
@@ -113,6 +118,7 @@ def test_a_keras_file_goes_on_training_where_it_stopped(tmp_path):
     assert_close(fit(loaded, steps=3).get_weights(), fit(model, steps=3).get_weights(), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(backend.ALWAYS_XLA, reason="JAX always compiles.")
 @pytest.mark.parametrize("is_allowed", [True, False])
 def test_without_xla_no_part_of_a_step_is_compiled(is_allowed, monkeypatch):
