@@ -11,9 +11,7 @@ from kmatch.search.candidates import CandidatesFile
 from kmatch.search.evaluation import FAQEvaluator
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import (
-    EvaluateSettings,
-)
+from kmatch.settings.stages import EvaluateSettings
 from kmatch.storage import outputs
 from kmatch.storage.run import Run
 from kmatch.tables.table import ROLES
@@ -30,10 +28,10 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     elif settings.ignore_label or _has_unused_flags(file_settings, settings):
         raise UserError("Flags on how to read a file apply only to an `input_file`.")
 
-    evaluator: Evaluator | FAQEvaluator
     if settings.candidates_file is None:
-        from kmatch.evaluation.evaluator import Evaluator
+        from kmatch.evaluation.evaluator import Evaluator  # This imports Keras.
 
+        evaluator: Evaluator | FAQEvaluator
         evaluator = Evaluator(run, settings.precision, settings.ranking_queries)
     else:
         evaluator = _faq_evaluator(run, settings, file_settings)

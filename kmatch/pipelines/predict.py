@@ -7,9 +7,7 @@ from kmatch.inference.file_prediction import FilePredictor, Report
 from kmatch.inference.loading import find_model_for
 from kmatch.inference.model import Model
 from kmatch.settings.data import FileSettings
-from kmatch.settings.stages import (
-    PredictSettings,
-)
+from kmatch.settings.stages import PredictSettings
 
 log = logging.getLogger(__name__)
 

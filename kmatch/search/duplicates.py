@@ -103,7 +103,6 @@ class Duplicates:
 
 def find_duplicates(
     model: Model, encoder: Model | None, texts: list[str], settings: DuplicateSettings
-from kmatch.tasks import Regression
 ) -> Duplicates:
     """Clusters `texts`, where copies and pairs that `model` matches both ways round are links.
 

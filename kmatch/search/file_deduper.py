@@ -59,7 +59,7 @@ class FileDeduper:
 
 
 def _require_no_foreign_file(path: Path) -> None:
-    """Refuses to replace anything but an earlier pairs file at a path that the user did not name."""
+    """Refuses to replace anything but an earlier pairs file at a path the user did not name."""
     if path.exists() and not _is_pairs_file(path):
         raise UserError(
             f"The pairs would replace {path}, which dedupe did not write. Pass another "

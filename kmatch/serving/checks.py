@@ -74,7 +74,7 @@ class DevCheck:
         )
 
     def require_ranks_as(self, faq: FAQ) -> None:
-        """Refuses a `match` signature that ranks differently from `faq`, which searches in NumPy."""
+        """Refuses a `match` signature that ranks differently from `faq`, which uses NumPy."""
         texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
         expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])

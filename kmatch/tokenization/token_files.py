@@ -34,7 +34,7 @@ _CHUNK_BYTES = 1 << 20
 def write_tokens(
     run: Run, *, embeddings: str | None, backbone: str | None, max_length: int
 ) -> None:
-    """Tokenizes the run's ingested splits, with the tokenizer of either `embeddings` or a `backbone`."""
+    """Tokenizes the run's splits, with the tokenizer of either `embeddings` or a `backbone`."""
     source = embeddings or backbone
     if not source or (embeddings and backbone):
         raise UserError("Pass either `embeddings` or `backbone`.")
