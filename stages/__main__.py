@@ -6,7 +6,7 @@ Usage: kmatch STAGE [--flag=value ...]     `kmatch STAGE --help` lists a stage's
 import importlib
 import sys
 
-from stages.runner import run_stage
+from stages.cli.runner import run_stage
 
 STAGES = (
     "ingest",

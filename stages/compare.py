@@ -6,8 +6,8 @@ kmatch compare --run_dir=runs/sweep --baseline=re2 --output_file=table.md
 from kmatch.pipelines.compare import compare_folders
 from kmatch.settings.experiments import CompareSettings
 from kmatch.settings.run import select
-from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import run_stage
 
 GROUPS = (CompareSettings,)
 

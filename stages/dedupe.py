@@ -7,8 +7,8 @@
 from kmatch.pipelines.dedupe import dedupe
 from kmatch.settings.run import select
 from kmatch.settings.stages import DedupeSettings
-from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import run_stage
 
 GROUPS = (DedupeSettings,)
 

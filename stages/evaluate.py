@@ -12,9 +12,9 @@ from kmatch.pipelines.evaluate import evaluate
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import EvaluateSettings
-from stages.command_line import Arguments
-from stages.runner import run_stage, use_tensorflow
-from stages.spelling import as_flags
+from stages.cli.command_line import Arguments
+from stages.cli.runner import run_stage, use_tensorflow
+from stages.cli.spelling import as_flags
 
 GROUPS = (EvaluateSettings, FileSettings)
 

@@ -9,8 +9,8 @@ from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage.exports import model_card
-from stages.command_line import Arguments
-from stages.runner import command, run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import command, run_stage
 
 GROUPS = (ExportSettings,)
 

@@ -8,8 +8,8 @@ It takes the flags of train, and stops before training.
 
 from kmatch.pipelines.ingest import ingest
 from stages import train
-from stages.command_line import Arguments
-from stages.runner import command, run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import command, run_stage
 
 GROUPS = train.GROUPS
 

@@ -7,8 +7,8 @@ from kmatch.pipelines.mine import mine
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.search import MineSettings
-from stages.command_line import Arguments
-from stages.runner import command, run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import command, run_stage
 
 GROUPS = (MineSettings, FileSettings)
 

@@ -7,8 +7,8 @@ from kmatch.pipelines.predict import predict
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
 from kmatch.settings.stages import PredictSettings
-from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import run_stage
 
 GROUPS = (PredictSettings, FileSettings)
 

@@ -6,8 +6,8 @@ kmatch report --run_dir=runs/faq --output_file=faq.html
 from kmatch.pipelines.report import write_report
 from kmatch.settings.experiments import ReportSettings
 from kmatch.settings.run import select
-from stages.command_line import Arguments
-from stages.runner import run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import run_stage
 
 GROUPS = (ReportSettings,)
 

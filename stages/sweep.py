@@ -22,9 +22,9 @@ from kmatch.settings import run
 from kmatch.settings.experiments import SweepSettings
 from kmatch.settings.options import Options
 from kmatch.storage.sweeps import is_complete
-from stages.command_line import Arguments, parse
-from stages.runner import command, run_stage
-from stages.spelling import as_flags
+from stages.cli.command_line import Arguments, parse
+from stages.cli.runner import command, run_stage
+from stages.cli.spelling import as_flags
 
 GROUPS: tuple[type[Options], ...] = (SweepSettings, *run.GROUPS)
 

@@ -14,8 +14,8 @@ from kmatch.planning.plan import Plan, plan_run
 from kmatch.settings import run
 from kmatch.settings.options import Options
 from kmatch.settings.stages import RunSettings
-from stages.command_line import Arguments
-from stages.runner import command, run_stage
+from stages.cli.command_line import Arguments
+from stages.cli.runner import command, run_stage
 
 GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
 

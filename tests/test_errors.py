@@ -3,7 +3,7 @@
 import pytest
 
 from kmatch.errors import UserError
-from stages.spelling import as_flags
+from stages.cli.spelling import as_flags
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from kmatch.experiments.grid import cells_of
 from stages import sweep
-from stages.command_line import parse
+from stages.cli.command_line import parse
 
 SWEEPS = Path(__file__).parents[2] / "configs/sweeps"
 

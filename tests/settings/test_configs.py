@@ -7,7 +7,7 @@ import pytest
 
 from kmatch.settings.run import Settings
 from stages import train
-from stages.command_line import parse
+from stages.cli.command_line import parse
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RECIPES = {CONFIGS / f"{name}.flags" for name in ("best", "best_entailment", "balanced", "fast")}

@@ -6,7 +6,7 @@ import sys
 
 SPEAKING_STAGE = """
 import logging, pathlib, sys
-from stages.runner import run_stage
+from stages.cli.runner import run_stage
 
 def main(arguments):
     for _ in range(3):

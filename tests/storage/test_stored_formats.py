@@ -18,7 +18,7 @@ from kmatch.settings.data import DataSettings
 from kmatch.settings.options import option
 from kmatch.settings.training import TrainingSettings
 from kmatch.training import resume_points
-from stages.command_line import parse
+from stages.cli.command_line import parse
 
 ARCHIVES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*.tar.xz"))
 

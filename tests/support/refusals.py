@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kmatch.errors import UserError
-from stages.spelling import as_flags
+from stages.cli.spelling import as_flags
 
 
 @contextlib.contextmanager

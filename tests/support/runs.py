@@ -9,7 +9,7 @@ import shutil
 import numpy as np
 import pytest
 
-from stages.runner import run_stage
+from stages.cli.runner import run_stage
 
 TINY_MATCHERS = {
     "re2": {"hidden_dim": 16, "blocks": 1, "encoder_layers": 1},

@@ -10,7 +10,7 @@ from kmatch.settings import data, search, training
 from kmatch.settings.matchers import MatcherSettings
 from kmatch.settings.options import Options, fields_of
 from kmatch.settings.regularizers import RegularizerSettings
-from stages.spelling import as_flags
+from stages.cli.spelling import as_flags
 
 _COMMON, _OWN = "Most used flags", "More flags"
 _SUBJECTS: dict[type[Options], str] = {

@@ -17,10 +17,10 @@ from kmatch.errors import UserError
 from kmatch.settings.options import Options
 from kmatch.settings.stages import EvaluateSettings
 from kmatch.settings.training import TrainingSettings
-from stages import command_line
-from stages.command_line import Arguments
-from stages.spelling import as_flags
-from stages.usage import usage
+from stages.cli import command_line
+from stages.cli.command_line import Arguments
+from stages.cli.spelling import as_flags
+from stages.cli.usage import usage
 
 _WITHOUT = {
     "tensorflow": "This needs TensorFlow, which is not installed here. Without it, "

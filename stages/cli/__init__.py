@@ -1,0 +1,1 @@
+"""What all the stages share: parsing flags, printing help, and reporting errors."""
