@@ -214,7 +214,7 @@ def dedupe(model: Model | Location, texts: Any, **settings: Any) -> Duplicates:
         The `Duplicates`, with a cluster for each text and the pairs that link them.
 
     Example:
-        >>> found = kmatch.dedupe("runs/encoder", ["Where is my order?", "where is my order"])
+        >>> found = kmatch.dedupe("runs/encoder", ["Where is my order?", "where is my ORDER?"])
         >>> found.clusters.tolist()
         [0, 0]
     """

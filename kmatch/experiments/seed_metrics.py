@@ -88,7 +88,7 @@ class Measure:
                 f"{path.parent} was scored with `precision={precision}`, and runs are compared in "
                 f"{USUAL_PRECISION}. Run: kmatch evaluate `run_dir={run.root}` `split={self.split}`"
             )
-        outputs = collections.defaultdict(list)
+        outputs: dict[str, list] = collections.defaultdict(list)
         try:
             for row in read_rows(path):
                 if isinstance(self.task, Classification):

@@ -22,6 +22,11 @@ class KMaxPooling(keras.layers.Layer):
 
     Returns:
         The largest values, `[batch, k, channels]`.
+
+    Example:
+        >>> values = keras.ops.array([[[1.0], [5.0], [3.0]]])
+        >>> keras.ops.convert_to_numpy(KMaxPooling(2)(values)).tolist()
+        [[[5.0], [3.0]]]
     """
 
     def __init__(self, k: int, **kwargs: Any) -> None:

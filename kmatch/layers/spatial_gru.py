@@ -30,6 +30,10 @@ class SpatialGRU(keras.layers.Layer):
 
     Returns:
         The states, `[batch, height, width, units]`, which are zero at padding.
+
+    Example:
+        >>> tuple(SpatialGRU(units=4)(keras.ops.ones((1, 3, 5, 2))).shape)
+        (1, 3, 5, 4)
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:

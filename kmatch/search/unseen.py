@@ -57,7 +57,7 @@ class UnseenText:
         return agree
 
     def _tokens_seen(self, pairs: np.ndarray) -> np.ndarray:
-        """Returns `[pairs, 2]`: the tokens that the model reads of each text, or infinity if all."""
+        """Returns `[pairs, 2]`: how many tokens of each text are read, or infinity if all."""
         # An export does not state its limit, but its tokenizer shows it.
         [longest] = tokenize(self._model, ["a " * 100_000])
         limit, lengths = len(longest.token_ids) - _MOST_SPECIAL_TOKENS, self.lengths[pairs]

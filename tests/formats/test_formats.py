@@ -280,4 +280,4 @@ def test_a_refusal_names_the_file_and_the_cause(name, read, tmp_path):
     content, cause = REFUSALS[name]
     with refused(f"{name}.*{cause}"):
         read(content, name)
-    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [name]

@@ -8,7 +8,6 @@ import bm25s
 import numpy as np
 import pytest
 
-from kmatch.indexes import bm25
 from kmatch.indexes.bm25 import BM25Index, words
 from kmatch.indexes.vectors import VectorIndex
 
@@ -85,7 +84,7 @@ def test_k_is_capped_at_the_number_of_texts(texts):
 
 @pytest.mark.parametrize(("most_exact", "least_recall"), [(1000, 1), (10, 0.95)])
 def test_vectors_are_found_by_cosine(monkeypatch, most_exact, least_recall):
-    monkeypatch.setattr(bm25, "MOST_EXACT_VECTORS", most_exact)
+    monkeypatch.setattr("kmatch.indexes.vectors.MOST_EXACT_VECTORS", most_exact)
     random = np.random.default_rng(0)
     vectors, queries = random.normal(size=(500, 8)), random.normal(size=(40, 8))
     cosines = queries @ vectors.T / np.outer(*(np.hypot.reduce(v, 1) for v in (queries, vectors)))

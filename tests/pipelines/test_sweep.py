@@ -126,7 +126,7 @@ def test_what_does_not_suit_the_data_is_refused_before_any_run(stage, swept, fla
 
 def test_a_run_that_is_not_what_its_name_says_is_refused(stage, made_up_run, pair_files, tmp_path):
     made_up_run(tmp_path / "re2/seed-0")
-    with pytest.raises(SystemExit, match="was trained with another --batch_size"):
+    with pytest.raises(SystemExit, match="was trained with another --embeddings"):
         stage("sweep", train_file=pair_files["ranking"], dev_fraction=0.25, sweep_dir=tmp_path)
 
 

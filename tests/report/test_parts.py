@@ -6,10 +6,10 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies
 
-from kmatch.data.pairs import LabelSchema
 from kmatch.report import markup
 from kmatch.report.features import on_a_plane
 from kmatch.report.quality import quality
+from kmatch.tasks import Classification
 
 PIECES = ["<", ">", "&", '"', "'", "&lt;", "</p>", "<!--", "$", "花", "\u202e", " ", "a"]
 
@@ -35,8 +35,7 @@ def test_of_many_classes_the_most_mistaken_are_shown(parsed, tmp_path):
     counts[range(200, 205), range(290, 295)] = 3
     metrics = {"pairs": 15_015, "classes": classes, "confusion_matrix": counts.tolist()}
     (tmp_path / "metrics.json").write_text(json.dumps(metrics))
-    [table] = parsed(quality([tmp_path], LabelSchema("classification", classes))).tables(
-        "confusion"
-    )
+    (tmp_path / "manifest.json").write_text('{"format_version": 2, "precision": "float32"}')
+    [table] = parsed(quality([tmp_path], Classification(classes))).tables("confusion")
     assert table.rows[0][1:] == [*classes[200:205], *classes[290:295]]
     assert table.rows[1] == ["c200", "50", *"0000", "3", *"0000"]

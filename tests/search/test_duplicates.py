@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.indexes import bm25
 from kmatch.search.clusters import cluster
 from kmatch.search.duplicates import Duplicates
 from kmatch.search.file_deduper import FileDeduper
@@ -60,7 +59,7 @@ def test_a_pretrained_encoder_pairs_near_neighbours(loaded, tiny_backbone, sampl
 
 @pytest.mark.parametrize("encodes", [False, True])
 def test_row_order_does_not_matter(trained, loaded, tiny_backbone, sample, monkeypatch, encodes):
-    monkeypatch.setattr(bm25, "MOST_EXACT_VECTORS", 10)
+    monkeypatch.setattr("kmatch.indexes.vectors.MOST_EXACT_VECTORS", 10)
     model, texts = loaded(tiny_backbone if encodes else trained()), sample[0] + sample[0][:5]
     settings = {"shortlist_size": 4, "threshold": between_scores(both_ways(model, texts), 0.5)}
     shuffled = np.random.default_rng(0).permutation(texts).tolist()

@@ -52,7 +52,7 @@ def check_of(trained, loaded, graph):
     """Gives the checks on an export of the tiny ranker whose scores pass through `distort`."""
 
     def check(distort=lambda scores: scores, **metadata):
-        model = Model(loaded.path, loaded.metadata | metadata, loaded)
+        model = Model(loaded.source, loaded.metadata | metadata, loaded.runtime)
         model.outputs = lambda pairs: {"score": distort(Model.outputs(model, pairs)["score"])}
         return checks.DevCheck(Run(trained()), graph, model)
 
@@ -226,16 +226,19 @@ def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
 @pytest.mark.parametrize(
     ("live", "changes", "term"),
     [
-        (("re2", "ranking"), {"classes": ["a", "b"]}, "classes"),
-        (("re2", "ranking"), {"positive_label": "a"}, "positive label"),
+        (("re2", "binary"), {"classes": ["maybe", "yes"]}, "classes"),
+        (("re2", "binary"), {"positive_label": "no"}, "positive label"),
         (("sbert", "regression"), {"task": "ranking"}, "(compare|embed) signature"),
     ],
 )
 def test_what_clients_rely_on_may_not_change(check_of, exported, tmp_path, live, changes, term):
     version = shutil.copytree(exported(*live), tmp_path / "1")
     artifacts.write_json(version / exports.METADATA, exports.read_metadata(version) | changes)
+    check = check_of()
+    if live[1] == "binary":
+        check.export = kmatch.load(exported(*live))
     with refused(f"rely on its {term}"):
-        check_of().require_fit_to_replace(version, tolerance=1)
+        check.require_fit_to_replace(version, tolerance=1)
 
 
 @pytest.mark.parametrize(
