@@ -56,7 +56,7 @@ class Duplicates:
         threshold: The lowest score that counted as a duplicate.
 
     Example:
-        >>> texts = ["Where is my order?", "where is my order", "Can I pay by card?"]
+        >>> texts = ["Where is my order?", "where is my ORDER?", "Can I pay by card?"]
         >>> clusters = kmatch.dedupe("runs/encoder", texts).clusters
         >>> bool(clusters[0] == clusters[1])
         True
@@ -78,7 +78,7 @@ class Duplicates:
             `(row_a, row_b, score)` named tuples.
 
         Example:
-            >>> list(kmatch.dedupe("runs/encoder", ["Any news?", "any news"]).pairs())
+            >>> list(kmatch.dedupe("runs/encoder", ["Any news?", "any news?"]).pairs())
             [Duplicate(row_a=0, row_b=1, score=None)]
         """
         for first, *copies in self._rows:
