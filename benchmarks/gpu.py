@@ -18,7 +18,7 @@ from benchmarks.commands import stage, training_speed
 from benchmarks.side_by_side import PEER_HELP, compare
 from benchmarks.training import MODELS
 from kmatch.backbones.hub import model_folder
-from kmatch.settings.matchers import MATCHERS, MINILM, TransformerSettings
+from kmatch.settings.matchers import MINILM, NETWORKS, TransformerSettings
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
@@ -28,7 +28,7 @@ BATCH_SIZE = 128
 def start_of(matcher: str, folder: Path) -> tuple[Path, list[str]]:
     """Returns the ingested run that a matcher starts from, and its flags."""
     flags = [f"--flagfile={matcher}_wd", "--max_length=128"]
-    if issubclass(MATCHERS[matcher], TransformerSettings):
+    if issubclass(NETWORKS[matcher], TransformerSettings):
         return folder / "subwords", [*flags, f"--backbone={folder}/backbone"]
     return folder / "words", [*flags, "--embeddings=random", "--notrain_embeddings"]
 
@@ -75,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data_dir", type=Path, help="WikiQA's folder, to fill `folder` from.")
-    parser.add_argument("--matchers", nargs="*", choices=MATCHERS, default=list(MATCHERS))
+    parser.add_argument("--matchers", nargs="*", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--matcher_steps", type=int, default=20)
     parser.add_argument("--steps", type=int, default=600, help="Of each timed run.")
     parser.add_argument("--rounds", type=int, default=3)

@@ -18,7 +18,7 @@ import tensorflow as tf
 import kmatch
 from benchmarks.commands import cost_of, stage, training_speed
 from kmatch.ingestion.sources import SAMPLE
-from kmatch.settings.matchers import MATCHERS
+from kmatch.settings.matchers import NETWORKS
 
 WORDS = {"short": (8, 14), "long": (16, 80)}  # On average, in text_a and in text_b.
 Pairs = list[tuple[str, str]]
@@ -91,7 +91,7 @@ def measure(matcher: str, draw: Callable[[int], Pairs], folder: Path) -> list[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--matchers", nargs="+", choices=MATCHERS, default=list(MATCHERS))
+    parser.add_argument("--matchers", nargs="+", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--texts", nargs="+", choices=WORDS, default=list(WORDS))
     parser.add_argument("--pairs", type=int, default=400)
     options = parser.parse_args()

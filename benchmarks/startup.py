@@ -16,7 +16,7 @@ from benchmarks.commands import Cost, cost_of, stage
 from benchmarks.side_by_side import in_turns
 from kmatch.experiments.tables import markdown
 from kmatch.ingestion.sources import SAMPLE
-from kmatch.settings.matchers import MATCHERS
+from kmatch.settings.matchers import NETWORKS
 
 IMPORT = {
     '`python -c "import tensorflow"`': lambda: cost_of([sys.executable, "-c", "import tensorflow"])
@@ -57,7 +57,7 @@ def table(measurements: dict[str, Callable[[], Cost]], rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--matchers", nargs="+", choices=MATCHERS, default=list(MATCHERS))
+    parser.add_argument("--matchers", nargs="+", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
 

@@ -1,7 +1,6 @@
 """The functions that `import kmatch` offers. Each turns its arguments into a stage's settings."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import re
@@ -13,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from kmatch.errors import SETTING, UserError
+from kmatch.evaluation.verdicts import describe_verdict
 from kmatch.inference.loading import load_encoder
 from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
 from kmatch.pipelines import train as training
+from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
 from kmatch.pipelines.export import export as export_stage
-from kmatch.planning.earlier_runs import settings_of
-from kmatch.planning.plan import plan_run
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.duplicates import Duplicates, find_duplicates
@@ -29,7 +28,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
 from kmatch.settings.run import names, select
 from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
-from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings
+from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings, RunSettings
 from kmatch.storage import results
 from kmatch.tables.in_memory import as_texts, write_labelled
 
@@ -75,7 +74,8 @@ def train(
 ) -> Model:
     """Trains a model on labelled pairs, as `kmatch train` does.
 
-    Calling it again with the same data and settings resumes or reloads the run.
+    With no `matcher`, it chooses the model. Calling it again with the same data and settings resumes
+    or reloads the run.
 
     Args:
         pairs: The training data: a path or a glob, a pandas DataFrame, dicts, or
@@ -85,10 +85,10 @@ def train(
         test: The pairs to report the final metrics on, in any of those forms.
         run_dir: The folder to keep the run in. By default it is one under `runs`.
         overwrite: Whether to replace a run in `run_dir` that has other data or settings.
-        **settings: Any other flag of `kmatch train`, such as `matcher` or `epochs`.
+        **settings: Any other flag of `kmatch train`, such as `effort` or `matcher`.
 
     Returns:
-        The `Model` of the checkpoint that did best on dev.
+        The `Model` of the checkpoint that did best on held-out pairs.
 
     Raises:
         UserError: If the data or a setting is wrong. The message says how to fix it.
@@ -114,12 +114,12 @@ def train(
                 values[flag] = f"{scratch}/{name}.jsonl"
                 write_labelled(rows, Path(values[flag]), name)
                 arguments[Path(values[flag])] = name
-        plan = plan_run(
-            settings_of(values), None if run_dir is None else os.fspath(run_dir), overwrite
-        )
-        if plan.source:
-            plan = dataclasses.replace(plan, source=plan.source.with_arguments(arguments))
-        training.train(plan)
+        folder = None if run_dir is None else os.fspath(run_dir)
+        where = RunSettings(run_dir=folder, overwrite=overwrite, effort=values.pop("effort", None))
+        with planned(Request(where, values, arguments=arguments)) as plan:
+            training.train(plan)
+    verdict = describe_verdict(plan.run)
+    log.log(logging.WARNING if "\n" in verdict else logging.INFO, verdict)  # Advice means a loss.
     for warning in plan.run.warnings:
         log.warning(warning)  # The pipeline's own messages are hidden until logging is set up.
     return load(plan.run.root)

@@ -6,16 +6,17 @@ kmatch predict --model=saved_models/faq --input_file=new.csv --output_file=score
 from kmatch.pipelines.predict import predict
 from kmatch.settings.data import FileSettings
 from kmatch.settings.run import select
-from kmatch.settings.stages import PredictSettings
+from kmatch.settings.stages import PredictSettings, ThresholdSettings
 from stages.cli.command_line import Arguments
 from stages.cli.runner import run_stage
 
-GROUPS = (PredictSettings, FileSettings)
+GROUPS = (PredictSettings, ThresholdSettings, FileSettings)
 
 
 def main(arguments: Arguments) -> None:
     settings = select(PredictSettings, arguments.values)
-    print(predict(settings, select(FileSettings, arguments.values)))
+    threshold = select(ThresholdSettings, arguments.values).threshold
+    print(predict(settings, select(FileSettings, arguments.values), threshold))
 
 
 if __name__ == "__main__":

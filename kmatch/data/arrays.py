@@ -33,6 +33,18 @@ class Ragged:
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         return self.offsets[rows + 1] - self.offsets[rows]
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Returns a copy in memory of the rows at these indices."""
+        lengths = self.lengths(rows)
+        offsets = np.append(0, np.cumsum(lengths))
+        shifts = np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+        return type(self)(self.values[shifts + np.arange(offsets[-1])], offsets)
+
+    def followed_by(self, other: Self) -> Self:
+        """Returns these rows and then those of `other`, in memory."""
+        offsets = np.append(self.offsets, other.offsets[1:] + self.offsets[-1])
+        return type(self)(np.append(self.values, other.values), offsets)
+
     def padded(self, rows: np.ndarray) -> np.ndarray:
         """The rows side by side as `[rows, longest]`, filled with zeros."""
         lengths = self.lengths(rows)

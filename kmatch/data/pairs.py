@@ -63,6 +63,26 @@ class Pairs:
     def texts(self, row: int) -> tuple[str, str]:
         return self.texts_a[row].tobytes().decode(), self.texts_b[row].tobytes().decode()
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Returns a copy in memory of the pairs at the indices `rows`."""
+        arrays = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        return type(self)(self.texts_a.take(rows), self.texts_b.take(rows), **arrays)
+
+    def sample(self, most: int) -> Self:
+        """Returns up to `most` evenly spaced pairs."""
+        return self.take(np.arange(0, len(self), -(-len(self) // most)))
+
+    def followed_by(self, other: Self) -> Self:
+        """Returns both sets of pairs end to end. Their queries stay apart."""
+        shift = self.groups.max() + 1 if self.groups.any() or other.groups.any() else 0
+        return type(self)(
+            self.texts_a.followed_by(other.texts_a),
+            self.texts_b.followed_by(other.texts_b),
+            np.append(self.labels, other.labels),
+            np.append(self.groups, other.groups + shift),
+            np.append(self.lines, other.lines),
+        )
+
 
 def write_texts(folder: Path, pairs: Iterable[Sequence[str]]) -> None:
     """Streams each `(text_a, text_b)` to `folder` as UTF-8, dropping any lone surrogate."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kmatch import backend
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import load_matcher
+from kmatch.signals.blend import Blend
 from kmatch.storage.run import Run
 from kmatch.tasks import Task, task_from_dict
 
@@ -19,6 +20,7 @@ class Checkpoint(NamedTuple):
     matcher: Matcher
     task: Task
     notes: Mapping[str, Any]
+    blend: Blend | None = None
 
 
 def open_best(run: Run, precision: str) -> Checkpoint:
@@ -30,4 +32,5 @@ def open_best(run: Run, precision: str) -> Checkpoint:
     matcher = load_matcher(run.best_checkpoint, precision)
     device, dtype = backend.device_name(), matcher.dtype_policy.name
     log.info(f"Loaded {notes['matcher']} on the {device} in {dtype}.")
-    return Checkpoint(matcher, task_from_dict(notes["task"]), notes)
+    blend = Blend.stored_in(run.best_checkpoint)
+    return Checkpoint(matcher, task_from_dict(notes["task"]), notes, blend)

@@ -10,10 +10,10 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.baselines import baseline_metrics
+from kmatch.evaluation.baselines import against_baseline
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.labelled_file import evaluation_name, read_labelled_file
-from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.scoring import Scorer, served_logits
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.ingestion.sources import Source
 from kmatch.storage import artifacts, results
@@ -39,7 +39,7 @@ class Evaluator:
         self, run: Run, precision: str = "float32", ranking_queries: str | None = None
     ) -> None:
         self.run = run
-        matcher, self.task, notes = open_best(run, precision)
+        matcher, self.task, notes, self._blend = open_best(run, precision)
         if ranking_queries:
             if not isinstance(self.task, Ranking):
                 raise UserError(f"`ranking_queries` does not apply to {self.task.name}.")
@@ -83,7 +83,10 @@ class Evaluator:
 
     def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
         """Scores the pairs and writes the results. `files` has each file's number of pairs."""
-        outputs = self.task.outputs(self.scorer.logits(Tokens.open(tokens), self._unreadable))
+        stored = Tokens.open(tokens)
+        logits = self.scorer.logits(stored)
+        logits = served_logits(logits, pairs, stored, self._blend, self._unreadable)
+        outputs = self.task.outputs(logits)
         names, ends = list(files), np.cumsum(list(files.values()))
 
         def records(rows: np.ndarray) -> Iterator[results.Row]:
@@ -91,7 +94,8 @@ class Evaluator:
                 file = {"file": names[origin]} if len(names) > 1 else {}
                 yield file | self._record(pairs, outputs, row)
 
-        metrics = self.task.metrics(pairs, outputs) | baseline_metrics(self.run, self.task, pairs)
+        metrics = self.task.metrics(pairs, outputs)
+        metrics |= against_baseline(self.run, self.task, pairs, outputs)
         wrongness = self.task.wrongness(pairs, outputs)
         worst = np.argsort(-wrongness, kind="stable")[:MOST_MISTAKES]
         mistakes = records(worst[wrongness[worst] > 0])

@@ -8,9 +8,11 @@ from keras import ops
 from kmatch import backend
 from kmatch.data.batching import scoring_batches
 from kmatch.data.packing import Texts
+from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import BiEncoder, Matcher
+from kmatch.signals.blend import Blend
 
 FEATURES = ("features_a", "features_b")
 _PAIRS_PER_CHUNK = 20_000
@@ -36,18 +38,10 @@ class Scorer:
             matcher.weights,
         )
 
-    def logits(self, tokens: Tokens, unreadable: UnreadableRule | None = None) -> np.ndarray:
-        """Returns the `[pairs, num_outputs]` logits, in the split's order.
-
-        Given the `unreadable` rule, they are those that an export serves. Otherwise they are the
-        network's own.
-        """
-        logits = self._network_logits(tokens)
-        return _apply_rule(unreadable, logits, tokens) if unreadable else logits
-
-    def _network_logits(self, tokens: Tokens) -> np.ndarray:
-        rows = np.arange(len(tokens))
-        if (encoder := self.matcher.bi_encoder) is None:
+    def logits(self, tokens: Tokens, rows: np.ndarray | None = None) -> np.ndarray:
+        """Returns the network's own `[pairs, num_outputs]` logits, by default for every row."""
+        rows = np.arange(len(tokens)) if rows is None else rows
+        if (encoder := self.matcher.bi_encoder) is None or not len(rows):
             return self._collect(tokens, rows, ["logits"])[0]
         chunks = np.split(rows, range(_PAIRS_PER_CHUNK, len(rows), _PAIRS_PER_CHUNK))
         return np.concatenate([self._compare(encoder, tokens, chunk) for chunk in chunks])
@@ -76,10 +70,16 @@ class Scorer:
         return collected
 
 
-def _apply_rule(rule: UnreadableRule, logits: np.ndarray, tokens: Tokens) -> np.ndarray:
-    """Returns a copy of a split's logits, with those of its unreadable pairs lowered."""
+def served_logits(
+    logits: np.ndarray, pairs: Pairs, tokens: Tokens, blend: Blend | None, rule: UnreadableRule
+) -> np.ndarray:
+    """Turns a network's logits for a split into those that an export serves.
+
+    They are blended with the signals, if the model has a blend, and then lowered where a pair is
+    unreadable.
+    """
     sides = ((tokens.token_ids_a, tokens.word_ids_a), (tokens.token_ids_b, tokens.word_ids_b))
-    logits = np.array(logits)
+    logits = blend.apply(logits, pairs) if blend else np.array(logits)
     for start in range(0, len(tokens), _PAIRS_PER_SUMMARY):
         rows = np.arange(start, min(start + _PAIRS_PER_SUMMARY, len(tokens)))
         texts = (

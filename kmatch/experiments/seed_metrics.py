@@ -7,13 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from kmatch.data.pairs import Pairs
+from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.metrics import significance
-from kmatch.metrics.ranking import query_metrics
 from kmatch.storage.results import PREDICTIONS, USUAL_PRECISION, precision_of, read_rows
 from kmatch.storage.run import Run
-from kmatch.tasks import Classification, Ranking, Task, task_of
+from kmatch.tasks import Classification, Ranking, Task, metric_of, task_for, task_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Measure:
     ) -> Self:
         """Returns a measure that takes whatever is not given from the training of `run`."""
         task, trained = task_of(run), run.settings
-        metric = task.chosen_metric(metric or trained["metric"])
+        metric = metric or metric_of(run)
         if metric not in task.metric_names:
             usable = ", ".join(task.metric_names)
             raise UserError(f"These runs have no {metric}. Pass a `metric` of {usable}.")
@@ -58,7 +57,8 @@ class Measure:
             raise UserError(f"{run.root} has no {split} split. Pass `split=dev`.")
         pairs = Pairs.open(run.pairs_of(split))
         task.require_measurable(pairs, f"The {split} split of {run.root}")
-        return cls(task, pairs, split, metric, ranking_queries or trained["ranking_queries"])
+        queries = ranking_queries or trained["ranking_queries"]
+        return cls(task_for(LabelSchema.of(run), queries), pairs, split, metric, queries)
 
     def sample(self, runs: Sequence[Run]) -> Sample:
         seeds = [run.settings["seed"] for run in runs]
@@ -66,19 +66,7 @@ class Measure:
 
     def _items(self, run: Run) -> np.ndarray:
         """Returns a value for each item, whose mean is the run's metric."""
-        labels, outputs = self.pairs.labels, self._outputs(run)
-        if isinstance(self.task, Ranking):
-            scores, groups = outputs["score"], self.pairs.groups
-            return query_metrics(labels, scores, groups, self.ranking_queries)[self.metric]
-        if self.metric == "accuracy":
-            return (outputs["class_index"] == labels).astype(np.float64)
-
-        def metric_of(kept: np.ndarray) -> float | None:
-            pairs = dataclasses.replace(self.pairs, labels=labels[kept])
-            kept_outputs = {name: values[kept] for name, values in outputs.items()}
-            return self.task.metrics(pairs, kept_outputs)[self.metric]
-
-        return significance.pseudo_values(metric_of, len(labels))
+        return self.task.item_values(self.pairs, self._outputs(run), self.metric)
 
     def _outputs(self, run: Run) -> dict[str, np.ndarray]:
         """Reads the run's stored predictions back into the form that `Task.outputs` gives."""

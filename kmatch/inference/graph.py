@@ -16,28 +16,33 @@ from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.sources import RunSource
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
+from kmatch.layers import SignalBlend
 from kmatch.matchers import BiEncoder
+from kmatch.signals.blend import CHARACTERS_PER_BATCH
 from kmatch.storage.artifacts import FORMAT_VERSION
 from kmatch.storage.metadata import ModelMetadata
 from kmatch.storage.results import fractions
 from kmatch.tasks import Classification
+from kmatch.tokenization import graph_spelling
 from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Ids, Tokenizer
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
+_SUMMARY = 3  # The unreadable rule keeps this many numbers of a text.
 
 
 class ServingGraph:
     """Joins a tokenizer, a matcher and its task into TF Serving's signatures.
 
     Args:
-        checkpoint: The matcher and its calibrated task.
+        checkpoint: The matcher, its calibrated task and any blend.
         tokenizer: The tokenizer that the matcher was trained with.
         columns: The names that the training file gave to `text_a` and `text_b`.
 
     Attributes:
-        signatures: `serving_default`, and for a bi-encoder also `embed` and `compare`.
+        signatures: `serving_default`, and for a bi-encoder also `embed` and `compare`. If its score
+            is blended, `rescore` takes the place of `compare`.
         module: The object to save. It owns every variable and table that the signatures read.
         runtime: Calls the signatures for a `Model`.
     """
@@ -45,7 +50,7 @@ class ServingGraph:
     def __init__(
         self, checkpoint: Checkpoint, tokenizer: Tokenizer, columns: dict[str, str]
     ) -> None:
-        self.matcher, self.task, notes = checkpoint
+        self.matcher, self.task, notes, self.blend = checkpoint
         self.tokenizer, vocabulary = tokenizer, tokenizer.vocabulary
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
         bi_encoder = self.matcher.bi_encoder
@@ -56,7 +61,8 @@ class ServingGraph:
             "matcher": notes["matcher"],
             "step": notes["step"],
             "precision": self.matcher.dtype_policy.name,
-            "symmetric": self.matcher.symmetric or head == "cosine",
+            "symmetric": self.matcher.symmetric or (head == "cosine" and not self.blend),
+            "blended": self.blend is not None,
             "head": head,
             # The words tokenizer has no such id, since it tells unknown words apart.
             "unknown_id": None if vocabulary.kind == "words" else vocabulary.unknown_id,
@@ -67,43 +73,59 @@ class ServingGraph:
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
         self.module.tokenizer = tokenizer
-        self.module.weights = [weight.value for weight in self.matcher.weights]
+        self._blend_layer = SignalBlend.of(self.blend) if self.blend else None
+        weights = self.matcher.weights + (self._blend_layer.weights if self._blend_layer else [])
+        self.module.weights = [weight.value for weight in weights]
         self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
         if bi_encoder:
             self.signatures["embed"] = signature(self._embed, "text")
-            self.signatures["compare"] = signature(
-                self._compare, "embedding_a", "embedding_b", dim=bi_encoder.feature_dim
+            names = ["embedding_a", "embedding_b", *(["text_a", "text_b"] if self.blend else [])]
+            # A blend needs the texts too, so its signature has another name than `compare`.
+            self.signatures["rescore" if self.blend else "compare"] = signature(
+                self._rescore if self.blend else self._compare, *names, dim=bi_encoder.feature_dim
             )
         self.runtime = TensorFlowRuntime(self.signatures, self.module)
 
     @classmethod
-    def of_run(cls, source: RunSource, precision: str = "float32") -> Self:
-        """Builds the graph of a run's best checkpoint."""
+    def of_run(
+        cls, source: RunSource, precision: str = "float32", threshold: float | None = None
+    ) -> Self:
+        """Builds the graph of a run's best checkpoint, with its own threshold or another."""
         require_tensorflow_backend()
-        run = source.run
-        return cls(open_best(run, precision), load_tokenizer(run.tokens), source.training_columns())
+        checkpoint = open_best(source.run, precision)
+        if threshold is not None:
+            checkpoint = checkpoint._replace(task=checkpoint.task.with_threshold(threshold))
+        return cls(checkpoint, load_tokenizer(source.run.tokens), source.training_columns())
 
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
-        def logits(a: Texts, b: Texts) -> tf.Tensor:
+        def logits_and_summaries(a: Texts, b: Texts) -> tf.Tensor:
             outputs = self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))
-            summaries = (self.unreadable.summarize(ops, side) for side in (a, b))
-            return self.unreadable.apply(ops, outputs["logits"], *summaries)
+            return tf.concat([outputs["logits"], self._summary(a), self._summary(b)], axis=1)
 
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
             texts = [tf.identity(text_a), tf.identity(text_b)]
-        if self.matcher.bi_encoder:
+        if encoder := self.matcher.bi_encoder:
             vectors, summaries = self._encode(tf.concat(texts, 0))
-            return self._score_encoded(tf.split(vectors, 2), tf.split(summaries, 2))
-        sides = list(map(self.tokenizer, texts))
-        return self._outputs(_map_by_length(logits, sides, self.matcher.num_outputs))
+            logits = encoder.compare(*tf.split(vectors, 2))
+            return self._outputs(logits, tf.split(summaries, 2), texts)
+        sizes = [self.matcher.num_outputs, _SUMMARY, _SUMMARY]
+        results = _map_tokens(logits_and_summaries, list(map(self.tokenizer, texts)), sum(sizes))
+        logits, *summaries = tf.split(results, sizes, axis=1)
+        return self._outputs(logits, [tf.cast(each, tf.int32) for each in summaries], texts)
 
     def _embed(self, text: tf.Tensor) -> Outputs:
         return {"embedding": with_summaries(*self._encode(text))}
 
     def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
-        vectors = [embedding_a, embedding_b]
-        return self._score_encoded(vectors, list(map(summaries_in, vectors)))
+        return self._rescore(embedding_a, embedding_b, None, None)
+
+    def _rescore(
+        self, embedding_a: tf.Tensor, embedding_b: tf.Tensor, text_a: tf.Tensor, text_b: tf.Tensor
+    ) -> Outputs:
+        logits = cast(BiEncoder, self.matcher).compare(embedding_a, embedding_b)
+        summaries = [summaries_in(embedding_a), summaries_in(embedding_b)]
+        return self._outputs(logits, summaries, [text_a, text_b])
 
     def _encode(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns a bi-encoder's `[texts, dim]` embeddings, and the unreadable rule's summaries."""
@@ -111,21 +133,23 @@ class ServingGraph:
 
         def encode(texts: Texts) -> tf.Tensor:
             [vectors] = encoder.embed(pack_texts(ops, [texts], encoder.framing, _SIZING))
-            summaries = self.unreadable.summarize(ops, texts)
-            return tf.concat([vectors, tf.cast(summaries, tf.float32)], axis=1)
+            return tf.concat([vectors, self._summary(texts)], axis=1)
 
         dim = encoder.feature_dim
         distinct, places = tf.unique(text)  # A query is repeated for each of its candidates.
-        encoded = tf.gather(_map_by_length(encode, [self.tokenizer(distinct)], dim + 3), places)
+        encoded = tf.gather(_map_tokens(encode, [self.tokenizer(distinct)], dim + _SUMMARY), places)
         return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
 
-    def _score_encoded(self, vectors: list[tf.Tensor], summaries: list[tf.Tensor]) -> Outputs:
-        """Scores pairs from what `_encode` gave for each of their two sides."""
-        logits = cast(BiEncoder, self.matcher).compare(*vectors)
-        return self._outputs(self.unreadable.apply(ops, logits, *summaries))
+    def _summary(self, texts: Texts) -> tf.Tensor:
+        return tf.cast(self.unreadable.summarize(ops, texts), tf.float32)
 
-    def _outputs(self, logits: tf.Tensor) -> Outputs:
-        outputs = self.task.outputs(logits, ops)
+    def _outputs(
+        self, logits: tf.Tensor, summaries: list[tf.Tensor], texts: list[tf.Tensor]
+    ) -> Outputs:
+        """Takes the network's logits through any blend, the unreadable rule and the task."""
+        if self._blend_layer:
+            logits = _blended(self._blend_layer, logits, texts)
+        outputs = self.task.outputs(self.unreadable.apply(ops, logits, *summaries), ops)
         if isinstance(self.task, Classification):
             outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
         return outputs
@@ -138,23 +162,50 @@ def require_tensorflow_backend() -> None:
 
 
 def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
-    """Makes `function` a signature whose inputs are batches of strings, or of `dim` floats."""
-    shape, dtype = ([None, dim], tf.float32) if dim else ([None], tf.string)
-    inputs = [tf.TensorSpec(shape, dtype, name) for name in names]
+    """Makes `function` a signature. An embedding is `dim` floats, and any other input a string."""
+    inputs = [
+        tf.TensorSpec([None, dim], tf.float32, name)
+        if name.startswith("embedding")
+        else tf.TensorSpec([None], tf.string, name)
+        for name in names
+    ]
     return tf.function(function, input_signature=inputs, autograph=False)
 
 
-def _map_by_length(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -> tf.Tensor:
-    """Applies `function` to batches of similar length. Returns `[rows, dim]` in the rows' order.
+def _blended(layer: SignalBlend, logits: tf.Tensor, texts: list[tf.Tensor]) -> tf.Tensor:
+    """Blends each pair's logits with the signals of its two texts."""
+    starts = list(map(graph_spelling.readable_start, texts))
+
+    def blend(rows: tf.Tensor) -> tf.Tensor:
+        spelling = graph_spelling.spell(tf.concat([tf.gather(side, rows) for side in starts], 0))
+        return layer(tf.gather(logits, rows), list(spelling))
+
+    lengths = tf.maximum(*map(tf.strings.length, starts))
+    return _map_by_length(blend, lengths, CHARACTERS_PER_BATCH, logits.shape[1])
+
+
+def _map_tokens(function: Callable[..., tf.Tensor], sides: list[Ids], dim: int) -> tf.Tensor:
+    """Applies `function` to each side's padded tokens, a batch at a time."""
+
+    def of_rows(rows: tf.Tensor) -> tf.Tensor:
+        return function(*(_padded(side, rows) for side in sides))
+
+    lengths = tf.cast(sum(token_ids.row_lengths() for token_ids, _ in sides), tf.int32)
+    return _map_by_length(of_rows, lengths, SCORING_TOKENS, dim)
+
+
+def _map_by_length(
+    function: Callable[[tf.Tensor], tf.Tensor], lengths: tf.Tensor, batch_length: int, dim: int
+) -> tf.Tensor:
+    """Applies `function` to batches of rows of similar length. Returns `[rows, dim]`, in order.
 
     A request of any size therefore takes bounded memory, and a long text slows few others.
     """
-    lengths = tf.cast(sum(token_ids.row_lengths() for token_ids, _ in sides), tf.int32)
     longest_first = tf.argsort(lengths, direction="DESCENDING", stable=True)
 
     def next_batch(start: tf.Tensor, done: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        end = start + 1 + SCORING_TOKENS // (1 + lengths[longest_first[start]])
-        result = function(*(_padded(side, longest_first[start:end]) for side in sides))
+        end = start + 1 + batch_length // (1 + lengths[longest_first[start]])
+        result = function(longest_first[start:end])
         return end, tf.concat([done, tf.cast(result, tf.float32)], axis=0)
 
     _, results = tf.while_loop(

@@ -15,6 +15,7 @@ from kmatch.inference.runtime import Runtime
 from kmatch.inference.sources import ModelSource
 from kmatch.progress import steps
 from kmatch.settings.matchers import MATCHERS, TransformerSettings
+from kmatch.settings.stages import ThresholdSettings
 from kmatch.storage.metadata import ModelMetadata
 from kmatch.tables.in_memory import as_texts, text_pairs
 from kmatch.tasks import Classification, task_from_dict
@@ -61,9 +62,10 @@ class Model:
         task: What it predicts: `"classification"`, `"ranking"` or `"regression"`.
         calibrated_task: The same as a `Task`, with the scale and threshold that were fitted on dev.
         classes: The names of the classes, or an empty tuple if it is no classifier.
-        threshold: The lowest score that means a match, if one was chosen on dev.
+        threshold: The lowest score that means a match, if training chose one.
         symmetric: Whether the order of a pair's texts makes no difference to its score.
-        embeds: Whether it is a bi-encoder, and so has `embed` and `compare`.
+        embeds: Whether it is a bi-encoder, and so has `embed`.
+        blended: Whether its score includes signals of spelling and numbers.
         metadata: The contents of an export's `kmatch.json`, with the `dev_metrics`.
 
     Example:
@@ -80,6 +82,7 @@ class Model:
         self.threshold: float | None = getattr(task, "threshold", None)
         self.symmetric = metadata["symmetric"]
         self.embeds = runtime.embeds
+        self.blended = metadata.get("blended", False)
         self._runtime: Runtime | None = runtime
         self._last_candidates: Encoded | None = None
 
@@ -94,6 +97,19 @@ class Model:
             )
         _require_unforked()
         return cls(source, *source.open(precision or "float32"))
+
+    def set_threshold(self, threshold: float) -> None:
+        """Makes a two-class model label a pair as positive from this score up.
+
+        Args:
+            threshold: The lowest `score` that is a match. Scores and probabilities do not change.
+
+        Raises:
+            UserError: If the model does not have two classes.
+        """
+        ThresholdSettings(threshold=threshold)  # This checks the value.
+        self.calibrated_task = self.calibrated_task.with_threshold(threshold)
+        self.threshold = float(threshold)
 
     @property
     def path(self) -> Path:
@@ -226,12 +242,20 @@ class Model:
         Returns:
             The `float32[pairs]` array that `score` would give for the texts.
 
+        Raises:
+            UserError: If the model is blended, since its score then depends on the texts too.
+
         Example:
             >>> model = kmatch.load("runs/encoder")
             >>> queries, answers = model.embed(["Do you ship?"]), model.embed(["We ship daily."])
             >>> model.compare(queries, answers).shape
             (1,)
         """
+        if self.blended:
+            raise UserError(
+                f"{self.path} also weighs the texts' spelling, which embeddings do not hold. Use "
+                "score or rank, or train with `blend=False`."
+            )
         a, b = np.asarray(embeddings_a, np.float32), np.asarray(embeddings_b, np.float32)
         return self.runtime.compare(a, b)
 
@@ -239,7 +263,12 @@ class Model:
         """Returns TF Serving's outputs: `score`, and any `label` and `probabilities`."""
         text_a, text_b = text_pairs(pairs, self.metadata["columns"])
         parts = [self.runtime.score(text_a[rows], text_b[rows]) for rows in _batches(len(text_a))]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        task = self.calibrated_task
+        if isinstance(task, Classification) and task.threshold != self.metadata.get("threshold"):
+            indices = task.by_threshold(outputs["score"])
+            outputs["label"] = np.array(self.classes, object)[indices]
+        return outputs
 
     def encode(self, texts: list[str]) -> Encoded:
         """Prepares texts for `score_encoded`. A bi-encoder embeds them now, and so only once."""
@@ -248,6 +277,8 @@ class Model:
 
     def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray:
         """Returns the `float32[pairs]` scores of each row of `a` with the same row of `b`."""
+        if self.embeds and self.blended:
+            return self.runtime.rescore(a.embeddings, b.embeddings, list(a.texts), list(b.texts))
         if self.embeds:
             return self.compare(a.embeddings, b.embeddings)
         return self.score(zip(a.texts, b.texts, strict=True))

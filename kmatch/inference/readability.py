@@ -8,9 +8,9 @@ import numpy as np
 from kmatch.errors import UserError
 from kmatch.inference.model import TEXTS_PER_CALL, Model
 from kmatch.progress import steps
+from kmatch.settings.matchers import MULTILINGUAL_MINILM
 
 _SAMPLE_TEXTS = 2000
-_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class TextTokens(NamedTuple):
@@ -49,5 +49,5 @@ def require_readable(texts: list[str], *models: Model | None) -> None:
             raise UserError(
                 f"{model.path} cannot read these texts: in {unreadable / len(sample):.0%} of them, "
                 f"most tokens are unknown to it. Use a model for their language, such as "
-                f"{_MULTILINGUAL}."
+                f"hf://{MULTILINGUAL_MINILM}."
             )

@@ -34,5 +34,10 @@ class Runtime(Protocol):
     def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> np.ndarray:
         """Returns the `float32[pairs]` scores of two `float32[pairs, dim]` arrays, row by row."""
 
+    def rescore(
+        self, embeddings_a: np.ndarray, embeddings_b: np.ndarray, a: list[str], b: list[str]
+    ) -> np.ndarray:
+        """Does what `compare` does for a blended model, which also needs the texts `a` and `b`."""
+
     def tokenize(self, texts: list[str]) -> TokenBatch:
         """Returns the tokens that the model reads, without special tokens."""

@@ -53,6 +53,13 @@ class TensorFlowRuntime(Runtime):
         a, b = tf.constant(embeddings_a), tf.constant(embeddings_b)
         return self.signatures["compare"](embedding_a=a, embedding_b=b)["score"].numpy()
 
+    def rescore(
+        self, embeddings_a: np.ndarray, embeddings_b: np.ndarray, a: list[str], b: list[str]
+    ) -> np.ndarray:
+        inputs = {"embedding_a": tf.constant(embeddings_a), "text_a": as_tensor(a)}
+        inputs |= {"embedding_b": tf.constant(embeddings_b), "text_b": as_tensor(b)}
+        return self.signatures["rescore"](**inputs)["score"].numpy()
+
     def tokenize(self, texts: list[str]) -> TokenBatch:
         token_ids, word_ids, truncated = self.module.tokenizer.tokenize(as_tensor(texts))
         tensors = token_ids.values, word_ids.values, token_ids.row_splits, truncated

@@ -12,6 +12,7 @@ from kmatch.layers.feed_forward import FeedForward
 from kmatch.layers.fusion import Fusion
 from kmatch.layers.heads import PairHead
 from kmatch.layers.pooling import KMaxPooling
+from kmatch.layers.signal_blend import SignalBlend
 from kmatch.layers.spatial_gru import SpatialGRU
 from kmatch.layers.transformer import TransformerEncoder
 
@@ -24,6 +25,7 @@ __all__ = [
     "NormalizedDense",
     "PairHead",
     "PooledDropout",
+    "SignalBlend",
     "SpatialGRU",
     "TransformerEncoder",
 ]

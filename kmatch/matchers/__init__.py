@@ -3,6 +3,7 @@
 from kmatch.matchers.bert import BERT
 from kmatch.matchers.bi_encoder import BiEncoder
 from kmatch.matchers.decatt import DecAtt
+from kmatch.matchers.lexical import Lexical
 from kmatch.matchers.matcher import Matcher
 from kmatch.matchers.re2 import RE2
 from kmatch.matchers.ri_match import RIMatch
@@ -14,6 +15,17 @@ BY_NAME: dict[str, type[Matcher]] = {
     "ri_match": RIMatch,
     "sbert": SBERT,
     "bert": BERT,
+    "lexical": Lexical,
 }
 
-__all__ = ["BERT", "BY_NAME", "RE2", "SBERT", "BiEncoder", "DecAtt", "Matcher", "RIMatch"]
+__all__ = [
+    "BERT",
+    "BY_NAME",
+    "RE2",
+    "SBERT",
+    "BiEncoder",
+    "DecAtt",
+    "Lexical",
+    "Matcher",
+    "RIMatch",
+]

@@ -1,21 +1,21 @@
 """This module implements BERT as a cross-encoder (Devlin et al. 2019)."""
 
 import logging
-from pathlib import Path
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from kmatch.data.arrays import Ragged
-from kmatch.data.packing import Batch, Texts, pack_pairs
-from kmatch.data.pairs import LabelSchema
+from kmatch.data.batching import pack_rows
+from kmatch.data.packing import Batch
+from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.layers import PooledDropout
 from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
+from kmatch.matchers import trained_head
 from kmatch.matchers.matcher import Outputs
 from kmatch.matchers.transformer_matcher import TransformerMatcher, backbone_of
 from kmatch.settings.matchers import BERTSettings
@@ -78,25 +78,41 @@ class BERT(TransformerMatcher):
     def from_settings(
         cls, settings: BERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
-        backbone = backbone_of(run, settings)
-        weights = backbone.read_weights()
-        mixing = _head_mixing(backbone.head_labels, schema)
+        backbone, vocabulary = backbone_of(run, settings), Vocabulary.load(run.tokens)
+        weights, labels = backbone.read_weights(), backbone.head_labels
+        kwargs["head_activation"] = backbone.family.head_activation
+        mixing = trained_head.mixing_by_names(labels, schema)
+        if mixing is None and trained_head.can_mix_by_examples(labels, schema):
+            own = kwargs | {"num_outputs": len(labels)}
+            rows, logits = cls.pretrained(backbone, weights, settings, vocabulary, **own)._sample(
+                run
+            )
+            examples = Pairs.open(run.pairs_of("train")).labels[rows]
+            mixing = trained_head.mixing_by_examples(logits, examples, schema)
         for name in weights.keys() & {"logits/kernel", "logits/bias"}:
             trained = weights.pop(name)
             if mixing is not None:
                 weights[name] = trained @ mixing
         if mixing is None:
             log.info("The backbone has no trained head for these labels, so it gets a new one.")
-        vocabulary, activation = Vocabulary.load(run.tokens), backbone.family.head_activation
-        matcher = cls.pretrained(
-            backbone, weights, settings, vocabulary, head_activation=activation, **kwargs
-        )
+        matcher = cls.pretrained(backbone, weights, settings, vocabulary, **kwargs)
         if mixing is not None and isinstance(task_for(schema), Regression):
-            matcher._rescale_head(run.tokens_of("train"))
+            matcher._rescale_head(run)
         return matcher
 
-    def _rescale_head(self, train: Path) -> None:
-        """Rescales a trained head, so that its outputs on a sample of `train` span 0 to 1.
+    def _sample(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
+        """Returns evenly spaced rows of train, and the logits for them."""
+        tokens = Tokens.open(run.tokens_of("train"))
+        rows = np.unique(np.linspace(0, len(tokens) - 1, _SAMPLED_PAIRS).astype(np.int64))
+        logits = []
+        for chunk in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
+            batch = pack_rows(tokens, chunk, self.framing)
+            outputs = self(keras.tree.map_structure(ops.convert_to_tensor, batch))
+            logits.append(ops.convert_to_numpy(outputs["logits"]))
+        return rows, np.concatenate(logits)
+
+    def _rescale_head(self, run: Run) -> None:
+        """Rescales a trained head, so that its outputs on a sample of train span 0 to 1.
 
         Regression labels are scaled to that range. A reranker's logits span about 20, and
         fine-tuning would otherwise spend its steps on shrinking them.
@@ -104,42 +120,7 @@ class BERT(TransformerMatcher):
         kernel, bias = self.logits.get_weights()
         if not kernel.any():
             return
-        tokens = Tokens.open(train)
-        rows = np.unique(np.linspace(0, len(tokens) - 1, _SAMPLED_PAIRS).astype(np.int64))
-        logits = []
-        for chunk in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
-            a, b = (_texts(side, chunk) for side in (tokens.token_ids_a, tokens.token_ids_b))
-            batch = keras.tree.map_structure(
-                ops.convert_to_tensor, pack_pairs(np, a, b, self.framing)
-            )
-            logits.extend(ops.convert_to_numpy(self(batch)["logits"]))
+        _, logits = self._sample(run)
         low, high = np.min(logits), np.max(logits)
         if high > low and not (low > -_SLACK and high < 1 + _SLACK):
             self.logits.set_weights([kernel / (high - low), (bias - low) / (high - low)])
-
-
-def _texts(token_ids: Ragged, rows: np.ndarray) -> Texts:
-    padded = token_ids.padded(rows)
-    return Texts(padded, padded, token_ids.lengths(rows).astype("int32"))
-
-
-def _head_mixing(head_labels: tuple[str, ...], schema: LabelSchema) -> np.ndarray | None:
-    """Returns the matrix that maps a pretrained head's logits to those that the run needs.
-
-    It is `[head's logits, run's logits]`. It reorders classes, or takes the difference of two.
-    Returns None if the head's labels do not correspond to the run's.
-    """
-    task = task_for(schema)
-    theirs = [label.casefold().removeprefix("label_") for label in head_labels]
-    ours = [label.casefold() for label in schema.labels]
-    if task.num_outputs > 1:
-        same_classes = sorted(theirs) == sorted(ours)
-        return np.equal.outer(theirs, ours).astype("float32") if same_classes else None
-    if len(theirs) == 1:
-        return np.ones((1, 1))
-    if len(theirs) == 2 and task.has_match_logit:
-        positive = (schema.positive_label or "1").casefold()
-        if positive in theirs or theirs == ["0", "1"]:
-            is_positive = np.equal(theirs, positive if positive in theirs else "1")
-            return np.where(is_positive, 1.0, -1.0)[:, None]
-    return None

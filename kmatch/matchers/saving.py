@@ -26,9 +26,9 @@ def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes:
     _write(path, arrays, notes)
 
 
-def update_notes(path: Path, **notes: Any) -> None:
-    """Rewrites a checkpoint with `notes` merged into those that it has."""
-    _write(path, safetensors.numpy.load_file(path), artifacts.read_notes(path) | notes)
+def add_to_checkpoint(path: Path, arrays: dict[str, np.ndarray], **notes: Any) -> None:
+    """Rewrites a checkpoint with these arrays and notes merged into those that it has."""
+    _write(path, safetensors.numpy.load_file(path) | arrays, artifacts.read_notes(path) | notes)
 
 
 def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:

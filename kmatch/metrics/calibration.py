@@ -1,4 +1,4 @@
-"""Fitting a model's confidence, its decisions and its scale to the dev split."""
+"""Fitting a model's confidence and its scale to held-out pairs."""
 
 import numpy as np
 import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
@@ -78,25 +78,6 @@ def fit_line(values: ArrayLike, targets: ArrayLike) -> tuple[float, float]:
     return float(slope), float(intercept)
 
 
-def choose_threshold(scores: ArrayLike, is_positive: ArrayLike) -> float:
-    """Returns the most accurate threshold, where `score >= threshold` means positive.
-
-    It lies midway between neighbouring scores, or beyond them all if one answer for every pair does
-    best. Of equally accurate cuts, the nearest to 0 wins. It is 0.0 when there is nothing to fit:
-    one class only, or scores that are not finite.
-    """
-    scores = np.asarray(scores)
-    is_positive = np.asarray(is_positive, bool)
-    if is_positive.all() or not is_positive.any() or not np.isfinite(scores).all():
-        return 0.0
-    cuts = _candidate_cuts(np.unique(scores))
-    positives_below = np.searchsorted(np.sort(scores[is_positive]), cuts)
-    negatives_below = np.searchsorted(np.sort(scores[~is_positive]), cuts)
-    correct = negatives_below + is_positive.sum() - positives_below
-    best = cuts[correct == correct.max()]
-    return float(best[np.abs(best).argmin()])
-
-
 def _beats_chance(log_likelihood_gain: float, parameters: int, pairs: int) -> bool:
     """Returns whether the Bayesian information criterion favours fitting these extra parameters."""
     return bool(log_likelihood_gain > parameters / 2 * np.log(pairs))
@@ -109,15 +90,3 @@ def _smoothed_targets(labels: np.ndarray, classes: int) -> np.ndarray:
     """
     doubt = 1 / (np.bincount(labels)[labels, None] + 2)  # [pairs, 1]
     return np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
-
-
-def _candidate_cuts(ascending: np.ndarray) -> np.ndarray:
-    """Returns a threshold in each gap between the sorted scores, and one beyond each end."""
-    lower, upper = ascending[:-1], ascending[1:]
-    midpoints = (lower + upper) / 2
-    # Between adjacent floats the midpoint may round down, and would then accept the lower score.
-    inner = np.where(midpoints > lower, midpoints, upper)
-    lowest, highest = ascending[0], ascending[-1]
-    accept_all = 0 if lowest >= 0 else lowest - 1
-    reject_all = 0 if highest < 0 else highest + 1
-    return np.concatenate([[accept_all], inner, [reject_all]])

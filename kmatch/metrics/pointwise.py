@@ -30,8 +30,9 @@ def classification_metrics(
 ) -> Metrics:
     """Returns the accuracy, precision, recall, F1, AUC, log loss and confusion matrix.
 
-    With two classes, one of them positive, precision, recall, F1 and AUC are that class's.
-    Otherwise they are macro averages, and AUC is one class against the rest.
+    With two classes, one of them positive, precision, recall, F1 and AUC are that class's, and
+    `macro_f1` is the mean of both classes' F1. Otherwise they are macro averages, and AUC is one
+    class against the rest.
 
     Args:
         labels: [pairs], the index of the true class.
@@ -56,6 +57,7 @@ def classification_metrics(
 
     if size == 2 and positive is not None:
         quality = {name: mean_or_none(values[positive]) for name, values in by_class.items()}
+        quality["macro_f1"] = mean_or_none(f1[actual + guessed > 0])
         auc = _auc(labels == positive, np.asarray(scores))
     else:
         # The means are over the classes that occur, as a label or as a prediction. An undefined

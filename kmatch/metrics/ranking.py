@@ -54,6 +54,21 @@ def query_metrics(
     return {name: np.where(is_broken, np.nan, value[counted]) for name, value in values.items()}
 
 
+def listwise_loss(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> float:
+    """Returns the cross-entropy of each query's grades and softmax, at the best temperature."""
+    order = np.argsort(groups, kind="stable")
+    queries, grades = _Segments(groups[order]), labels[order]
+    shares = _divide(grades, queries.spread(queries.sum(grades)))
+    scores = scores[order].astype(np.float64) / (np.std(scores) or 1)
+    scores -= queries.spread(np.maximum.reduceat(scores, queries.starts))
+
+    def loss(sharpness: float) -> float:
+        log_totals = queries.spread(np.log(queries.sum(np.exp(scores * sharpness))))
+        return shares @ (log_totals - scores * sharpness) / max(shares.sum(), 1)
+
+    return float(scipy.optimize.minimize_scalar(loss, bounds=(0, 50)).fun)
+
+
 class _Segments:
     """Splits sorted rows into segments of consecutive rows that agree on every key."""
 

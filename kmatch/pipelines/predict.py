@@ -12,11 +12,16 @@ from kmatch.settings.stages import PredictSettings
 log = logging.getLogger(__name__)
 
 
-def predict(settings: PredictSettings, file_settings: FileSettings) -> Report:
+def predict(
+    settings: PredictSettings, file_settings: FileSettings, threshold: float | None = None
+) -> Report:
+    """Checks the inputs, loads the model and writes the output. `threshold` replaces its own."""
     if file_settings.label_column or file_settings.group_column:
         raise UserError("predict reads only the texts. Remove `label_column` and `group_column`.")
     found = find_model_for(settings)
     predictor = FilePredictor(settings, file_settings, found.training_columns())
     model = Model.load(found, settings.precision)
+    if threshold is not None:
+        model.set_threshold(threshold)
     log.info("Model: %s", model.path)
     return predictor.write(model)

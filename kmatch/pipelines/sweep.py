@@ -152,7 +152,7 @@ def _show_in_tensorboard(run: Run) -> None:
     """Logs the best checkpoint's metrics on their own, since HParams shows only last values."""
     if (folder := run.best_events).exists():
         return
-    from kmatch.training.events import EventFile  # TensorBoard is slow to import.
+    from kmatch.storage.events import EventFile  # TensorBoard is slow to import.
 
     step = run.training_summary["best_step"]
     metrics = results.read_metrics(run.evaluation_of("dev"))

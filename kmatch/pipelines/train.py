@@ -12,6 +12,7 @@ from kmatch.planning.earlier_runs import earlier_runs, leak_warnings
 from kmatch.planning.identity import unlabelled_files
 from kmatch.planning.plan import Plan
 from kmatch.planning.preparation import prepare
+from kmatch.planning.selection import selection_for
 from kmatch.storage import artifacts, outputs, run_files
 from kmatch.storage.run import Run
 from kmatch.training import workers
@@ -78,22 +79,32 @@ def _prepare_training(plan: Plan) -> Run:
     if run != plan.run:
         log.info(f"The model in {plan.run.root} stays until this one is finished.")
     prepare_teaching(run, plan)
-    if run.has_started:
-        return run
+    if not run.has_started:
+        _record_settings(run, plan)
+    if plan.choice:
+        artifacts.write_json(run.choice_file, dict(plan.choice))
+    return run
+
+
+def _record_settings(run: Run, plan: Plan) -> None:
+    """Writes the training manifest, from which point the run counts as started."""
+    settings = plan.settings
     warnings = leak_warnings(run, earlier_runs(settings.training).values())
+    warnings += run.tokens_summary.get("warnings", [])
     for warning in warnings:
         log.info(f"Warning: {warning}")
     values = settings.flat()
+    source = values.get("backbone") or values.get("embeddings")
     manifest = {
         # The device flags are left out, since a model card lists these and must name no machine.
         "settings": {name: values[name] for name in plan.identity},
         "identity": plan.identity,
-        "revision": hub.revision_of(values.get("backbone") or values["embeddings"]),
+        "revision": hub.revision_of(source) if source else None,
+        "selection": selection_for(run, settings.training),
         "warnings": warnings,
     }
     with artifacts.new_artifact(run.training, **manifest):
         pass
-    return run
 
 
 def _state_of(run: Run) -> list[object]:

@@ -15,7 +15,7 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
-from kmatch.settings.matchers import MATCHERS
+from kmatch.settings.matchers import MATCHERS, LexicalSettings
 from kmatch.settings.run import Settings, names, select
 from kmatch.settings.training import LossSettings
 from kmatch.storage import artifacts
@@ -30,8 +30,9 @@ _RUN_SETTINGS = ("teacher", "init_from")
 def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = None) -> Settings:
     """Returns a command's settings, as `Settings.of` does, with what a starting run hands down.
 
-    A run that starts from an earlier one inherits its matcher, that matcher's settings and its
-    learning rate. The earlier run's folder takes the place of the backbone or the embeddings.
+    A run that starts from an earlier one inherits its matcher, that matcher's settings, its
+    learning rate and whether it blends. The earlier run's folder takes the place of the backbone
+    or the embeddings.
     """
     inherited = inherited or {}
     learning = select(LossSettings, {**inherited, **typed})
@@ -41,6 +42,8 @@ def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = 
     asked = Settings.of(typed, {"matcher": stored["matcher"], **inherited})
     kind = MATCHERS[stored["matcher"]]
     encoder = Run.at(start).checkpoint_notes["config"].get("encoder")
+    if kind is LexicalSettings:
+        raise UserError(f"{start} has no network to start from. Train on all the pairs at once.")
     if learning.teacher_layers and not encoder:
         raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")
 
@@ -55,7 +58,8 @@ def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = 
     if encoder:
         _require_within(encoder, asked)
     model.pop("head", None)  # The checkpoint records its head, and new labels may need another.
-    values = {**model, "learning_rate": stored["learning_rate"], **asked.given, **source}
+    kept = {"learning_rate": stored["learning_rate"], "blend": stored.get("blend", False)}
+    values = {**model, **kept, **asked.given, **source}
     return dataclasses.replace(Settings.of({}, values), given=asked.given)
 
 

@@ -19,6 +19,7 @@ from kmatch.planning.identity import (
 from kmatch.settings.data import DataSettings
 from kmatch.settings.run import Settings, for_fingerprint, names, select, values_before
 from kmatch.storage import artifacts
+from kmatch.storage.metadata import Choice
 from kmatch.storage.run import Run
 from kmatch.tokenization import sources
 
@@ -34,6 +35,9 @@ class Plan:
     identity: Identity
     source: Source | None  # None stands for the data that the folder already holds.
     overwrite: bool = False
+    # If train chose the model, these are what it tried, and the run that holds the data it read.
+    choice: Choice | None = None
+    ingested: Run | None = None
 
 
 def plan_run(
@@ -49,14 +53,14 @@ def plan_run(
     for setting, other in earlier_runs(settings.training).items():
         if run and other.root.resolve() == run.root.resolve():
             raise UserError(f"`{setting}` and `run_dir` are the same folder. Pass a new `run_dir`.")
-    source = _source_for(run, settings, overwrite)
+    source = source_for(run, settings, overwrite)
     if run and run.has_started and not overwrite and (kept := _as_stored(run, settings)):
         identity = model_identity(kept, stored_identity(run))
         if not changed_settings(run, identity):
             _report_kept(kept, identity)
             return Plan(run, kept, identity, source)
 
-    settings = _resolved(settings)
+    settings = resolved(settings)
     identity = model_identity(settings)
     if not run:
         assert source
@@ -68,7 +72,7 @@ def plan_run(
     return Plan(run, settings, identity, source, overwrite)
 
 
-def _resolved(settings: Settings) -> Settings:
+def resolved(settings: Settings) -> Settings:
     """Fills in the defaults that depend on the backbone or on the loss."""
     backbone = settings.matcher.tokenizing["backbone"]
     if backbone and not settings.training.starting_run:
@@ -106,7 +110,7 @@ def _report_kept(settings: Settings, identity: Identity) -> None:
         log.info(f"The run keeps its stored settings: {flags}")
 
 
-def _source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source | None:
+def source_for(run: Run | None, settings: Settings, overwrite: bool) -> Source | None:
     """Returns the data to ingest, or None if the data that `run` already holds will serve."""
     source = find_source(settings.data)
     if not (run and run.has_data):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.data.pairs import Pairs
+from kmatch.evaluation.verdicts import describe_verdict, trial_caption, trial_rows
 from kmatch.ingestion.summary import describe_split
 from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
@@ -13,7 +14,7 @@ from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts
 from kmatch.storage.metadata import DataSummary
 from kmatch.storage.run import SPLITS, Run
-from kmatch.tasks import Task, task_of
+from kmatch.tasks import Task, metric_of, task_of
 
 _ATTENTION = (
     "Each token of text_a shares out its attention, 1 in all, among the tokens of text_b, and is "
@@ -38,7 +39,12 @@ def run_page(run: Run) -> list[Html]:
     folders = [folder for folder in folders if artifacts.is_artifact(folder)]
     dev, histories = run.evaluation_of("dev"), {"": history.History([run])}
 
-    parts = [_overview(settings, task, summary)]
+    verdict = describe_verdict(run, with_folders=False) if run.is_finished else ""
+    parts = [tag("p", tag("strong", user_text(verdict, len(verdict))))] if verdict else []
+    parts.append(_overview(settings, task, summary, run.held_out.exists()))
+    if choice := run.choice:
+        rows = [list(map(user_text, row)) for row in trial_rows(choice)]
+        parts.append(section("What was tried", tag("p", trial_caption(choice)), table(rows)))
     parts += [notice(user_text(warning, LONGEST_TEXT)) for warning in run.warnings]
     if dev not in folders:
         state = "Evaluation on dev" if run.is_finished else "Training"
@@ -50,7 +56,7 @@ def run_page(run: Run) -> list[Html]:
         )
     parts += _results(run, folders, task)
     parts += [
-        history.learning(histories, task.chosen_metric(settings["metric"])),
+        history.learning(histories, metric_of(run)),
         history.distances(histories),
         feature_maps(run, was_trained=summary.get("steps") != 0),
     ]
@@ -70,7 +76,9 @@ def _results(run: Run, folders: list[Path], task: Task) -> list[Html]:
     return [*notices, quality.quality(shown, task)] if shown else notices
 
 
-def _overview(settings: dict[str, Any], task: Task, summary: dict[str, Any]) -> Html:
+def _overview(
+    settings: dict[str, Any], task: Task, summary: dict[str, Any], is_cross_validated: bool
+) -> Html:
     regularizer = settings["regularizer"]
     words = f"The {settings['matcher']} matcher for {task.name}, with "
     words += "no regularizer." if regularizer == "none" else f"the {regularizer} regularizer."
@@ -80,9 +88,16 @@ def _overview(settings: dict[str, Any], task: Task, summary: dict[str, Any]) -> 
             f" It trained for {summary['steps']:,} steps on {summary['train_pairs']:,} pairs"
             f"{ending}. The checkpoint that was kept, from step {summary['best_step']:,}, had the "
             f"best {summary['metric']} on dev."
+            if not is_cross_validated
+            else f" It trained for {summary['steps']:,} steps on {summary['train_pairs']:,} pairs, "
+            "which did best in cross-validation."
         )
     elif summary:
         words += " It was saved as it started, with no training."
+    if settings.get("blend"):
+        words += " Its score is blended with signals of spelling and numbers."
+    if "threshold" in summary:
+        words += f" {summary['threshold']}"
     return tag("p", words)
 
 

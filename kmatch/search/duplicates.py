@@ -168,7 +168,7 @@ def _wording(text: str) -> str:
 def _own_threshold(model: Model) -> float:
     """Returns the threshold that was chosen on dev, or else a guess, with a warning."""
     if model.threshold is not None:
-        log.info(f"The threshold is {model.threshold:.4g}, which was the most accurate on dev.")
+        log.info(f"The threshold is {model.threshold:.4g}, which training chose.")
         return model.threshold
     threshold, meaning = 0.0, "even odds"
     if isinstance(task := model.calibrated_task, Regression):
@@ -185,7 +185,7 @@ def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
     """Returns the sorted `[pairs, 2]` positions where either text is on the other's shortlist."""
     count, shortlist, model = len(searcher.texts), searcher.shortlist, searcher.model
     floor = 0.0 if shortlist.method == BM25 else -np.inf  # With no word in common, BM25 gives 0.
-    if shortlist.encoder is model and model.metadata["head"] == "cosine":
+    if shortlist.encoder is model and model.metadata["head"] == "cosine" and not model.blended:
         floor = _highest_failing_cosine(searcher, threshold)
     keys = [np.empty(0, np.int64)]
     for step in steps(count, _QUERIES_PER_STEP, "Shortlisting"):

@@ -11,7 +11,7 @@ import tensorflow as tf
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.scoring import Scorer
+from kmatch.evaluation.scoring import Scorer, served_logits
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.inference.sources import SavedModelSource
@@ -20,6 +20,7 @@ from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage.run import Run
+from kmatch.tasks import metric_of
 
 # An export's score may differ from the checkpoint's by this share of its size, or of 1.
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
@@ -37,7 +38,7 @@ class DevCheck:
     def __init__(self, run: Run, graph: ServingGraph, export: Model) -> None:
         self.run, self.graph, self.export = run, graph, export
         self.precision = export.metadata["precision"]
-        self.metric = graph.task.chosen_metric(run.settings["metric"])
+        self.metric = metric_of(run)
         self._pairs = Pairs.open(run.pairs_of("dev"))
         self._tokens = Tokens.open(run.tokens_of("dev"))
         self._outputs = self._outputs_of(export)
@@ -55,13 +56,13 @@ class DevCheck:
 
     def require_checkpoint_scores(self) -> None:
         """Refuses a diverged model, or an export whose scores differ from those of `evaluate`."""
-        logits = Scorer(self.graph.matcher).logits(self._tokens, self.graph.unreadable)
+        logits = Scorer(self.graph.matcher).logits(self._tokens)
         if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
             raise UserError(
                 f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
                 "dev. Train it again with a lower `learning_rate`."
             )
-        expected = self.graph.task.outputs(logits)["score"]
+        expected = self._as_served(logits)["score"]
         gap = np.abs(self._outputs["score"] - expected).max()
         if not self._are_close(self._outputs["score"], expected).all():
             raise UserError(
@@ -95,8 +96,7 @@ class DevCheck:
         if self.precision == "float32":
             return
         scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
-        logits = scorer.logits(self._tokens, self.graph.unreadable)
-        full = self._value(self._measure(self.graph.task.outputs(logits)))
+        full = self._value(self._measure(self._as_served(scorer.logits(self._tokens))))
         reduced = self._value()
         comparison = f"bfloat16 takes dev {self.metric} from {full:.4f} to {reduced:.4f}"
         if abs(reduced - full) > BFLOAT16_METRIC_TOLERANCE:
@@ -138,6 +138,12 @@ class DevCheck:
         usual_size = max(1, np.percentile(np.abs(expected), 75, method="lower"))
         limits = SCORE_TOLERANCES[self.precision] * np.maximum(np.abs(expected), usual_size)
         return np.abs(scores - expected) <= limits
+
+    def _as_served(self, logits: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the outputs that the network's logits on dev lead to, computed in NumPy."""
+        graph = self.graph
+        logits = served_logits(logits, self._pairs, self._tokens, graph.blend, graph.unreadable)
+        return graph.task.outputs(logits)
 
     def _outputs_of(self, model: Model) -> dict[str, np.ndarray]:
         return model.outputs(map(self._pairs.texts, range(len(self._pairs))))

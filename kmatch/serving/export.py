@@ -18,6 +18,7 @@ from kmatch.serving.checks import DevCheck
 from kmatch.serving.match import add_match
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage import artifacts, exports
+from kmatch.storage.results import fractions
 from kmatch.storage.run import Run
 
 
@@ -36,7 +37,7 @@ def export_saved_model(
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
     # Recent GPUs round float32 products to TF32, by more than the checks allow.
     with tf.device("/CPU:0"):
-        graph, faq = ServingGraph.of_run(source, settings.precision), None
+        graph, faq = ServingGraph.of_run(source, settings.precision, settings.threshold), None
         graph.metadata["kmatch_version"] = importlib.metadata.version("kmatch")
         graph.metadata["input_digests"] = source.input_digests()
         if candidates:
@@ -54,6 +55,9 @@ def export_saved_model(
 
                 check = DevCheck(run, graph, Model.load(SavedModelSource(draft)))
                 check.require_all(faq, newest, settings)
+                if settings.threshold is not None:  # The checkpoint's metrics are for its own.
+                    graph.metadata["dev_metrics"] = fractions(check.metrics)
+                    exports.write_metadata(draft, graph.metadata, source.side_checksums())
 
                 with backend.writing(folder):
                     server_files.write_warmup(exports.warmup_file(draft), name, graph.signatures)

@@ -11,7 +11,8 @@ from kmatch.inference.graph import Outputs, ServingGraph, signature
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime, as_tensor
 from kmatch.search.faq import FAQ
 from kmatch.tokenization import tokenizers
-from kmatch.tokenization.normalization import fold, strip, utf8_start
+from kmatch.tokenization.graph_spelling import words
+from kmatch.tokenization.normalization import strip, utf8_start
 
 MOST_CANDIDATES = vectors.MOST_EXACT_VECTORS  # A graph has no approximate search for more.
 
@@ -97,18 +98,19 @@ class _Match:
     def _rank(self, inputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the scores and the rows of one query's `top_k` candidates."""
         positions, size = self._shortlist(inputs), self.faq.shortlist.size
+        pairs = {}
         if self.model.embeds:
-            outputs = self.model.signatures["compare"](
-                embedding_a=tf.tile(inputs["for_scoring"][None], [size, 1]),
-                embedding_b=tf.gather(self.saved["for_scoring"], positions),
-            )
-        else:
+            pairs["embedding_a"] = tf.tile(inputs["for_scoring"][None], [size, 1])
+            pairs["embedding_b"] = tf.gather(self.saved["for_scoring"], positions)
+        name = "compare" if self.model.embeds else "serving_default"
+        if self.faq.model.blended or not self.model.embeds:
+            name = "rescore" if self.model.embeds else name
             query = tokenizers.readable_start(
                 inputs["query"], self.model.module.tokenizer.max_length
             )
-            outputs = self.model.signatures["serving_default"](
-                text_a=tf.fill([size], query), text_b=tf.gather(self.saved["texts"], positions)
-            )
+            pairs["text_a"] = tf.fill([size], query)
+            pairs["text_b"] = tf.gather(self.saved["texts"], positions)
+        outputs = self.model.signatures[name](**pairs)
         unscored = tf.fill([len(self.faq.distinct) + 1], -np.inf)
         scores = tf.tensor_scatter_nd_update(unscored, positions[:, None], outputs["score"])
         # `top_k` keeps the order of equal scores.
@@ -126,14 +128,8 @@ class _Match:
 
     def _bm25(self, query: tf.Tensor) -> tf.Tensor:
         """Returns the query's BM25 score with each distinct text, from the index's postings."""
-        ids = self.saved["word_ids"].lookup(words(query)[: bm25.QUERY_WORDS])
+        ids = self.saved["word_ids"].lookup(words(query[None]).values[: bm25.QUERY_WORDS])
         starts, ends = (tf.gather(self.saved["starts"], at) for at in (ids, ids + 1))
         postings = tf.ragged.range(starts, ends).values
         weights, holders = (tf.gather(self.saved[n], postings) for n in ("weights", "holders"))
         return tf.math.unsorted_segment_sum(weights, holders, len(self.faq.distinct))
-
-
-def words(text: tf.Tensor) -> tf.Tensor:
-    """Splits one text as `bm25.words` does."""
-    text = tf.strings.regex_replace(fold(text[None])[0], bm25.BETWEEN_WORDS, " ")
-    return tf.strings.split(tf.strings.regex_replace(text, bm25.CHARACTER_WORD, r" \0 "))

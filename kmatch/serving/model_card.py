@@ -115,13 +115,13 @@ def _outputs(metadata: ModelMetadata) -> list[str]:
     scored = "the predicted class" if positive is None else quoted(positive)
     rule = "the likeliest class"
     if threshold is not None:
-        rule = f"{scored} where `score` is at least {threshold:.4g}, a threshold chosen on dev"
+        rule = f"{scored} where `score` is at least {threshold:.4g}"
     classes = ", ".join(map(escaped, task.classes))
     return [
         inputs,
         f"`score` is the log-odds of {scored}.",
         f"`label` is {rule}.",
-        f"`probabilities` are calibrated on dev, in this order: {classes}.",
+        f"`probabilities` are calibrated on held-out pairs, in this order: {classes}.",
     ]
 
 

@@ -11,6 +11,7 @@ from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RI_MATCH_SIGNALS = ("full", "word", "word_without_cosine", "sentence")
 
 _MAX_LENGTH = "The most tokens kept of a text (for bert, of a pair). A backbone brings its own."
@@ -187,7 +188,21 @@ class BERTSettings(TransformerSettings):
         return {"learning_rate": 1.5e-4} if backbone.encoder["hidden_dim"] <= 384 else {}
 
 
-MATCHERS: dict[str, type[MatcherSettings]] = {
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LexicalSettings(MatcherSettings):
+    """The settings of the matcher with no network, whose score is the blend of the signals."""
+
+    name = "lexical"
+    training_defaults: ClassVar = {"max_steps": 0, "blend": True}
+
+    @property
+    def tokenizing(self) -> dict[str, Any]:
+        """It needs no download. Its words only tell `dedupe` which texts are blank or long."""
+        return {"embeddings": "random", "backbone": None, "max_length": 512}
+
+
+NETWORKS: dict[str, type[MatcherSettings]] = {
     settings.name: settings
     for settings in (RE2Settings, DecAttSettings, RIMatchSettings, SBERTSettings, BERTSettings)
 }
+MATCHERS = NETWORKS | {LexicalSettings.name: LexicalSettings}

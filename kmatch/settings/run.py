@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings
 from kmatch.settings.first_release import FIRST_RELEASE
-from kmatch.settings.matchers import MATCHERS, MatcherSettings
+from kmatch.settings.matchers import MATCHERS, LexicalSettings, MatcherSettings
 from kmatch.settings.options import Options, fields_of, option
 from kmatch.settings.regularizers import REGULARIZERS, RegularizerSettings
 from kmatch.settings.training import TrainingSettings
@@ -20,7 +20,11 @@ LOCATIONS = ("embeddings", "backbone", "teacher", "init_from", "unlabelled_file"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(Options):
-    matcher: str = option("re2", "The network that scores a pair.", tuple(MATCHERS))
+    matcher: str = option(
+        "re2",
+        "What scores a pair. If none is named, train chooses; ingest and sweep take the default.",
+        tuple(MATCHERS),
+    )
     regularizer: str = option(
         "none",
         "A distance between the two sides' features to add to the loss.",
@@ -61,18 +65,21 @@ class Settings:
         for name in typed:
             if not any(name in names(group) for group in used):
                 raise UserError(_why_unused(name, choice))
-        return cls(
-            select(DataSettings, values),
-            select(matcher, values),
-            select(regularizer, values),
-            select(TrainingSettings, {**matcher.training_defaults, **values}),
-            values,
-        )
+        training = select(TrainingSettings, {**matcher.training_defaults, **values})
+        if matcher is LexicalSettings and (training.max_steps or not training.blend):
+            raise UserError("`matcher=lexical` has no network. Remove `max_steps` and `blend`.")
+        data = select(DataSettings, values)
+        return cls(data, select(matcher, values), select(regularizer, values), training, values)
 
     @property
     def name(self) -> str:
         """The name of the shipped config with this matcher and regularizer, such as re2_wd."""
         return f"{self.matcher.name}_{self.regularizer.name}".removesuffix("_none")
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the whole network starts from trained weights, and so may be good as it is."""
+        return bool(self.matcher.tokenizing["backbone"] or self.training.starting_run)
 
     def flat(self) -> dict[str, Any]:
         """Returns the model's and training's settings in one dict."""

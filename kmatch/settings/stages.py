@@ -13,6 +13,8 @@ from kmatch.settings.search import (
 )
 from kmatch.settings.training import PRECISIONS, RANKING_QUERIES
 
+EFFORTS = ("quick", "normal", "thorough")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunSettings(Options):
@@ -20,6 +22,12 @@ class RunSettings(Options):
 
     run_dir: str | None = option(None, "The run's folder. By default, runs/<config>-<hash>.")
     overwrite: bool = option(False, "Replace a run that has other data or settings.")
+    effort: str | None = option(
+        None,
+        "How much work train may spend on choosing a model, if no `matcher` is named. By default "
+        "normal.",
+        EFFORTS,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,7 +72,14 @@ class EvaluateSettings(FAQSettings, TrainedRunSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportSettings(AnsweringSettings, TrainedRunSettings):
+class ThresholdSettings(Options):
+    threshold: float | None = option(
+        None, "With two classes, the lowest score that is positive. By default, the model's own."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportSettings(AnsweringSettings, ThresholdSettings, TrainedRunSettings):
     export_dir: str | None = option(
         None, "The folder of numbered versions. By default, saved_models/<the run's name>."
     )

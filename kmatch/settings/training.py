@@ -7,6 +7,7 @@ from kmatch import tasks
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 from kmatch.tasks import Ranking, Task
+from kmatch.tasks.decision import Decision
 
 STEPS_PER_EXECUTION_ON_GPU = 16
 
@@ -170,8 +171,23 @@ class TrainingSettings(DeviceSettings, LossSettings):
     )
     metric: str | None = option(
         None,
-        "The dev metric that chooses the checkpoint. By default accuracy, map or spearman.",
+        "The metric that chooses the checkpoint and the threshold. By default map for ranking, "
+        "spearman for regression, f1 if matches are rare, and otherwise accuracy.",
         METRICS,
+    )
+    min_precision: float | None = option(
+        None, "With two classes, set the threshold for this precision.", above=0, at_most=1
+    )
+    min_recall: float | None = option(
+        None, "With two classes, set the threshold for this recall.", above=0, at_most=1
+    )
+    blend: bool = option(False, "Blend the matcher's score with signals of spelling and numbers.")
+    folds: int | None = option(
+        None,
+        "Choose the checkpoint, the threshold and any blend by cross-validation in this many "
+        "folds, or with 0 on dev. By default 3 if dev is too small for that.",
+        at_least=0,
+        at_most=20,
     )
     ranking_queries: str = option(
         "answerable",
@@ -184,3 +200,15 @@ class TrainingSettings(DeviceSettings, LossSettings):
         "auto", "The precision to train in. auto is bfloat16 where the hardware has it.", PRECISIONS
     )
     checkpoint_seconds: float = option(60.0, "The time between resume points.", at_least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_not_both("min_precision", "min_recall")
+        if self.folds == 1:
+            raise UserError("`folds` must be 0, or at least 2. Received: 1.")
+        if self.folds and (self.teacher or self.workers > 1):
+            raise UserError("`folds` cannot go with a `teacher` or with several `workers`.")
+
+    def decision(self, metric: str) -> Decision:
+        """Returns what the threshold is to be chosen for, given the run's metric."""
+        return Decision(metric, self.min_precision, self.min_recall)

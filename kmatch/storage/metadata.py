@@ -56,6 +56,46 @@ class TokensManifest(TypedDict):
     max_length: int
 
 
+class Selection(TypedDict):
+    """How a run's checkpoint is chosen, as resolved from its settings and its data."""
+
+    metric: str
+    folds: int  # With 0, dev chooses.
+
+
+class Verdict(TypedDict):
+    """A model's metric beside a baseline's on the same pairs. Intervals are 95% ones, if known."""
+
+    metric: str
+    value: float
+    interval: list[float] | None
+    baseline: str
+    baseline_value: float
+    gain_interval: list[float] | None
+    pairs: int
+
+
+class Trial(TypedDict):
+    """One row of the table of what train tried. A row that was not measured has only a `note`."""
+
+    name: str
+    value: float | None
+    interval: list[float] | None
+    loss: float | None
+    pairs_per_second: float | None
+    note: str
+
+
+class Choice(TypedDict):
+    """`train/choice.json`: what train tried, and the flags that train the winner directly."""
+
+    effort: str
+    metric: str
+    pairs: int
+    trials: list[Trial]
+    flags: Json
+
+
 class TrainingManifest(TypedDict):
     """`train/manifest.json`: the resolved settings, written when training begins."""
 
@@ -63,6 +103,7 @@ class TrainingManifest(TypedDict):
     identity: Json  # The same settings, with a digest in place of each local path.
     warnings: list[str]
     revision: NotRequired[str | None]  # The commit of the hub model that the run started from.
+    selection: NotRequired[Selection]
 
 
 class TrainingSummary(TypedDict):
@@ -78,6 +119,8 @@ class TrainingSummary(TypedDict):
     train_pairs: int
     backend: str
     device: str
+    cross_validation: NotRequired[Verdict]
+    threshold: NotRequired[str]  # Sentences on a two-class model's threshold.
 
 
 class CheckpointNotes(TypedDict):
@@ -122,6 +165,7 @@ class ModelMetadata(TypedDict):
     unknown_id: int | None  # None if the tokenizer gives unknown words different ids.
     columns: dict[str, str]  # What the training file called `text_a` and `text_b`.
     dev_metrics: dict[str, float]
+    blended: NotRequired[bool]  # Whether the score includes signals of spelling and numbers.
     match: NotRequired[MatchMetadata]
     kmatch_version: NotRequired[str]
     input_digests: NotRequired[list[str]]

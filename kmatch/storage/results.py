@@ -14,7 +14,7 @@ Row = dict[str, Any]
 METRICS = "metrics.json"
 PREDICTIONS = "predictions.jsonl"
 MISTAKES = "mistakes.jsonl"
-BASELINE = "baseline"
+BASELINE, VERDICT = "baseline", "verdict"
 USUAL_PRECISION = "float32"
 
 

@@ -13,6 +13,7 @@ from kmatch.storage.artifacts import (
     read_json,
     read_manifest,
     read_notes,
+    read_optional_json,
 )
 
 SPLITS = ("train", "dev", "test")
@@ -41,6 +42,8 @@ class Run:
     training = _Inside("train")
     best_checkpoint = _Inside("train/best.safetensors")
     latest_checkpoint = _Inside("train/latest.safetensors")  # The resume point.
+    held_out = _Inside("train/held_out.npz")  # The step and the logits that cross-validation chose.
+    choice_file = _Inside("train/choice.json")  # What was tried, if train chose the model.
     history = _Inside("train/history.json")  # The losses and dev metrics at each evaluation.
     first_features = _Inside("train/first_features.npy")  # [2, pairs, dim], on a sample of dev.
     best_features = _Inside("train/best_features.npy")
@@ -77,6 +80,16 @@ class Run:
     def replacement(self) -> "Run":
         """The hidden run that an overwrite trains in, so that this one lasts until it is done."""
         return Run(self.root / ".replacement")
+
+    @property
+    def race(self) -> Path:
+        """The hidden folder in which candidates are tried, while train chooses a model."""
+        return self.root / ".race"
+
+    @property
+    def choice(self) -> metadata.Choice | None:
+        """How train chose the run's model, or None if the user named it."""
+        return cast(metadata.Choice, read_optional_json(self.choice_file)) or None
 
     @property
     def data_manifest(self) -> metadata.DataManifest:

@@ -31,8 +31,8 @@ _OWN_FILES = re.compile(
             r"tokens/((manifest|summary|vocabulary)\.json|embeddings\.npy|sentencepiece\.model)",
             rf"tokens/{_SPLIT}/{_TOKENS}",
             rf"teaching/(manifest\.json|teacher_logits\.npy|{_PAIRS}|{_TOKENS})",
-            r"train/((manifest|summary|history)\.json|(best|latest)\.safetensors)",
-            r"train/(first|best)_features\.npy",
+            r"train/((manifest|summary|history|choice)\.json|(best|latest)\.safetensors)",
+            r"train/((first|best)_features\.npy|held_out\.npz)",
             r"tensorboard/(best/)?events\.out\.tfevents\.\d+",
             rf"eval/({_SPLIT}{_VARIANT}|faq/[0-9a-f]+/({_SPLIT}|{_FILE})|files/{_FILE})/{_RESULTS}",
             rf"eval/files/{_FILE}/"

@@ -28,6 +28,13 @@ def task_of(run: Run) -> Task:
     return task_for(LabelSchema.of(run))
 
 
+def metric_of(run: Run) -> str:
+    """Returns the metric that chooses a run's checkpoint, once its training has begun."""
+    if selection := run.training_manifest.get("selection"):
+        return selection["metric"]
+    return run.settings["metric"] or task_of(run).metric_names[0]  # Format 1 had this rule.
+
+
 def task_from_dict(stored: Mapping[str, Any]) -> Task:
     """Rebuilds a task from `Task.to_dict`, or from an export's metadata, which has more keys."""
     return BY_NAME[stored["task"]].from_dict(stored)

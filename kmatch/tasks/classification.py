@@ -8,9 +8,12 @@ import numpy as np
 
 from kmatch.data.packing import Array
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.metrics.calibration import choose_threshold, fit_offsets, fit_temperature
+from kmatch.metrics.calibration import fit_offsets, fit_temperature
 from kmatch.metrics.pointwise import classification_metrics
+from kmatch.tasks.decision import ACCURACY, Decision
 from kmatch.tasks.task import Outputs, Task, log_sum_exp
+
+RARE_SHARE = 0.25  # A class with less of the pairs is rare: ignoring it gives a high accuracy.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Classification(Task):
     """
 
     name = "classification"
-    metric_names = ("accuracy", "f1", "auc")
+    metric_names = ("accuracy", "f1", "macro_f1", "auc")
 
     classes: tuple[str, ...]
     positive_label: str | None = None
@@ -68,6 +71,15 @@ class Classification(Task):
             return (self.classes, self.positive_label) == (other.classes, other.positive_label)
         return super().has_logits_like(other)
 
+    def default_metric(self, train: Pairs) -> str:
+        """Returns F1 if one of two classes is rare. If that is the negative one, both F1s count."""
+        share = np.mean(self.is_positive(train.labels)) if self.has_match_logit else 0.5
+        return "f1" if share < RARE_SHARE else "macro_f1" if share > 1 - RARE_SHARE else "accuracy"
+
+    def evidence(self, pairs: Pairs) -> int:
+        """Counts the pairs outside the commonest class."""
+        return len(pairs) - int(np.bincount(pairs.labels.astype(np.int64)).max())
+
     def losses(self, labels: Array, logits: Array, xp: ModuleType = np) -> Array:
         logits = self._class_logits(logits)
         is_true = xp.equal(xp.arange(len(self.classes)), labels[:, None])
@@ -83,11 +95,16 @@ class Classification(Task):
         is_scored = xp.equal(xp.arange(len(self.classes)), scored)
         others = log_sum_exp(xp, xp.where(is_scored, -np.inf, logits))
         score = xp.sum(xp.where(is_scored, logits, 0), axis=1) - others
-        if self.threshold is not None and self.positive is not None:
-            predicted = xp.where(score >= self.threshold, self.positive, 1 - self.positive)
+        if self.threshold is not None:
+            predicted = self.by_threshold(score, xp)
         odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
         probabilities = odds / xp.sum(odds, axis=1, keepdims=True)
         return {"score": score, "class_index": predicted, "probabilities": probabilities}
+
+    def by_threshold(self, scores: Array, xp: ModuleType = np) -> Array:
+        """Returns the index of the class that each score stands for, of two classes."""
+        positive = self.positive or 0
+        return xp.where(scores >= self.threshold, positive, 1 - positive)
 
     def metrics(self, pairs: Pairs, outputs: Outputs) -> dict[str, Any]:
         predictions = outputs["class_index"], outputs["probabilities"], outputs["score"]
@@ -98,13 +115,40 @@ class Classification(Task):
         confidence = outputs["probabilities"][np.arange(len(pairs)), predicted]
         return np.where(predicted == pairs.labels, 0, confidence)
 
-    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
-        if self.has_match_logit:
+    def item_values(self, pairs: Pairs, outputs: Outputs, metric: str) -> np.ndarray:
+        if metric == "accuracy":
+            return (outputs["class_index"] == pairs.labels).astype(np.float64)
+        return super().item_values(pairs, outputs, metric)
+
+    def calibrated_loss(self, pairs: Pairs, outputs: Outputs) -> float:
+        return self.metrics(pairs, outputs)["log_loss"]
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray, decision: Decision = ACCURACY) -> Self:
+        if not self.has_match_logit:
+            return self._with_scale(fit_offsets(logits, pairs.labels), pairs, logits)
+        positives = self.is_positive(pairs.labels)
+        if decision.is_for_accuracy and not decision.by_probabilities:
             # The most accurate cut becomes a score of 0, so the label is the likelier class.
-            cut = choose_threshold(logits[:, 0], self.is_positive(pairs.labels))
-            task = dataclasses.replace(self, offsets=(-cut,), threshold=0.0)
+            offset = -decision.threshold(logits[:, 0], positives)
         else:
-            task = dataclasses.replace(self, offsets=fit_offsets(logits, pairs.labels))
+            by_class = fit_offsets(self._class_logits(logits), pairs.labels) or (0.0, 0.0)
+            offset = (by_class[1] - by_class[0]) * (1 if self.positive else -1)
+        task = self._with_scale((offset,), pairs, logits)
+        if decision.is_for_accuracy:
+            return dataclasses.replace(task, threshold=0.0)
+        outputs = task.outputs(logits)
+        if decision.by_probabilities and not decision.is_bounded:
+            positives = outputs["probabilities"][:, self.positive]
+        return dataclasses.replace(task, threshold=decision.threshold(outputs["score"], positives))
+
+    def with_threshold(self, threshold: float) -> Self:
+        if not self.has_match_logit:
+            return super().with_threshold(threshold)
+        return dataclasses.replace(self, threshold=float(threshold))
+
+    def _with_scale(self, offsets: tuple[float, ...], pairs: Pairs, logits: np.ndarray) -> Self:
+        """Returns a copy with these offsets, and the temperature that then fits the pairs best."""
+        task = dataclasses.replace(self, offsets=offsets)
         temperature = fit_temperature(task._class_logits(task.with_offsets(logits)), pairs.labels)
         return dataclasses.replace(task, temperature=temperature)
 

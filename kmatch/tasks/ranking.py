@@ -8,8 +8,8 @@ import numpy as np
 
 from kmatch.data.packing import Array
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.metrics.calibration import choose_threshold
-from kmatch.metrics.ranking import ranking_metrics
+from kmatch.metrics.ranking import listwise_loss, query_metrics, ranking_metrics
+from kmatch.tasks.decision import ACCURACY, Decision
 from kmatch.tasks.task import Outputs, Task, log_sum_exp
 
 
@@ -57,8 +57,19 @@ class Ranking(Task):
         np.fmax.at(best_right, pairs.groups[right], scores[right])
         return np.fmax(scores - best_right[pairs.groups], 0)
 
-    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
-        threshold = choose_threshold(logits[:, 0], self.is_positive(pairs.labels))
+    def evidence(self, pairs: Pairs) -> int:
+        """Counts the queries that have a right answer."""
+        return len(np.unique(pairs.groups[self.is_positive(pairs.labels)]))
+
+    def item_values(self, pairs: Pairs, outputs: Outputs, metric: str) -> np.ndarray:
+        scores = outputs["score"]
+        return query_metrics(pairs.labels, scores, pairs.groups, self.ranking_queries)[metric]
+
+    def calibrated_loss(self, pairs: Pairs, outputs: Outputs) -> float:
+        return listwise_loss(pairs.labels, outputs["score"], pairs.groups)
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray, decision: Decision = ACCURACY) -> Self:
+        threshold = decision.threshold(logits[:, 0], self.is_positive(pairs.labels))
         return dataclasses.replace(self, threshold=threshold)
 
     def why_unmeasurable(self, pairs: Pairs) -> str | None:

@@ -10,6 +10,7 @@ from kmatch.data.packing import Array
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.metrics.calibration import fit_line
 from kmatch.metrics.pointwise import regression_metrics
+from kmatch.tasks.decision import ACCURACY, Decision
 from kmatch.tasks.task import Outputs, Task
 
 
@@ -55,6 +56,9 @@ class Regression(Task):
     def wrongness(self, pairs: Pairs, outputs: Outputs) -> np.ndarray:
         return np.abs(outputs["score"] - pairs.labels)
 
-    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
+    def calibrated_loss(self, pairs: Pairs, outputs: Outputs) -> float:
+        return float(np.mean(np.square(outputs["score"] - pairs.labels)))
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray, decision: Decision = ACCURACY) -> Self:
         slope, intercept = fit_line(logits[:, 0], self.as_logits(pairs.labels))
         return dataclasses.replace(self, slope=slope, intercept=intercept)

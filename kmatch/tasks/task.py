@@ -10,6 +10,8 @@ import numpy as np
 from kmatch.data.packing import Array
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
+from kmatch.metrics.significance import pseudo_values
+from kmatch.tasks.decision import ACCURACY, Decision
 
 Outputs = dict[str, Array]
 
@@ -56,9 +58,13 @@ class Task:
         """Whether a model's logits for `other` mean the same for this task."""
         return type(self) is type(other) or (self.has_match_logit and other.has_match_logit)
 
-    def chosen_metric(self, metric: str | None) -> str:
-        """Returns `metric`, or this task's default if it is None."""
-        return metric or self.metric_names[0]
+    def default_metric(self, train: Pairs) -> str:
+        """Returns the metric that suits these training labels."""
+        return self.metric_names[0]
+
+    def evidence(self, pairs: Pairs) -> int:
+        """Counts what limits how well `pairs` can tell two models apart."""
+        return len(pairs) // 2
 
     def losses(self, labels: Array, logits: Array, xp: ModuleType = np) -> Array:
         """Returns the loss of each pair."""
@@ -79,9 +85,26 @@ class Task:
         """Returns how confident a mistake each pair is, or 0 where it is no mistake."""
         raise NotImplementedError
 
-    def calibrated(self, pairs: Pairs, logits: np.ndarray) -> Self:
-        """Returns a copy whose scale and threshold are fitted to these dev pairs."""
+    def item_values(self, pairs: Pairs, outputs: Outputs, metric: str) -> np.ndarray:
+        """Returns values whose mean is the metric, and whose spread gives its interval."""
+
+        def metric_of(kept: np.ndarray) -> float | None:
+            labelled = dataclasses.replace(pairs, labels=pairs.labels[kept])
+            return self.metrics(labelled, {name: v[kept] for name, v in outputs.items()})[metric]
+
+        return pseudo_values(metric_of, len(pairs))
+
+    def calibrated_loss(self, pairs: Pairs, outputs: Outputs) -> float:
+        """Returns a smooth measure of error, by which models on different scales can be compared."""
         raise NotImplementedError
+
+    def calibrated(self, pairs: Pairs, logits: np.ndarray, decision: Decision = ACCURACY) -> Self:
+        """Returns a copy whose scale and threshold are fitted to these held-out pairs."""
+        raise NotImplementedError
+
+    def with_threshold(self, threshold: float) -> Self:
+        """Returns a copy that labels a pair positive from this score up."""
+        raise UserError("`threshold` applies only to a model with two classes.")
 
     def why_unmeasurable(self, pairs: Pairs) -> str | None:
         """Says why metrics on `pairs` could not tell a good model from a bad one, if that is so."""

@@ -12,9 +12,11 @@ import tensorflow as tf
 from kmatch.backbones import hub
 from kmatch.data import tokens
 from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
+from kmatch.data.languages import languages_of
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.progress import chunks, with_progress
+from kmatch.settings.matchers import MULTILINGUAL_MINILM
 from kmatch.storage import artifacts
 from kmatch.storage.run import SPLITS, Run
 from kmatch.tokenization import embeddings as tables
@@ -23,8 +25,9 @@ from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary
 
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_UNKNOWN = 0.5
+_MULTILINGUAL_SIZE = 100_000
+_ENGLISH = "although everybody thought their children knew something about yesterday"
 _SAMPLE_PAIRS = 2000
 _SAMPLE_BYTES = 4096
 _CHUNK_TEXTS = 8192
@@ -56,15 +59,18 @@ def write_tokens(
         vocabulary.save(draft)
 
         tokenizer = Tokenizer(vocabulary, max_length)
+        warnings = []
         if embeddings != tokens.RANDOM:
             setting = "embeddings" if embeddings else "backbone"
             _require_readable(tokenizer, splits["train"], setting, source)
+            warnings = _language_warnings(tokenizer, splits["train"], setting)
         summary = {
             "source": source,
             "pretrained": embeddings != tokens.RANDOM,
             "tokenizer": vocabulary.kind,
             "vocabulary_size": vocabulary.size,
             "max_length": max_length,
+            "warnings": warnings,
             "splits": {
                 name: tokenize_split(tokenizer, pairs, draft / name)
                 for name, pairs in splits.items()
@@ -154,8 +160,8 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, setting: str, source: 
     unknown = tokenizer.vocabulary.is_unknown(token_ids.values.numpy())
     if unknown.sum() > _MOST_UNKNOWN * len(unknown):
         remedies = []
-        if source != MULTILINGUAL_MODEL:
-            remedies += [f"`{setting}={MULTILINGUAL_MODEL}` (50 languages)"]
+        if source != MULTILINGUAL_MINILM:
+            remedies += [f"`{setting}={MULTILINGUAL_MINILM}` (50 languages)"]
         if setting == "embeddings":
             remedies += ["a fastText file for the language", "`embeddings=random`"]
         name = f"`{setting}={source}`"
@@ -165,6 +171,23 @@ def _require_readable(tokenizer: Tokenizer, train: Pairs, setting: str, source: 
             f"{name} cannot read this text: {unknown.mean():.0%} of train's tokens are "
             f"unknown to it. Use {' or '.join(remedies) or 'a model trained on the language'}."
         )
+
+
+def _language_warnings(tokenizer: Tokenizer, train: Pairs, setting: str) -> list[str]:
+    """Returns a warning if the model is an English one, and many of train's texts are not."""
+    # An English vocabulary is small, and has a token for each of these words.
+    is_english = tokenizer.vocabulary.size < _MULTILINGUAL_SIZE and (
+        len(tokenizer.spell(_ENGLISH)) == len(_ENGLISH.split())
+    )
+    if tokenizer.vocabulary.kind == "words" or not is_english:
+        return []
+    languages = languages_of(train)
+    if not languages.needs_multilingual:
+        return []
+    return [
+        f"the model knows only English, and {languages}. Train with no `matcher`, which chooses a "
+        f"model for the language, or pass `{setting}={MULTILINGUAL_MINILM}`."
+    ]
 
 
 def _chunks(texts: Ragged) -> Iterator[tf.Tensor]:

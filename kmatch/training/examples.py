@@ -26,8 +26,13 @@ class Examples:
     order: Shuffled
 
 
-def training_examples(run: Run, task: Task, settings: TrainingSettings) -> Examples:
-    """Returns train's pairs or, with a teacher, all the pairs that the teacher scored."""
+def training_examples(
+    run: Run, task: Task, settings: TrainingSettings, held_out: np.ndarray | None = None
+) -> Examples:
+    """Returns train's pairs or, with a teacher, all the pairs that the teacher scored.
+
+    `held_out` marks any of train's pairs that cross-validation leaves out.
+    """
     folders = (
         [run.teaching] * 2 if settings.teacher else [run.pairs_of("train"), run.tokens_of("train")]
     )
@@ -38,6 +43,8 @@ def training_examples(run: Run, task: Task, settings: TrainingSettings) -> Examp
         targets = {"labels": np.nan_to_num(pairs.labels), "is_labelled": is_labelled}
         targets["teacher_logits"] = np.load(run.teacher_logits, mmap_mode="r")
         rows = np.arange(len(pairs))
+    elif held_out is not None:
+        rows = rows[~held_out[rows]]
     elif len(rows) < len(pairs):
         log.info(
             f"Training on the {len(rows):,} of {len(pairs):,} pairs whose query has a right "

@@ -1,6 +1,8 @@
 """The Keras model that alternates matcher and critic updates (DDR-Match, Algorithm 2)."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -111,6 +113,16 @@ class RegularizedMatcher(backend.Trainer):
             default_rate = WassersteinSettings.critic_learning_rate
             self.critic_optimizer = critic_optimizer or keras.optimizers.Adam(default_rate)
             self.critic_optimizer.build(self.critic_variables)
+
+    @contextlib.contextmanager
+    def averaged_weights(self) -> Iterator[None]:
+        """Within this, the weights hold the optimizer's moving averages, if it keeps any."""
+        variables = self.matcher.trainable_variables if self.optimizer.use_ema else []
+        current = [variable.numpy() for variable in variables]
+        self.optimizer.finalize_variable_values(variables)
+        yield
+        for variable, value in zip(variables, current, strict=True):
+            variable.assign(value)
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> Outputs:
         if PARTS in inputs:  # This happens only as `fit` builds the model. One shard is enough.

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from kmatch.regularizers import Wasserstein
 from kmatch.settings.run import Settings
+from kmatch.storage.events import EventFile
 from kmatch.storage.results import fractions
-from kmatch.training.events import EventFile
 from kmatch.training.model import RegularizedMatcher
 
 STEPS_PER_POINT = 10

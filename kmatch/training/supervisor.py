@@ -1,11 +1,9 @@
 """The Keras callback that evaluates on dev, saves checkpoints and stops training early."""
 
-import contextlib
 import dataclasses
 import logging
 import math
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
-from kmatch.evaluation.scoring import FEATURES, Scorer
+from kmatch.evaluation.scoring import FEATURES, Scorer, served_logits
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import saving
 from kmatch.metrics.separation import probed_rows, separation
@@ -24,8 +22,11 @@ from kmatch.settings.training import STEPS_PER_EXECUTION_ON_GPU, TrainingSetting
 from kmatch.storage import artifacts
 from kmatch.storage.results import fractions
 from kmatch.storage.run import Run
+from kmatch.tasks import metric_of
+from kmatch.tasks.decision import ACCURACY, Decision
 from kmatch.tokenization.vocabulary import Vocabulary
 from kmatch.training import resume_points, workers
+from kmatch.training.finishing import dev_notes
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor
 
@@ -57,6 +58,9 @@ class Supervisor(keras.callbacks.Callback):
     It counts steps itself, since `fit` can neither start at a step nor evaluate within an epoch.
     Every worker has one, but only worker 0 evaluates and writes. On JAX, reading `self.model`
     copies the state out of the running loop, so most steps leave it alone.
+
+    With `scores_start`, step 0 competes for the best checkpoint. With `keeps_last`, dev chooses
+    nothing, since cross-validation has chosen `total_steps`.
     """
 
     def __init__(
@@ -66,8 +70,12 @@ class Supervisor(keras.callbacks.Callback):
         total_steps: int,
         steps_per_epoch: int,
         monitor: Monitor,
+        scores_start: bool,
+        keeps_last: bool,
     ) -> None:
         super().__init__()
+        self.metric = metric_of(run)
+        self.scores_start, self.keeps_last = scores_start, keeps_last
         self.run = run
         self.settings = settings
         self.total_steps = total_steps
@@ -83,7 +91,6 @@ class Supervisor(keras.callbacks.Callback):
     def start(self, model: RegularizedMatcher) -> int:
         """Restores the latest checkpoint, if there is one, and returns the step to start at."""
         self.set_model(model)
-        self.metric = model.task.chosen_metric(self.settings.metric)
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._unreadable = UnreadableRule.of(Vocabulary.load(self.run.tokens), model.task)
         self._saved_at = time.monotonic()
@@ -93,7 +100,7 @@ class Supervisor(keras.callbacks.Callback):
         self.monitor.start(model, self.progress.step)
         if self.progress.step == 0 and self.settings.worker_index == 0:
             self._record(self.run.first_features)
-        if self.total_steps == 0:
+        if self.total_steps == 0 or (self.progress.step == 0 and self.scores_start):
             self._evaluate_on_first_worker()
         self.monitor.next_step_begins()
         return self.progress.step
@@ -118,7 +125,7 @@ class Supervisor(keras.callbacks.Callback):
         if self.monitor.is_point_due:
             self.monitor.write_point(self.model)
         if is_evaluation_due:
-            with self._averaged_weights():
+            with self.model.averaged_weights():
                 self._evaluate_on_first_worker()
             self.model.stop_training = self.is_done
         is_save_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
@@ -141,50 +148,26 @@ class Supervisor(keras.callbacks.Callback):
             self.progress.loss_sum += losses["matching_loss"]
         self.monitor.steps_done(steps)
 
-    def finish(self) -> dict[str, Any]:
-        """Calibrates the best checkpoint in float32 if need be, and returns the run's summary."""
-        if self.model.matcher.compute_dtype != "float32":
-            # The model will score in float32, so that is where its threshold must be chosen.
-            scorer = Scorer(saving.load_matcher(self.run.best_checkpoint, "float32"))
-            notes = self._judge(scorer.logits(self._dev_tokens, self._unreadable))
-            saving.update_notes(self.run.best_checkpoint, **notes)
-        best = self.run.checkpoint_notes
-        return {
-            "steps": self.progress.step,
-            "stopped_early": self.progress.step < self.total_steps,
-            "best_step": best["step"],
-            "metric": self.metric,
-            "best_value": best["dev"][self.metric],
-            "pairs_per_second": self.monitor.pairs_per_second,
-        }
-
-    @contextlib.contextmanager
-    def _averaged_weights(self) -> Iterator[None]:
-        """Within this, the weights hold the optimizer's moving averages, if it keeps any."""
-        optimizer = self.model.optimizer
-        variables = self.model.matcher.trainable_variables if optimizer.use_ema else []
-        current = [variable.numpy() for variable in variables]
-        optimizer.finalize_variable_values(variables)
-        yield
-        for variable, value in zip(variables, current, strict=True):
-            variable.assign(value)
-
     def _evaluate_on_first_worker(self) -> None:
         self.progress.evaluations_since_best = workers.on_first(self.settings, self._evaluate)
 
     def _evaluate(self) -> int:
         """Scores dev, and saves a new best. Returns the number of evaluations since the best."""
         progress = self.progress
-        logits = self._scorer.logits(self._dev_tokens, self._unreadable)
+        pairs, tokens = self._dev_pairs, self._dev_tokens
+        logits = served_logits(self._scorer.logits(tokens), pairs, tokens, None, self._unreadable)
         if not np.isfinite(logits).all():
             raise self._diverged("some scores on dev are not finite")
-        notes = self._judge(logits)
+        # Runs of format 1 chose their thresholds for accuracy, whatever their metric.
+        decision = Decision(self.metric) if "selection" in self.run.training_manifest else ACCURACY
+        notes = dev_notes(self.model.task.calibrated(pairs, logits, decision), pairs, logits)
         metrics = notes["dev"]
         if progress.step and metrics["loss"] > max(DIVERGED_LOSS, 10 * progress.first_loss):
             raise self._diverged(f"the loss on dev is {metrics['loss']:.3g}")
         # The loss settles ties, which a small dev set makes common.
         value = -math.inf if metrics[self.metric] is None else metrics[self.metric]
-        is_best = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
+        is_better = (value, -metrics["loss"]) > (progress.best_value, -progress.best_loss)
+        is_best = is_better or self.keeps_last
         progress.evaluations_since_best += 1
         if is_best:
             progress.best_value, progress.best_loss = value, metrics["loss"]
@@ -193,7 +176,7 @@ class Supervisor(keras.callbacks.Callback):
                 self.run.best_checkpoint, self.model.matcher, step=progress.step, **notes
             )
         self._record(self.run.best_features if is_best else None, dev=fractions(metrics))
-        self.monitor.evaluated(progress.step, metrics, self.metric, is_best)
+        self.monitor.evaluated(progress.step, metrics, self.metric, is_best and not self.keeps_last)
         return progress.evaluations_since_best
 
     def _record(self, features_file: Path | None, **measured: Any) -> None:
@@ -210,14 +193,6 @@ class Supervisor(keras.callbacks.Callback):
             with artifacts.whole(features_file) as draft:
                 np.save(draft, features)
         self.monitor.separated(progress.step, point["separation"])
-
-    def _judge(self, logits: np.ndarray) -> dict[str, Any]:
-        """Fits the calibration and threshold on dev, and returns them with the dev metrics."""
-        pairs = self._dev_pairs
-        task = self.model.task.calibrated(pairs, logits)
-        metrics = task.metrics(pairs, task.outputs(logits))
-        metrics["loss"] = float(np.mean(task.losses(pairs.labels.astype("float32"), logits)))
-        return {"task": task.to_dict(), "dev": metrics}
 
     def _diverged(self, cause: str) -> UserError:
         kept = self.run.best_checkpoint.exists()

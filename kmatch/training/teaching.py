@@ -16,6 +16,7 @@ from kmatch.indexes.bm25 import MINING_POSTINGS, BM25Index
 from kmatch.ingestion.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
+from kmatch.signals.blend import Blend
 from kmatch.storage import artifacts, cache
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Regression, Task, task_from_dict, task_of
@@ -66,7 +67,9 @@ def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
         with tempfile.TemporaryDirectory(dir=pairs) as tokens, artifacts.whole(stored) as draft:
             tokenize_split(load_tokenizer(teacher.tokens), Pairs.open(pairs), Path(tokens))
             scorer = Scorer(load_matcher(teacher.best_checkpoint, precision))
-            np.save(draft, scorer.logits(Tokens.open(Path(tokens))))
+            logits = scorer.logits(Tokens.open(Path(tokens)))
+            blend = Blend.stored_in(teacher.best_checkpoint)
+            np.save(draft, blend.apply(logits, Pairs.open(pairs)) if blend else logits)
     return np.load(stored)
 
 

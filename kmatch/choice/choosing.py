@@ -1,0 +1,88 @@
+"""Runs the race on a run's data, and turns its outcome into the flags of one ordinary run."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from kmatch.choice.candidates import Flags, allows_lexical, suitable_networks
+from kmatch.choice.race import Entry, Race, with_given
+from kmatch.choice.sample import write_sample
+from kmatch.choice.work import BUDGETS
+from kmatch.data.languages import languages_of
+from kmatch.data.pairs import LabelSchema, Pairs
+from kmatch.errors import UserError
+from kmatch.planning.selection import FOLDS
+from kmatch.settings.data import DataSettings
+from kmatch.settings.run import names
+from kmatch.settings.stages import EFFORTS
+from kmatch.settings.training import DeviceSettings, TrainingSettings
+from kmatch.storage.metadata import Choice
+from kmatch.storage.run import Run
+from kmatch.tasks import Task, task_for
+
+log = logging.getLogger(__name__)
+
+
+def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
+    """Races the candidates that suit the data of the run `data`, in folders beside it.
+
+    `given` has the user's flags, which narrow the field and which every candidate keeps.
+    """
+    given = {name: value for name, value in given.items() if name not in names(DataSettings)}
+    queries = given.get("ranking_queries", TrainingSettings.ranking_queries)
+    task, train = task_for(LabelSchema.of(data), queries), Pairs.open(data.pairs_of("train"))
+    if task.evidence(train) < FOLDS:
+        raise UserError(
+            "These pairs are too few to compare models on. Add pairs, or name a `matcher`."
+        )
+    sample = Run(data.root.with_name("sample"))
+    write_sample(data, sample, BUDGETS[effort])
+    metric, languages = given.get("metric") or task.default_metric(train), languages_of(train)
+    race = Race(sample, task, metric, given, BUDGETS[effort])
+    log.info(
+        f"Choosing a model by {metric} on {race.pairs:,} pairs, with `effort={effort}`: {languages}."
+    )
+
+    if allows_lexical(given):
+        race.try_lexical()
+    for network in suitable_networks(task, languages, EFFORTS[: EFFORTS.index(effort) + 1], given):
+        race.try_as_it_comes(network)
+    if given.get("max_steps") != 0:
+        race.fine_tune_the_promising()
+    if not race.entries:
+        reasons = " ".join(f"{name} was {why}" for name, why in race.left_out.items())
+        raise UserError(f"No model suits these flags. Remove some, or name a `matcher`. {reasons}")
+
+    if sample.data_manifest["fingerprint"] == data.data_manifest["fingerprint"]:
+        winner = race.leader()
+        flags = winner.flags | {"folds": race.folds}
+    else:
+        winner, flags = _for_all_pairs(race, task, len(train), BUDGETS[effort], given)
+    machine = {*names(DeviceSettings), "checkpoint_seconds"}
+    flags = {name: v for name, v in with_given(flags, given).items() if name not in machine}
+    trials = race.trials(winner)
+    return Choice(effort=effort, metric=metric, pairs=race.pairs, trials=trials, flags=flags)
+
+
+def _for_all_pairs(
+    race: Race, task: Task, pairs: int, budget: float, given: Mapping[str, Any]
+) -> tuple[Entry, Flags]:
+    """Returns the winner of a race on a sample, with its flags for all `pairs` of train.
+
+    With several times the sample's labels, the best network is fine-tuned even if that did not pay
+    on the sample. Nothing is lost by it, since step 0 still competes and the signals are blended.
+    """
+    winner, with_networks = race.leader(), [entry for entry in race.entries if entry.network]
+    has_many_more = pairs >= 2 * race.pairs and given.get("max_steps") != 0
+    if has_many_more and with_networks and not winner.network:
+        winner = race.leader([e for e in with_networks if e.flags["blend"]] or with_networks)
+    if not (winner.network and winner.workload):
+        return winner, winner.flags
+    if winner.flags.get("max_steps") == 0 and not has_many_more:
+        return winner, winner.flags
+    schedule = dataclasses.replace(winner.workload, pairs=pairs).schedule_within(budget)
+    if "epochs" in given:
+        schedule.pop("max_steps", None)
+    flags = winner.network.flags(task, fine_tuned=True) | schedule
+    return winner, flags | {"blend": winner.flags["blend"], "folds": 0}
