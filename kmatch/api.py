@@ -74,8 +74,8 @@ def train(
 ) -> Model:
     """Trains a model on labelled pairs, as `kmatch train` does.
 
-    With no `matcher`, it chooses the model. Calling it again with the same data and settings resumes
-    or reloads the run.
+    With no `matcher`, it chooses the model. Calling it again with the same data and settings
+    resumes or reloads the run.
 
     Args:
         pairs: The training data: a path or a glob, a pandas DataFrame, dicts, or

@@ -40,9 +40,7 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
     write_sample(data, sample, BUDGETS[effort])
     metric, languages = given.get("metric") or task.default_metric(train), languages_of(train)
     race = Race(sample, task, metric, given, BUDGETS[effort])
-    log.info(
-        f"Choosing a model by {metric} on {race.pairs:,} pairs, with `effort={effort}`: {languages}."
-    )
+    log.info(f"Choosing by {metric} on {race.pairs:,} pairs, with `effort={effort}`: {languages}.")
 
     if allows_lexical(given):
         race.try_lexical()

@@ -55,7 +55,7 @@ class Workload:
         return _FEWEST_EPOCHS if self.fine_tuning(_FEWEST_EPOCHS) <= work else None
 
     def schedule_within(self, work: float) -> dict[str, int]:
-        """Returns the flags of one fine-tune on a large file, cut short if it would exceed `work`."""
+        """Returns the flags of one fine-tune on a large file, cut short to fit `work`."""
         steps = math.floor(work / (_TRAINING * self.per_pair * self.batch_size))
         flags = {"batch_size": self.batch_size, "epochs": self._wanted_epochs}
         planned = self._wanted_epochs * math.ceil(self.pairs / self.batch_size)

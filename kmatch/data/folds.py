@@ -25,7 +25,7 @@ def clusters_of(pairs: Pairs) -> np.ndarray:
 
 
 def assign_folds(pairs: Pairs, clusters: np.ndarray, count: int) -> np.ndarray:
-    """Returns each pair's fold. The clusters are dealt in order of their labels, which evens them."""
+    """Returns each pair's fold. Clusters are dealt in order of their labels, for even folds."""
     _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     totals = np.bincount(clusters, pairs.labels)
     order = np.lexsort((np.random.default_rng(0).random(len(sizes)), sizes, totals))
@@ -33,7 +33,7 @@ def assign_folds(pairs: Pairs, clusters: np.ndarray, count: int) -> np.ndarray:
 
 
 def _linked(keys: list[np.ndarray]) -> np.ndarray:
-    """Numbers the rows, so that any two which are joined by a chain of equal keys share a number."""
+    """Numbers the rows, so that any two that a chain of equal keys joins share a number."""
     rows, edges = np.arange(len(keys[0])), []
     for key in keys:
         numbers, first_rows = number_by_first_row(key)

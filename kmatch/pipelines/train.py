@@ -75,7 +75,7 @@ def _fit_if_unfinished(plan: Plan) -> Run:
 
 def _prepare_training(plan: Plan) -> Run:
     """Readies the data and records the settings. Returns the run to train in."""
-    settings, run = plan.settings, prepare(plan, for_training=True)
+    run = prepare(plan, for_training=True)
     if run != plan.run:
         log.info(f"The model in {plan.run.root} stays until this one is finished.")
     prepare_teaching(run, plan)

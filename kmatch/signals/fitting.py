@@ -4,7 +4,7 @@ import numpy as np
 
 from kmatch.data.pairs import Pairs
 from kmatch.signals.evidence import MIRRORED
-from kmatch.tasks import Classification, Ranking, Task
+from kmatch.tasks import Ranking, Regression, Task
 
 Weights = tuple[np.ndarray, np.ndarray]  # A kernel and a bias.
 
@@ -53,7 +53,7 @@ def _fit(task: Task, pairs: Pairs, inputs: np.ndarray) -> Weights:
             labels = np.repeat([1, 0], len(gaps))
             logistic.fit(np.vstack([gaps, -gaps]), labels, np.tile(weights, 2))
             kernel = logistic.coef_.T
-    elif not isinstance(task, Classification):
+    elif isinstance(task, Regression):
         ridge = Ridge(4 * _PENALTY).fit(inputs, task.as_logits(pairs.labels))
         kernel, bias = ridge.coef_[:, None], bias + ridge.intercept_
     elif np.ptp(pairs.labels) and task.has_match_logit:

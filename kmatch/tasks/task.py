@@ -95,7 +95,7 @@ class Task:
         return pseudo_values(metric_of, len(pairs))
 
     def calibrated_loss(self, pairs: Pairs, outputs: Outputs) -> float:
-        """Returns a smooth measure of error, by which models on different scales can be compared."""
+        """Returns a smooth measure of error, which compares models on any scale."""
         raise NotImplementedError
 
     def calibrated(self, pairs: Pairs, logits: np.ndarray, decision: Decision = ACCURACY) -> Self:

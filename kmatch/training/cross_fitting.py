@@ -64,7 +64,7 @@ class CrossFitter:
         self._precision = backend.resolve_precision(settings.training.precision)
 
     def at_start(self) -> tuple[np.ndarray, float]:
-        """Returns the untrained network's logits for all pairs, and the pairs it scores a second."""
+        """Returns the untrained network's logits for all pairs, and its pairs a second."""
 
         def compute() -> Arrays:
             self._reset()
@@ -81,7 +81,7 @@ class CrossFitter:
         return found["logits"], float(found["speed"])
 
     def of_fold(self, fold: int) -> np.ndarray:
-        """Returns `[len(steps), the fold's pairs, num_outputs]`, from a model that never saw them."""
+        """Returns `[len(steps), the fold's pairs, num_outputs]`, from a model without them."""
         ignored = (*_AFTER_THE_NETWORK, *names(DeviceSettings))
         settings = {name: v for name, v in self.settings.flat().items() if name not in ignored}
         return self._cached(lambda: self._train(fold), settings, self.folds, fold)["logits"]
