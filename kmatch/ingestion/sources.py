@@ -17,6 +17,7 @@ from kmatch.tables.in_memory import open_labelled
 from kmatch.tables.table import Table, open_table
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"
+SAMPLE_DEV = SAMPLE.with_name("sample_dev.csv")
 _LOCATIONS = ("train_file", "dev_file", "test_file", "data_dir")
 
 
@@ -73,7 +74,9 @@ def find_source(settings: DataSettings) -> Source:
         description = (
             "the bundled sample (model-written and model-labelled, only for trying kmatch)"
         )
-        return Source({"train": [SAMPLE]}, settings, description, is_sample=True)
+        return Source(
+            {"train": [SAMPLE], "dev": [SAMPLE_DEV]}, settings, description, is_sample=True
+        )
     files = {
         split: find_files(pattern, f"{split}_file")
         for split in SPLITS

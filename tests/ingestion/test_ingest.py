@@ -1,5 +1,7 @@
 """Ingestion finds the user's files, stores their pairs and reports what is wrong with them."""
 
+import collections
+
 import pytest
 
 from kmatch.data.pairs import LabelSchema, Pairs
@@ -23,6 +25,15 @@ def test_the_sample_is_used_and_named_when_no_data_is_given(ingest):
     assert LabelSchema.from_dict(data.summary) == LabelSchema("ranking", ("0", "1"), "1", (0, 1))
     assert list(data.summary["splits"]) == ["train", "dev"]
     assert "model-labelled" in describe(data.summary)
+
+
+def test_the_sample_draws_no_warning_and_no_answer_is_right_more_often_than_another(ingest):
+    """Otherwise a model learns which answers were right in train, and starts below chance."""
+    data = ingest()
+    assert data.summary["warnings"] == []
+    for split in ("train", "dev"):
+        counts = collections.Counter((answer, label) for _, answer, label in data.rows(split))
+        assert len({(counts[answer, 1], counts[answer, 0]) for answer, _ in counts}) == 1
 
 
 def test_the_fingerprint_follows_content_and_settings_but_not_paths(write):
