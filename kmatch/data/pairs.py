@@ -97,6 +97,13 @@ def write_texts(folder: Path, pairs: Iterable[Sequence[str]]) -> None:
                 writer.append(np.frombuffer(b"".join(texts), np.uint8), lengths)
 
 
+def read_texts(folder: Path) -> Iterator[tuple[str, str]]:
+    """Yields each `(text_a, text_b)` that `write_texts` saved in `folder`."""
+    texts_a, texts_b = (Ragged.open(folder / side, np.uint8) for side in _SIDES)
+    for row in range(len(texts_a)):
+        yield texts_a[row].tobytes().decode(), texts_b[row].tobytes().decode()
+
+
 def copy_texts(source: Path, target: Path, keep: np.ndarray) -> None:
     """Copies the texts of the rows that `keep`, `bool[rows]`, marks to another folder."""
     for side in _SIDES:

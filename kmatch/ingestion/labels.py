@@ -12,9 +12,10 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import quoted
 from kmatch.ingestion import typos
 from kmatch.tables.label_words import FALSE, MATCHES, PLACEHOLDERS, TRUE, Key, label_key
-from kmatch.tasks import Ranking, task_for
+from kmatch.tasks import Classification, Ranking, task_for
 
 MAX_LABELS = 1_000
+WRONG, RIGHT = "0", "1"  # The labels that answers get in a file that has none.
 _MOST_CHECKED_LABELS = 20  # Among more, rare ones are to be expected.
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -106,8 +107,9 @@ def infer_schema(
     if len(keys) < 2:
         raise UserError(
             f"{train.where(0)}: every training pair has the label {quoted(train.name(keys[0]))}. "
-            "A model needs pairs that match and pairs that do not: add some, or check "
-            "`label_column`."
+            "A model cannot learn from one label. If all the pairs match, remove the label "
+            "column, and kmatch will mine wrong answers for them. Otherwise add pairs with "
+            "another label, or check `label_column`."
         )
     if task != "classification":
         _refuse_strays(train, keys, positive_label)
@@ -142,6 +144,26 @@ def infer_schema(
             "answers' label with `positive_label`, or pass `task=classification`."
         )
     return LabelSchema(task, names, positive)
+
+
+def implied_schema(task: str | None, positive_label: str | None) -> LabelSchema:
+    """Returns the schema of a training file with no labels, whose answers are right or wrong."""
+    if positive_label not in (None, RIGHT):
+        raise UserError("The training file has no labels, so `positive_label` does not apply.")
+    return LabelSchema(task or Ranking.name, (WRONG, RIGHT), RIGHT)
+
+
+def wrong_and_right(schema: LabelSchema, where: str) -> tuple[str, str]:
+    """Returns the labels that `schema` gives to a wrong answer and to a right one."""
+    others = [label for label in schema.labels if label != schema.positive_label]
+    if schema.task == Ranking.name and not schema.labels:
+        return WRONG, RIGHT
+    if schema.task == Ranking.name or (schema.task == Classification.name and len(others) == 1):
+        return others[0], schema.positive_label or RIGHT
+    raise UserError(
+        f"{where} has no labels, only right and wrong answers, which suit ranking or two classes. "
+        f"This task is {schema.task}: add a label column, or train another `task`."
+    )
 
 
 def _merge_truths(keys: list[Key]) -> list[Key]:

@@ -7,10 +7,17 @@ from typing import Any
 import numpy as np
 
 from kmatch.data.pairs import LEFT_OUT, LabelSchema
+from kmatch.data.splitting import pair_hashes
 from kmatch.formats.cells import quoted
 from kmatch.ingestion.sources import Source
-from kmatch.ingestion.split_reader import IGNORED_LABEL, Split
-from kmatch.ingestion.splitting import pair_hashes
+from kmatch.ingestion.split_reader import (
+    ALSO_RIGHT,
+    HELD_OUT,
+    IGNORED_LABEL,
+    REPEATED,
+    Layout,
+    Split,
+)
 from kmatch.ingestion.typos import RARE_ROWS
 from kmatch.tables.table import ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER
 from kmatch.tasks import Classification, Ranking, task_for
@@ -18,7 +25,10 @@ from kmatch.tasks import Classification, Ranking, task_for
 TRUSTED_DEV_PAIRS = 200
 TRUSTED_DEV_QUERIES = 50
 NOTABLE_OVERLAP = 0.01
-_HARMLESS_REASONS = {ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER, IGNORED_LABEL}
+_HARMLESS_REASONS = {
+    *(ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER),
+    *(IGNORED_LABEL, REPEATED, HELD_OUT, ALSO_RIGHT),
+}
 
 
 def summarize(source: Source, schema: LabelSchema, splits: dict[str, Split]) -> dict[str, Any]:
@@ -50,6 +60,8 @@ def summarize_split(split: Split, schema: LabelSchema) -> dict[str, Any]:
         "left_out": {} if split.is_split_off else dict(rows.left_out),
         "rows_with_extra_cells": 0 if split.is_split_off else rows.rows_with_extra_cells,
     }
+    if rows.layout == Layout.MATCHES:
+        summary["mined_negatives"] = int((labels == 0).sum())
     if isinstance(task, Classification):
         counts = np.bincount(labels.astype(np.int64), minlength=len(schema.labels))
         summary["label_counts"] = dict(zip(schema.labels, counts.tolist(), strict=True))
@@ -153,6 +165,10 @@ def describe_split(split: Mapping[str, Any], overlap: dict[str, int] | None = No
             f"; shared with train: {_count(overlap['pairs'], 'pair')}, "
             f"{overlap['texts_a']:,} text_a, {overlap['texts_b']:,} text_b"
         )
+    if mined := split.get("mined_negatives"):
+        if not split["split_off_train"]:
+            text += ". The file has no labels, so every row counts as a match"
+        text += f". BM25 and random draws gave {_count(mined, 'wrong answer')}, all unchecked."
     return text
 
 

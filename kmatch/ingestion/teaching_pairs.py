@@ -16,6 +16,7 @@ from kmatch.storage.run import Run
 from kmatch.tables.columns import find_columns
 from kmatch.tables.rows import read_rows
 from kmatch.tables.table import open_table
+from kmatch.tables.triplets import answers_in, negative_columns
 
 TextPair = tuple[str, str]
 
@@ -85,5 +86,7 @@ def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
                 f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
                 "text_a and text_b."
             ) from None
+        negatives = negative_columns(table, columns.texts)
         for row in read_rows(table, columns.texts):
-            yield row.texts[0], row.texts[1]
+            for candidate in (row.texts[1], *answers_in(table, row, negatives)):
+                yield row.texts[0], candidate

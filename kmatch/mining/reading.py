@@ -10,9 +10,10 @@ from kmatch.settings.data import FileSettings
 from kmatch.tables import column_names as known
 from kmatch.tables.clues import Cells, are_sentences
 from kmatch.tables.columns import find_columns
-from kmatch.tables.label_column import looks_like_label, refuse_triplets
+from kmatch.tables.label_column import looks_like_label
 from kmatch.tables.rows import read_rows, require_encodable
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
+from kmatch.tables.triplets import negative_columns
 
 Match = tuple[str, str]  # A question and a right answer.
 
@@ -76,7 +77,12 @@ def _require_only_matches(
     table: Table, text_columns: tuple[int, int], columns: list[list[str]]
 ) -> None:
     """Stops at a label or a third text. Wrong answers would be learnt as right, or be lost."""
-    refuse_triplets(table.origin, dict(zip(table.names, columns, strict=True)))
+    for at in negative_columns(table, taken=()):
+        if any(columns[at]):
+            raise UserError(
+                f"{table.origin} holds triplets: {table.names[at]!r} already has wrong answers. "
+                "Train on the file as it is, or remove that column."
+            )
     texts: list[Cells] = [columns[at] for at in text_columns]
     spare = [at for at, cells in enumerate(columns) if at not in text_columns and any(cells)]
     is_only_spare = sum(not known.is_id(table.names[at]) for at in spare) == 1
@@ -85,8 +91,8 @@ def _require_only_matches(
         if not table.has_header and are_sentences(columns[at]):
             raise UserError(
                 f"{table.origin}: column {at + 1} holds a third text, as triplets do, but mine "
-                "reads two. If it has wrong answers, give each a row with the label 0 and train "
-                "on that. If not, add a header or remove the column."
+                "reads two. If it has wrong answers, add the header anchor, positive, negative "
+                "and train on that. If not, add a header or remove the column."
             )
         if looks_like_label(name, columns[at], texts, is_only_spare):
             raise UserError(

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from kmatch.data.numbering import connected_components
+from kmatch.data.splitting import choose_dev
 from kmatch.errors import UserError
-from kmatch.ingestion.splitting import choose_dev
 from kmatch.mining.reading import MatchReader
 from kmatch.mining.summary import list_reasons, log_line
 from kmatch.mining.texts import Texts
@@ -35,15 +35,14 @@ def read_splits(
 
     texts = Texts(itertools.chain(*matches.values()), settings.near_copy)
     given = {split: texts.pairs(found) for split, found in matches.items()}
-    kept = _drop_held_out(texts, given, queries)
+    kept = drop_held_out(texts, given, queries)
     count = sum(map(len, kept.values()))
     reader.left_out["held-out query"] = sum(map(len, given.values())) - count
     log_line("Pairs", f"{count:,}{list_reasons('left out', reader.left_out)}")
-    splits = _split_off(texts, kept, settings)
-    return texts, {split: splits[split] for split in SPLITS if split in splits}
+    return texts, split_off(texts, kept, settings)
 
 
-def _drop_held_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Splits:
+def drop_held_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Splits:
     """Drops each pair that holds one of `queries`, or a question of a later split, on any side."""
     is_held_out = texts.copies_of(queries)
     kept = {}
@@ -58,7 +57,7 @@ def _drop_held_out(texts: Texts, given: Splits, queries: Iterable[str]) -> Split
     return kept
 
 
-def _split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
+def split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
     """Adds the splits that were not given, taking their pairs out of train."""
     splits, total = dict(given), len(given["train"])
     fractions = {
@@ -70,7 +69,7 @@ def _split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
             pairs = splits["train"]
             is_chosen = _choose(texts, pairs, name, fraction * total / len(pairs))
             splits["train"], splits[name] = pairs[~is_chosen], pairs[is_chosen]
-    return splits
+    return {name: splits[name] for name in SPLITS if name in splits}
 
 
 def _choose(texts: Texts, pairs: np.ndarray, split: str, fraction: float) -> np.ndarray:

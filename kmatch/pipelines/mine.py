@@ -12,7 +12,7 @@ from kmatch.inference.loading import load_encoder
 from kmatch.mining.groups import mine_split
 from kmatch.mining.outputs import checked_outputs, write_splits
 from kmatch.mining.splits import read_splits
-from kmatch.mining.summary import log_line
+from kmatch.mining.summary import log_line, log_split
 from kmatch.mining.texts import Texts
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import MineSettings, ShortlistSettings
@@ -36,7 +36,10 @@ def mine(settings: MineSettings, reading: FileSettings) -> dict[str, Path]:
 
     texts, splits = read_splits(files, held_out, settings, reading)
     vectors = _embed(texts, settings.shortlist)
-    groups = {split: mine_split(split, splits, texts, settings, vectors) for split in splits}
+    groups = {}
+    for split in splits:
+        groups[split], passed_over = mine_split(split, splits, texts, settings, vectors)
+        log_split(split, groups[split], passed_over)
 
     write_splits(outputs, groups, texts)
     return {split: outputs[split] for split in groups}

@@ -10,6 +10,7 @@ _SIDES = (("a", "b"), ("1", "2"), ("left", "right"))
 TEXT_PAIRS = [
     *((stem + first, stem + second) for stem in _STEMS for first, second in _SIDES),
     ("premise", "hypothesis"),
+    ("anchor", "positive"),
     ("text", "textpair"),
     ("left", "right"),
     ("first", "second"),
@@ -17,6 +18,7 @@ TEXT_PAIRS = [
 QUERIES = ("query", "question")
 CANDIDATES = ("answer", "candidate", "passage", "document", "doc", "response")
 CANDIDATES_BESIDE_A_QUERY = ("sentence", "text", "reply", "context")
+POSITIVES = ("positive", "positives", "pos", "chosen", "correct", "correctanswer", "rightanswer")
 LABELS = ("label", "labels", "goldlabel")
 OTHER_LABELS = (
     *("score", "similarity", "similar", "relevance", "relevant", "grade", "rating", "class"),
@@ -31,10 +33,10 @@ _LABEL_WORDS = re.compile(r"label|score|judg|relevan|similar|grade|rating|verdic
 _NEGATIVES = re.compile(r"(hard)?(neg(ativ|s?\d*$)|wrong|incorrect|rejected|distractor)")
 _METADATA = re.compile(
     r"(is)?(position|pos|rank|ranking|order|page|fold|split|version|year|priority|category|topic"
-    r"|published|public|active|enabled|visible|featured|archived|deleted|train|test)"
+    r"|published|public|active|enabled|visible|featured|archived|deleted|train|test|url)"
 )
 
-ALL = frozenset[str]().union(
+ALL = frozenset({"negative"}).union(
     *TEXT_PAIRS, QUERIES, CANDIDATES, CANDIDATES_BESIDE_A_QUERY, LABELS, OTHER_LABELS, GROUPS
 )
 
@@ -77,7 +79,8 @@ def mentions_label(name: str) -> bool:
 
 def is_negative(name: str) -> bool:
     """Whether it names the wrong answer of a triplet."""
-    return _NEGATIVES.match(as_name(name)) is not None and not is_id(name)
+    is_detail = is_id(name.removesuffix("s")) or mentions_label(name)  # Such as `neg_scores`.
+    return _NEGATIVES.match(as_name(name)) is not None and not is_detail
 
 
 def is_metadata(name: str) -> bool:

@@ -9,20 +9,32 @@ from kmatch.formats.cells import are_classes, are_ids, are_numbers, as_name, quo
 from kmatch.settings.data import DataSettings, FileSettings
 from kmatch.tables import clues
 from kmatch.tables import column_names as known
-from kmatch.tables.label_column import doubt_about_label, refuse_triplets
+from kmatch.tables.label_column import (
+    are_answers,
+    cannot_be_label,
+    doubt_about_label,
+    looks_like_label,
+)
 from kmatch.tables.label_words import label_key
 from kmatch.tables.query_column import order_of_texts
 from kmatch.tables.table import ROLES, UNNAMED, Table
+from kmatch.tables.triplets import holds_triplets, negative_columns
+
+_NO_LABEL = (
+    "If every row is a match, keep only the two texts. If a column holds wrong answers, "
+    "name it 'negative'."
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """The 0-based position of each role."""
+    """Holds the 0-based position of each role. Triplets and matching pairs have no label."""
 
     text_a: int
     text_b: int
     label: int | None = None
     group: int | None = None
+    negatives: tuple[int, ...] = ()  # The wrong answers of triplets, whose text_b is the right one.
 
     @property
     def texts(self) -> tuple[int, int]:
@@ -32,11 +44,15 @@ class Columns:
     @property
     def in_use(self) -> list[int]:
         """The positions of the two texts, then of the label and the group if they were found."""
-        return [at for at in dataclasses.astuple(self) if at is not None]
+        return [at for role in ROLES if (at := getattr(self, role)) is not None]
 
     def named(self, table: Table) -> dict[str, str]:
-        positions = dataclasses.asdict(self).items()
-        return {role: table.names[at] for role, at in positions if at is not None}
+        """Returns the column name of each role that was found."""
+        found = {role: getattr(self, role) for role in ROLES}
+        names = {role: table.names[at] for role, at in found.items() if at is not None}
+        if self.negatives:
+            names["negative"] = ", ".join(table.names[at] for at in self.negatives)
+        return names
 
 
 class UnclearSidesError(UserError):
@@ -54,33 +70,46 @@ def find_columns(
 ) -> Columns:
     """Settles each role by its flag, else by its `preferred` name, a usual name or the content.
 
-    Raises a `UserError` that lists the columns wherever that would take a guess.
+    With `labelled`, the result lacks a label only if the table holds triplets, or if no column
+    could be one. Raises a `UserError` that lists the columns wherever that would take a guess.
     """
     preferred = preferred or {}
     roles = ROLES if labelled else ROLES[:2]
     found = _flagged(table, settings, roles)
     flagged = set(found)
     names = [(role, [as_name(n)]) for role, n in preferred.items() if not n.startswith(UNNAMED)]
+    negatives: tuple[int, ...] = ()
+    if labelled and holds_triplets(table, found.values()):
+        negatives = negative_columns(table, found.values())
+        roles = ROLES[:2]
+        names.append(("text_b", list(known.POSITIVES)))
     for role, choices in [*names, *known.in_order_of_trust(table.names)]:
         matches = [at for at in _spare(table, found) if as_name(table.names[at]) in choices]
         if role in roles and role not in found and table.has_header and matches:
             if len(matches) > 1:
                 _ask(table, f"more than one column could be {role}", role)
             found[role] = matches[0]
-    if labelled and "label" not in found:
-        refuse_triplets(
-            table.origin, {name: _cells(table, at) for at, name in enumerate(table.names)}
-        )
 
     if missing := [role for role in ROLES[:2] if role not in found]:
-        texts = _likely_texts(_unclaimed(table, found), len(missing))
+        unclaimed = {at: c for at, c in _unclaimed(table, found).items() if at not in negatives}
+        texts = _likely_texts(unclaimed, len(missing))
         if len(texts) != len(missing):
             _ask(table, "cannot tell which columns hold the two texts", *missing)
         found.update(zip(missing, texts[::-1] if _came_b_first(preferred) else texts, strict=True))
         if flagged.isdisjoint(ROLES[:2]):
             found["text_a"], found["text_b"] = _query_first(table, found, missing, preferred)
+    if negatives:
+        _require_no_label(table, found, negatives)
+        return Columns(**found, negatives=negatives)
+    if labelled and "label" not in found and _has_only_matches(table, settings, found):
+        return Columns(found["text_a"], found["text_b"])
     if labelled and "label" not in flagged:
         found["label"] = _clear_label(table, settings, found, preferred.get("label"))
+    if labelled and are_answers(_cells(table, found["label"])):
+        raise UserError(
+            f"{table.origin}: {quoted(table.names[found['label']])} holds texts, not labels. If "
+            "they are wrong answers, name the column 'negative' and pass no `label_column`."
+        )
     if "group" in found.keys() - flagged - preferred.keys():
         _require_group_of_one_query(table, settings, found)
     return Columns(**found)
@@ -110,6 +139,41 @@ def _query_first(
     raise error
 
 
+def _require_no_label(table: Table, found: Mapping[str, int], negatives: Sequence[int]) -> None:
+    """Refuses triplets that also have a label, since one of the two would be ignored."""
+    labels = [found["label"]] if "label" in found else []
+    # Beside a column named as the right answer, a label is only a detail, such as a model's score.
+    if as_name(table.names[found["text_b"]]) not in known.POSITIVES:
+        labels += [
+            at
+            for at in _spare(table, found)
+            if at not in negatives
+            and looks_like_label(table.names[at], _cells(table, at), _texts(table, found), True)
+        ]
+    if labels:
+        label, negative = (quoted(table.names[at]) for at in (labels[0], negatives[0]))
+        raise UserError(
+            f"{table.origin} has both a label, {label}, and wrong answers, {negative}. Remove "
+            "the label's column and any `label_column` to read triplets, or remove the wrong "
+            "answers to read labelled pairs."
+        )
+
+
+def _has_only_matches(table: Table, settings: FileSettings, found: Mapping[str, int]) -> bool:
+    """Returns whether no column could be a label, so that every row counts as a match."""
+    if not all(cannot_be_label(table.names[at], _cells(table, at)) for at in _spare(table, found)):
+        return False
+    for name in (table.names[found[role]] for role in ROLES[:2]):
+        if known.is_negative(name):
+            raise UserError(
+                f"{table.origin}: {quoted(name)} holds wrong answers, so these pairs are not "
+                "matches. Add a column of right answers, or a label."
+            )
+    if settings.group_column:
+        raise UserError(f"{table.origin} has no labels, so `group_column` does not apply.")
+    return True
+
+
 def _clear_label(
     table: Table, settings: FileSettings, found: Mapping[str, int], trained_name: str | None
 ) -> int:
@@ -117,13 +181,8 @@ def _clear_label(
     unclaimed = _unclaimed(table, found)
     labels = [found["label"]] if "label" in found else []
     labels = labels or [at for at, cells in unclaimed.items() if not are_ids(cells)]
-    if not labels and not _spare(table, found):
-        raise UserError(
-            f"{table.origin} has two texts but no label column. Add one or, if all its pairs "
-            "match, let the mine stage find wrong answers for them."
-        )
     if len(labels) != 1:
-        _ask(table, "cannot tell which column holds the label", "label")
+        _ask(table, "cannot tell which column holds the label", "label", other_way=_NO_LABEL)
     [at] = labels
     name = table.names[at]
     if as_name(name) in (*known.LABELS, as_name(trained_name or "")):
@@ -134,7 +193,7 @@ def _clear_label(
     cells = ["" if label_key(cell) in ignored else cell for cell in _cells(table, at)]
     others = {table.names[other]: _cells(table, other) for other in unclaimed if other != at}
     if doubt := doubt_about_label(name, others, cells, _texts(table, found), data.positive_label):
-        _ask(table, doubt, "label")
+        _ask(table, doubt, "label", other_way=_NO_LABEL)
     return at
 
 
@@ -208,8 +267,8 @@ def _likely_texts(columns: dict[int, list[str]], wanted: int) -> list[int]:
     return [at for at in texts if len(texts) <= wanted or not are_classes(columns[at])]
 
 
-def _ask(table: Table, problem: str, *roles: str) -> NoReturn:
-    raise UserError(_question(table, problem, *roles))
+def _ask(table: Table, problem: str, *roles: str, other_way: str = "") -> NoReturn:
+    raise UserError(f"{_question(table, problem, *roles)}\n{other_way}".rstrip())
 
 
 def _question(table: Table, problem: str, *roles: str) -> str:

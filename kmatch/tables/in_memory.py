@@ -45,11 +45,12 @@ def write_labelled(pairs: Any, path: Path, name: str) -> None:
         return
     with path.open("w", encoding="utf-8") as file:
         for at, row in enumerate(pairs):
-            if _is_row(row) and len(row) in (3, 4):
+            if _is_row(row) and len(row) in (2, 3, 4):
                 row = dict(zip(ROLES, row, strict=False))
             if not isinstance(row, Mapping):
                 raise UserError(
-                    f"`{name}` must hold dicts, or (text_a, text_b, label) with an optional group. "
+                    f"`{name}` must hold dicts, matching (text_a, text_b), or "
+                    "(text_a, text_b, label) with an optional group. "
                     f"Received: {name}[{at}] = {reprlib.repr(row)}."
                 )
             print(json.dumps(dict(row), default=_plain), file=file)
@@ -82,8 +83,8 @@ def _text(text: Any, name: str, at: int) -> str:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
     raise UserError(f"Pairs must hold only texts and numbers. Received: {reprlib.repr(value)}.")
 
 

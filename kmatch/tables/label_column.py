@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from kmatch.errors import UserError
-from kmatch.formats.cells import are_ids, are_numbers, as_name, quoted
-from kmatch.formats.files import Origin
+from kmatch.formats.cells import are_ids, are_names, are_numbers, as_name, quoted
 from kmatch.tables import clues
 from kmatch.tables import column_names as known
 from kmatch.tables.clues import Cells
@@ -35,6 +33,8 @@ def doubt_about_label(
             if is_rival and _could_judge_pairs(other, values, texts):
                 return f"both {quoted(name)} and {quoted(other)} could be the label"
         return None
+    if known.is_negative(name):
+        return f"{quoted(name)} may mark or number the wrong answers, and not be a label"
     if known.is_metadata(name) or clues.are_positions(cells, texts[0]):
         return f"{quoted(name)} may be a position or a detail of the row, and not a label"
     if are_verdicts or (is_unnamed(name) and are_numbers(list(filter(None, cells)))):
@@ -62,17 +62,23 @@ def looks_like_label(name: str, cells: Cells, texts: list[Cells], is_only_spare:
     return differs_by_answer and clues.are_grades(cells) and any(map(clues.says_no, values))
 
 
-def refuse_triplets(origin: Origin, columns: Mapping[str, Cells]) -> None:
-    """Stops if one of `columns` is named as the wrong answers of (query, right, wrong) rows."""
-    for name, cells in columns.items():
-        filled = list(filter(None, cells))
-        is_text = filled and not are_numbers(filled) and not clues.are_verdicts(filled)
-        if is_text and known.is_negative(name):
-            raise UserError(
-                f"{origin} holds triplets: {quoted(name)} has wrong answers, and kmatch reads "
-                "pairs. Give each answer a row of its own, with the label 1 if it is right and 0 "
-                "if it is wrong, and train on that with `task=ranking`."
-            )
+def cannot_be_label(name: str, cells: Cells) -> bool:
+    """Returns whether a column is so clearly something else that the file counts as unlabelled.
+
+    That holds for ids, row numbers, unnamed blank columns, and words under a name like `topic`.
+    """
+    filled = list(filter(None, cells))
+    if is_unnamed(name) or as_name(name) == "unnamed0":  # pandas saves its index under these.
+        return not filled or (are_ids(filled) and all(map(str.isdecimal, filled)))
+    if known.is_id(name) or as_name(name) in known.GROUPS:
+        return not known.is_negative(name.lower().removesuffix("id"))
+    return known.is_metadata(name) and not (are_numbers(filled) or clues.are_verdicts(filled))
+
+
+def are_answers(cells: Cells) -> bool:
+    """Returns whether the cells are too varied and too wordy to be the names of classes."""
+    is_varied = len(set(cells)) > max(len(cells) / 2, known.MOST_VERDICTS)
+    return is_varied and clues.are_sentences(cells) and not are_names(list(cells))
 
 
 def _could_judge_pairs(name: str, cells: Cells, texts: list[Cells]) -> bool:

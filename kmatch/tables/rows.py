@@ -4,6 +4,9 @@ It holds the rules on what a row and a cell may contain. What becomes of a bad r
 text, is each stage's own decision.
 """
 
+import contextlib
+import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +14,8 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import as_text
 from kmatch.formats.files import MAX_CELL_LENGTH
 from kmatch.tables.table import OnSkip, Table
+
+_PRINTED_LIST = re.compile(r"""\[\s*(['"].*['"]\s*)?\]""", re.DOTALL)
 
 
 class Row(NamedTuple):
@@ -24,6 +29,11 @@ class Row(NamedTuple):
 
 class _BadRowError(Exception):
     """A row cannot be read. The arguments are the problem and its remedy."""
+
+    def at(self, table: Table, line: int) -> UserError:
+        """Returns the error for the user, which names the file and the line."""
+        problem, remedy = self.args
+        return UserError(f"{table.origin.at(line)}: {problem:.200}. {remedy}")
 
 
 def read_rows(
@@ -59,13 +69,29 @@ def read_rows(
                     f"expected {width} cells but found {len(cells)}, ending in {cells[width:]}",
                     "Put quotes around a text that holds the separator.",
                 )
-            row = Row(line, cells, [_text_of(table, cells, column) for column in columns])
+            row = Row(line, cells, [_text_of(cells[at], table.names[at]) for at in columns])
         except _BadRowError as error:
-            problem, remedy = error.args
             if not keep_bad:
-                raise UserError(f"{table.origin.at(line)}: {problem:.200}. {remedy}") from None
-            row = Row(line, cells, [], problem)
+                raise error.at(table, line) from None
+            row = Row(line, cells, [], error.args[0])
         yield row
+
+
+def listed_texts(table: Table, row: Row, column: int) -> list[str]:
+    """Returns the texts of a cell that holds one text or a list, which a CSV spells as JSON."""
+    cell, name = row.cells[column], table.names[column]
+    try:
+        if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
+            with contextlib.suppress(ValueError, RecursionError):
+                cell = json.loads(cell)
+            if isinstance(cell, str):
+                raise _BadRowError(
+                    f"{name} holds a list that is not JSON",
+                    "Save the table as JSON Lines or Parquet, which keep lists.",
+                )
+        return [_text_of(item, name) for item in (cell if isinstance(cell, list) else [cell])]
+    except _BadRowError as error:
+        raise error.at(table, row.line) from None
 
 
 def require_encodable(table: Table, row: Row) -> None:
@@ -79,17 +105,16 @@ def require_encodable(table: Table, row: Row) -> None:
         ) from None
 
 
-def _text_of(table: Table, cells: list[Any], column: int) -> str:
-    """Returns a row's text in one column. This is the only place where cells become a text."""
-    cell = cells[column]
+def _text_of(cell: Any, name: str) -> str:
+    """Returns a cell of the column `name` as text. No other function turns a cell into a text."""
     if isinstance(cell, (list, dict, bytes)):
         raise _BadRowError(
-            f"{table.names[column]} holds a {type(cell).__name__} value, not text",
+            f"{name} holds a {type(cell).__name__} value, not text",
             "Give each text a row of its own, or choose another column.",
         )
     if len(text := as_text(cell)) > MAX_CELL_LENGTH:
         raise _BadRowError(
-            f"{table.names[column]} is over the limit of {MAX_CELL_LENGTH:,} characters",
+            f"{name} is over the limit of {MAX_CELL_LENGTH:,} characters",
             "Shorten it.",
         )
     return text

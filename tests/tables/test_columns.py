@@ -113,12 +113,6 @@ def test_texts_under_new_names_are_read_if_their_order_shows(find):
     assert find("Frage,Antwort", "Q,A", TRAINED) == ["Q", "A"]
 
 
-def test_a_triplet_gives_no_label(find):
-    flags = {"text_a_column": "anchor", "text_b_column": "positive"}
-    with refused("holds triplets: 'negative'"):
-        find("anchor,positive,negative", "Q,A,next answer", **flags)
-
-
 def test_a_group_of_many_queries_does_not_choose_the_task(find):
     columns = "question,answer,label,group", "Q,A,0/1,one topic"
     with refused("--task=ranking"):
