@@ -1,1 +1,1 @@
-"""A run's stored pairs and tokens, and the batches that are made of them."""
+"""This package stores a run's pairs and tokens, and makes batches of them."""

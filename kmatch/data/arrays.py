@@ -1,4 +1,4 @@
-"""Memory-mapped rows of different lengths: the stored form of texts and token ids."""
+"""Stores texts and token ids as memory-mapped rows of different lengths."""
 
 import dataclasses
 import mmap
@@ -46,7 +46,7 @@ class Ragged:
         return type(self)(np.append(self.values, other.values), offsets)
 
     def padded(self, rows: np.ndarray) -> np.ndarray:
-        """The rows side by side as `[rows, longest]`, filled with zeros."""
+        """Returns the rows as `[rows, longest]`, padded with zeros."""
         lengths = self.lengths(rows)
         mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
         grid = np.zeros(mask.shape, self.values.dtype)
@@ -82,7 +82,7 @@ class RaggedWriter:
 
 
 def copy_out(array: np.ndarray, index: slice | np.ndarray) -> np.ndarray:
-    """A copy of `array[index]`. The pages that it touched stop counting as the process's memory."""
+    """Returns a copy of `array[index]`, and releases the mapped pages so that memory stays low."""
     part = np.array(array[index])
     owner: object = array
     while isinstance(owner, np.ndarray):

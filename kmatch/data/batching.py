@@ -1,4 +1,4 @@
-"""Which pairs go into each batch."""
+"""Decides which pairs go into each batch, for training and for scoring."""
 
 import dataclasses
 import functools
@@ -42,7 +42,7 @@ def pack_rows(tokens: Tokens, rows: np.ndarray, framing: Framing, sizing: Sizing
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingBatches:
-    """An endless series of batches, of which batch n depends on the seed and n alone.
+    """Yields an endless series of batches, of which batch n depends on the seed and n alone.
 
     A batch in several `parts` is cut by pair, in order, and each part is packed alone, to the same
     sizes. Its inputs are then `{"parts": packed}`, and every array has a new first axis, along
@@ -83,7 +83,7 @@ class TrainingBatches:
         return {PARTS: _stacked(packed)}, targets, weights[own]
 
     def _cut(self, rows: np.ndarray) -> np.ndarray:
-        """`[parts, pairs]`"""
+        """Returns a batch's rows cut into equal parts, `[parts, pairs]`."""
         pairs = max(
             len(rows), min(self.order.batch_size, self.order.pairs) if self.few_sizes else 0
         )
@@ -104,7 +104,7 @@ class TrainingBatches:
 
     @functools.cached_property
     def _common_sizes(self) -> list[Sizes]:
-        """One that holds most batches, and one that holds nearly all."""
+        """Returns a set of sizes that holds most batches, and one that holds nearly all."""
         needed = [self._needed(self.rows_of(step)) for step in range(_SAMPLED_STEPS)]
         return [rounded(sizes, FEW_SIZES) for sizes in np.quantile(needed, [0.9, 1], axis=0)]
 
@@ -122,7 +122,7 @@ def _stacked(parts: Sequence[Any]) -> Any:
 
 
 def scoring_rows(lengths: np.ndarray) -> Iterator[np.ndarray]:
-    """Every row once, in batches of like length, so that a long text slows few others."""
+    """Yields every row once, in batches of similar length, so that little is padding."""
     longest_first = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(lengths):

@@ -1,4 +1,4 @@
-"""The sizes that batches are filled up to, so that compiled code meets few of them."""
+"""Chooses the sizes that batches are padded to, so that compiled code meets few shapes."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ FEW_SIZES = Sizing(
 
 
 def recurring_sizes(xp: Any) -> Sizing:
-    """A little filler makes sizes recur, and the CPU's kernels are generated once for each size."""
+    """Rounds sizes up a little so that they recur, as CPU kernels are generated for each size."""
 
     def round_up(needed: Any) -> Any:
         step = xp.where(needed < 256, 4, xp.where(needed < 2048, 64, 256))
@@ -36,7 +36,7 @@ def recurring_sizes(xp: Any) -> Sizing:
 
 
 def sequence_lengths(tokens: Tokens, rows: np.ndarray, framing: Framing) -> np.ndarray:
-    """`[grids, *rows.shape]`: the pairs' sequences as they will be packed, cut and framed."""
+    """Returns the lengths after truncation and special tokens, `[grids, *rows.shape]`."""
     lengths = np.stack([tokens.token_ids_a.lengths(rows), tokens.token_ids_b.lengths(rows)])
     if framing.joined:
         lengths = lengths.sum(axis=0, keepdims=True)
@@ -44,7 +44,7 @@ def sequence_lengths(tokens: Tokens, rows: np.ndarray, framing: Framing) -> np.n
 
 
 def needed_sizes(tokens: Tokens, parts: np.ndarray, framing: Framing) -> Sizes:
-    """The least that hold any one row of `parts`, which is `[parts, pairs]`."""
+    """Returns the smallest sizes that hold any one row of `parts`, which is `[parts, pairs]`."""
     lengths = sequence_lengths(tokens, parts, framing)
     cells = lengths.prod(axis=0).sum(axis=1).max() if framing.crossed else 0
     count, widths = lengths.sum(axis=(0, 2)).max(), lengths.max(axis=(1, 2))

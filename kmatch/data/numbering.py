@@ -1,4 +1,4 @@
-"""Numbering distinct keys, and the connected components of a graph."""
+"""Numbers distinct keys, and the connected components of a graph."""
 
 import numpy as np
 import scipy  # SciPy loads a submodule on its first use, so this import is cheap.

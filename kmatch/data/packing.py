@@ -1,4 +1,4 @@
-"""The one batch layout: real tokens in a flat array, with indices to and from padded grids.
+"""Packs batches: real tokens go in a flat array, with indices to and from padded grids.
 
 A batch is a dict of int32 arrays. -1 marks a padded cell in a grid, and a filler token in `cells`.
 
@@ -28,7 +28,7 @@ Batch = dict[str, Any]
 
 
 class Texts(NamedTuple):
-    """Tokenized texts, padded on the right."""
+    """Holds tokenized texts, padded on the right."""
 
     token_ids: Array  # [texts, width]
     word_ids: Array  # [texts, width]
@@ -37,7 +37,7 @@ class Texts(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Framing:
-    """How a matcher wants its texts: how long, inside which special tokens, apart or joined."""
+    """Says how a matcher reads texts: their length, their special tokens, and whether joined."""
 
     max_length: int  # Of one sequence, special tokens included.
     prefix: Sequence[int] = ()
@@ -49,7 +49,7 @@ class Framing:
 
     @property
     def specials(self) -> int:
-        """How many special tokens a sequence has."""
+        """The number of special tokens in a sequence."""
         second = len(self.separator) + len(self.suffix) if self.joined else 0
         return len(self.prefix) + len(self.suffix) + second
 
@@ -67,7 +67,7 @@ EXACT = Sizing()
 
 
 class _Sequences(NamedTuple):
-    """`[sequences, slots]` arrays. A sequence is its slots where `real` holds, gaps closed."""
+    """Holds `[sequences, slots]` arrays. A sequence consists of the slots where `real` is true."""
 
     token_ids: Array
     word_ids: Array
@@ -182,7 +182,10 @@ def _cross(xp: Any, grids: Sequence[Array], sizing: Sizing) -> Batch:
 
 
 def _places(xp: Any, real: Array, size: Callable[[Array], Array]) -> Array:
-    """Where `real` holds, filled up with its last place. Unlike `nonzero`, XLA can compile it."""
+    """Returns the indices where `real` is true, padded by repeating the last index.
+
+    Unlike `nonzero`, it has a fixed size, so XLA can compile it.
+    """
     seen = xp.cumsum(xp.array(real, dtype="int32"), dtype="int32")
     wanted = xp.arange(size(xp.maximum(seen[-1], 1)), dtype="int32") + 1
     return xp.array(xp.minimum(xp.searchsorted(seen, wanted), xp.shape(seen)[0] - 1), dtype="int32")

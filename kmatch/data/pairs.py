@@ -1,4 +1,4 @@
-"""Ingested pairs, as the later stages read them."""
+"""Writes ingested pairs, and reads them for the later stages."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ _COPIED_ROWS = 1024
 
 @dataclasses.dataclass(frozen=True)
 class LabelSchema:
-    """What a run's labels mean. Its fields are top-level keys of the data's summary."""
+    """Says what a run's labels mean. Its fields are top-level keys of the data's summary."""
 
     task: str
     labels: tuple[str, ...] = ()  # Sorted. Empty where labels are quantities.
@@ -39,7 +39,7 @@ class LabelSchema:
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """One split, in file order."""
+    """Holds the pairs of one split, in file order."""
 
     texts_a: Ragged  # UTF-8 bytes
     texts_b: Ragged

@@ -1,4 +1,4 @@
-"""The order of training: which rows each step of an epoch takes, given that epoch's seed."""
+"""Decides which rows each step of an epoch takes, given that epoch's seed."""
 
 import dataclasses
 import functools
@@ -11,14 +11,14 @@ Seed = tuple[int, ...]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shuffled:
-    """Every row once, in batches of equal size, so that an epoch never ends on a tiny one."""
+    """Takes every row once, in batches of equal size, so that no epoch ends on a tiny one."""
 
     rows: np.ndarray
     batch_size: int
 
     @property
     def pairs(self) -> int:
-        """In an epoch."""
+        """The number of pairs in an epoch."""
         return len(self.rows)
 
     @property
@@ -30,7 +30,7 @@ class Shuffled:
         return rows[bounds[index] : bounds[index + 1]]
 
     def epoch(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in their order, and where each batch starts and the last one ends."""
+        """Returns the rows in training order, and the offsets of the batches, `[steps + 1]`."""
         bounds = np.arange(self.steps + 1) * self.pairs // self.steps
         return self.rows[random.permutation(self.pairs)], bounds
 
@@ -43,7 +43,7 @@ class InLists(Shuffled):
     the query has one, which may then come more than once.
     """
 
-    groups: np.ndarray  # Of each of `rows`.
+    groups: np.ndarray  # The query of each of `rows`.
     is_right: np.ndarray
     list_size: int
 
@@ -69,11 +69,14 @@ class InLists(Shuffled):
 
     @functools.cached_property
     def _lists(self) -> tuple[np.ndarray, np.ndarray]:
-        """List by list, places among the rows sorted by query, right answers first. Then sizes."""
+        """Returns the members of all lists, end to end, and the size of each list.
+
+        A member is an index into the rows as sorted by query, with right answers first.
+        """
         _, query, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
         right = np.bincount(query, self.is_right).astype(np.int64)
         most = min(self.list_size, self.batch_size)
-        # Room for a borrowed right answer.
+        # This leaves room for a right answer from another of the query's lists.
         counts = np.where(sizes <= most, 1, -(-sizes // (most - 1)))
         first_lists, first_places = np.cumsum(counts) - counts, np.cumsum(sizes) - sizes
 
@@ -87,7 +90,7 @@ class InLists(Shuffled):
 
     @functools.cached_property
     def _batches(self) -> list[list[int]]:
-        """The sizes of each batch's lists."""
+        """Returns the sizes of the lists in each batch."""
         batches: list[list[int]] = []
         room = 0
         for size in np.random.default_rng(0).permutation(self._lists[1]).tolist():
@@ -105,5 +108,5 @@ def _epoch(order: Shuffled, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _counting_up(sizes: np.ndarray) -> np.ndarray:
-    """0 to size - 1 for each size in turn."""
+    """Concatenates `range(size)` for each size, so that `[2, 3]` gives `[0, 1, 0, 1, 2]`."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -1,4 +1,4 @@
-"""Taking dev out of train by a hash of the text, so that added rows leave old ones in place."""
+"""Splits dev off train by a hash of the text, so that added rows leave old ones in place."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def pair_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One hash for two, whichever comes first."""
+    """Combines two arrays of hashes into one, which is the same if they are swapped."""
     return np.minimum(first, second) * _ODD + np.maximum(first, second)
 
 
@@ -45,7 +45,7 @@ def choose_dev(
 def _small_file_needs(
     places: np.ndarray, kinds: np.ndarray, fraction: float
 ) -> tuple[float, float]:
-    """The lowest cut that gives dev enough pairs, and the first place with a second class.
+    """Returns the lowest cut that gives dev enough pairs, and the first place of a second class.
 
     In all but small files, both are below `fraction` and change nothing.
     """
@@ -69,7 +69,7 @@ def _keys_of_linked_rows(hashes: np.ndarray) -> np.ndarray:
 
 
 def _links(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """`[2, links]`: different queries whose rows share a key."""
+    """Returns the pairs of different queries whose rows share a key, `[2, links]`."""
     order = np.argsort(keys)
     keys, queries = keys[order], queries[order]
     linked = (keys[1:] == keys[:-1]) & (queries[1:] != queries[:-1])

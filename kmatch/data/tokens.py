@@ -1,4 +1,4 @@
-"""Tokenized pairs, as the later stages read them. Nothing here needs TensorFlow."""
+"""Reads tokenized pairs for the later stages, without TensorFlow."""
 
 import dataclasses
 from collections.abc import Collection
@@ -16,7 +16,7 @@ EMBEDDINGS_FILE = "embeddings.npy"
 
 @dataclasses.dataclass(frozen=True)
 class Tokens:
-    """One split, row for row with its `Pairs`. All are int32, with no special tokens."""
+    """Holds one split's int32 tokens, row for row with its `Pairs`, with no special tokens."""
 
     token_ids_a: Ragged
     word_ids_a: Ragged  # For each token, a hash of the word that it is part of.
@@ -66,5 +66,5 @@ def _number_texts(tokens: Tokens, rows: Collection[int]) -> tuple[np.ndarray, np
 
 
 def load_embeddings(folder: Path) -> np.ndarray:
-    """The table, as float32 `[vocabulary size, dim]`, memory-mapped."""
+    """Memory-maps the embedding table, `float32[vocabulary size, dim]`."""
     return np.asarray(np.load(folder / EMBEDDINGS_FILE, mmap_mode="r"))

@@ -1,1 +1,1 @@
-"""File formats: from a user's bytes to rows of cells."""
+"""This package reads each file format into rows of cells."""

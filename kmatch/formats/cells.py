@@ -1,4 +1,4 @@
-"""What a cell says (its text, its number, the name it spells) and what a few cells look like."""
+"""Converts a cell to a text, a number or a name, and classifies lists of cells."""
 
 import dataclasses
 import math
@@ -14,7 +14,7 @@ _LONGEST_NUMBER = 40
 
 @dataclasses.dataclass(frozen=True)
 class UncomputedFormula:
-    """A workbook's formula that has no stored value. It is an error only in a column in use."""
+    """Stands for a formula with no stored value, which is an error only in a column in use."""
 
     where: str
     formula: str
@@ -22,7 +22,7 @@ class UncomputedFormula:
 
 @dataclasses.dataclass(frozen=True)
 class ArrowValue:
-    """A Parquet value that Python has no type for, such as a time in nanoseconds."""
+    """Holds a Parquet value that Python has no type for, such as a time in nanoseconds."""
 
     scalar: Any
     text: str
@@ -32,7 +32,7 @@ class ArrowValue:
 
 
 def as_text(cell: Any) -> str:
-    """A cell of any format as text, without outer spaces. A missing value is blank."""
+    """Returns a cell of any format as text, without outer spaces. A missing value is blank."""
     if isinstance(cell, str):
         return cell.strip()
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -50,12 +50,12 @@ def as_text(cell: Any) -> str:
 
 
 def preview(cell: Any) -> str:
-    """`as_text` for a cell whose column may not be in use, so that it never raises."""
+    """Returns a cell as `as_text` does, but never raises, since its column may not be in use."""
     return cell.formula if isinstance(cell, UncomputedFormula) else as_text(cell)
 
 
 def as_number(text: str) -> float | None:
-    """The finite number that `text` spells, with a decimal point or a decimal comma."""
+    """Returns the finite number that `text` spells with a decimal point or comma, or None."""
     text = folded(text).replace("\N{MINUS SIGN}", "-")
     if len(text) > _LONGEST_NUMBER or not _NUMBER.fullmatch(text):
         return None
@@ -64,12 +64,12 @@ def as_number(text: str) -> float | None:
 
 
 def as_name(text: str) -> str:
-    """One form for `Question ID`, `question_id` and `questionId`."""
+    """Normalises a name, so that `Question ID`, `question_id` and `questionId` are equal."""
     return re.sub(r"[\W_]+", "", folded(text)) or text
 
 
 def are_names(cells: list[str]) -> bool:
-    """Whether each cell could name a column or a class, as a sentence or a number could not."""
+    """Returns whether each cell could name a column or a class: it is short, and no number."""
     return all(
         len(cell) <= 40
         and len(cell.split()) <= 4
@@ -80,26 +80,26 @@ def are_names(cells: list[str]) -> bool:
 
 
 def are_numbers(cells: list[str]) -> bool:
-    """Whether most are: a stray `N/A` does not make a column of words."""
+    """Returns whether most cells are numbers, so that a stray `N/A` does not change the answer."""
     return sum(as_number(cell) is not None for cell in cells) > len(cells) / 2
 
 
 def are_classes(cells: list[str]) -> bool:
-    """Whether a few short names repeat."""
+    """Returns whether the cells are a few short names that repeat."""
     return 0 < len(set(cells)) <= min(max(2, len(cells) // 3), 20) and are_names(cells)
 
 
 def are_ids(cells: list[str]) -> bool:
-    """Whether no value repeats, and none is a fraction as a score would be."""
+    """Returns whether no value repeats, and none is a fraction as a score would be."""
     are_distinct = len(set(cells)) == len(cells) > 2
     return are_distinct and not any((as_number(cell) or 0) % 1 for cell in cells)
 
 
 def folded(text: str) -> str:
-    """`text` without the differences that a reader would not notice: case, width and spacing."""
+    """Normalises the case, character width and spacing of `text`."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def quoted(text: str, limit: int = 30) -> str:
-    """`text` as it appears in a message."""
+    """Returns `text` in quotes for a message, cut to `limit` characters."""
     return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -1,4 +1,4 @@
-"""CSV, TSV and lists with a text on each line: finding the quoting, then reading with `csv`."""
+"""Reads CSV, TSV and lists of one text a line, after detecting how they are quoted."""
 
 import collections
 import csv
@@ -53,7 +53,7 @@ def read_delimited(
 
 
 def _read_content(path: Path, encoding: str) -> Iterator[str]:
-    """The file's lines, with a separator hint or a Markdown fence around the table left empty."""
+    """Yields the file's lines, with any separator hint or Markdown code fence left empty."""
     lines = read_lines(path, encoding)
     first = next(lines, "")
     if _CODE_FENCE.fullmatch(first):
@@ -116,14 +116,14 @@ def _malformed(path: Path, line: int, error: csv.Error) -> UserError:
 
 
 def _is_spaced(lines: list[str], separator: str) -> bool:
-    """Whether a space follows each separator, as in a typed file: `a, "b, c", 1`."""
+    """Returns whether a space follows each separator, as in a typed file: `a, "b, c", 1`."""
     rows = [row for row in parse(lines, separator) if len(row) > 1]
     spaced = sum(all(cell.startswith(" ") for cell in row[1:]) for row in rows)
     return spaced > len(rows) / 2
 
 
 def _quotes_enclose_cells(path: Path, encoding: str) -> bool:
-    """Whether a TSV is quoted as spreadsheets do it, or its quotes are part of its texts.
+    """Returns whether a TSV is quoted as spreadsheets do it, or its quotes are part of its texts.
 
     One line can settle it, and that line can be the last, so this reads the whole file.
     """

@@ -1,4 +1,4 @@
-"""Opening a user's file, gzipped or not, within the size limits. Any failure names the file."""
+"""Opens a user's file, gzipped or not, within the size limits. Any failure names the file."""
 
 import codecs
 import contextlib
@@ -27,7 +27,7 @@ Record = tuple[int, list[Any]]  # The line on which a row starts, and its cells.
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    """Where a table's rows came from, as messages name it.
+    """Names the source of a table's rows in messages.
 
     Pairs that a Python caller holds are saved to a scratch file. Messages about them name the
     caller's `argument` and a row, since that file would mean nothing to the caller.
@@ -45,7 +45,7 @@ class Origin:
 
 
 def format_of(path: Path) -> str:
-    """The extension that says how to read `path`: `.csv` for `pairs.CSV.gz`."""
+    """Returns the extension that says how to read `path`, such as `.csv` for `pairs.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 

@@ -1,4 +1,4 @@
-"""Keeping a spreadsheet from running a CSV cell as a formula, in a way that reading undoes."""
+"""Escapes CSV cells that a spreadsheet would run as formulas, and unescapes them on reading."""
 
 import re
 import unicodedata

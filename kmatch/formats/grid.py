@@ -1,4 +1,4 @@
-"""Each file format as a stream of rows. What the rows mean is decided in `table.py`."""
+"""Reads a file of any format as a stream of rows, which `kmatch.tables` then interprets."""
 
 import dataclasses
 import json
@@ -38,7 +38,7 @@ _SIGNATURES = (
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
-    """A file's rows, to be read once. Cells keep the types that the format gives them."""
+    """Holds a file's rows, to be read once. Cells keep the types that the format gives them."""
 
     records: Iterator[Record]
     names: list[str] | None = None  # None where the header, if any, is one of the rows.
@@ -47,7 +47,10 @@ class Grid:
 def read_grid(
     path: Path, settings: FileSettings, known_names: Collection[str], may_be_list: bool
 ) -> Grid:
-    """`known_names` help to find a header. With `may_be_list`, one column is a valid table."""
+    """Opens a file by its extension.
+
+    `known_names` help to find a header. With `may_be_list`, one column is a valid table.
+    """
     extension = format_of(path)
     if extension in UNREAD_FORMATS:
         raise UserError(
@@ -132,7 +135,7 @@ def _read_json(path: Path, encoding: str) -> Grid:
 
 
 def _find_objects(path: Path, document: Any) -> list[Any]:
-    """The list of rows: the document itself, or the one such list under a key like `data`."""
+    """Returns the list of rows: the document itself, or its one list under a key like `data`."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     if not any(isinstance(value, list | dict) for value in document.values()):
@@ -169,7 +172,7 @@ def _read_parquet(path: Path) -> Grid:
 
 
 def _as_cells(column: Any) -> list[Any]:
-    """Python's times stop at microseconds and at the year 9999. Arrow's go further."""
+    """Converts an Arrow column, wrapping times that are too fine or too late for Python's types."""
     import pyarrow
 
     try:

@@ -14,7 +14,7 @@ def escaped(text: str) -> str:
 
 
 def is_safe_as_code(text: str) -> bool:
-    """Backslashes escape nothing in code, so a backtick or a line break could end it."""
+    """Returns whether `text` can be inline code, which a backtick or a line break would end."""
     return text.isprintable() and not re.search(r"[`<]|\]\(", text)
 
 

@@ -1,4 +1,4 @@
-"""What a workbook's number means under its cell's format: a date, an id or a quantity."""
+"""Interprets a workbook's number by its cell's format, as a date, an id or a quantity."""
 
 import datetime
 import functools
@@ -39,7 +39,7 @@ _is_date = functools.lru_cache(is_date_format)
 
 @functools.lru_cache
 def _id_mask(number_format: str) -> list[str] | None:
-    """The tokens of a format that pads or groups digits, as `00000` or `###-####` does."""
+    """Returns the tokens of a format that pads or groups digits, like `00000`, or else None."""
     tokens = _TOKEN.findall(number_format)
     tokens = tokens[: tokens.index(";")] if ";" in tokens else tokens
     places = [at for at, token in enumerate(tokens) if token in ("0", "#")]

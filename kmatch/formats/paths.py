@@ -1,4 +1,4 @@
-"""Finding the files that a path or a glob names."""
+"""Finds the files that a path or a glob names."""
 
 import glob
 from pathlib import Path
@@ -8,7 +8,7 @@ from kmatch.formats.files import open_bytes
 
 
 def find_files(pattern: str, flag: str) -> list[Path]:
-    """The file at `pattern`, or else those that it matches as a glob, in sorted order."""
+    """Returns the file at `pattern`, or else those that it matches as a glob, in sorted order."""
     path = Path(pattern).expanduser()
     if not pattern:
         raise UserError(f"`{flag}` is empty. Pass a file, or leave the flag out.")

@@ -1,4 +1,4 @@
-"""Finding what separates the cells of a text file, or that each line is one whole text."""
+"""Detects the separator of a text file, or that each line is one whole text."""
 
 import collections
 import contextlib
@@ -16,7 +16,7 @@ _HEADER_LINES = 10  # How far down a header can be, below titles.
 
 
 class _Split:
-    """The first lines of a file as one separator splits them, and the evidence that it is right."""
+    """Holds a file's first lines as one separator splits them, and the evidence for it."""
 
     def __init__(self, lines: list[str], name: str, known_names: Collection[str]) -> None:
         self.name, self.separator = name, SEPARATORS[name]
@@ -24,7 +24,7 @@ class _Split:
         self.rows = parse(lines, self.separator, skipinitialspace=self.separator != "\t")
         widths = collections.Counter(len(row) for row in self.rows if len(row) > 1)
         self.width = max(widths, key=lambda width: (widths[width], width), default=1)
-        self.share = widths[self.width] / max(len(self.rows), 1)  # Of rows with the usual width.
+        self.share = widths[self.width] / max(len(self.rows), 1)  # The share of the usual width.
         if self.separator == "\t":  # Texts seldom hold tabs, so ragged rows count too.
             readings = (self.rows, parse(lines, "\t", quoting=csv.QUOTE_NONE))
             shares = (sum(len(row) > 1 for row in rows) / len(rows) for rows in readings if rows)
@@ -41,14 +41,14 @@ class _Split:
         return len(self.rows[0]) == self.width and are_names(self.rows[0])
 
     def respects_quotes(self) -> bool:
-        if self.separator == "\t":  # Many a TSV has no quoting.
+        if self.separator == "\t":  # Many TSV files have no quoting.
             return True
         # The sample can end inside its last row.
         strict = parse(self._lines, self.separator, skipinitialspace=True, strict=True)
         return len(strict) >= max(len(self.rows) - 1, 1)
 
     def is_unlike_prose(self) -> bool:
-        """In prose, a space follows punctuation, or a comma stands between digits."""
+        """Returns whether the separator is not spaced like punctuation, nor inside numbers."""
 
         def is_tight(left: str, right: str) -> bool:
             in_number = self.separator == "," and left[-1:].isdigit() and right[:1].isdigit()
@@ -96,7 +96,7 @@ def find_separator(
 
 
 def _is_list(path: Path, split: _Split) -> bool:
-    """Whether the separator is only punctuation inside the texts of a single column."""
+    """Returns whether the separator is only punctuation inside the texts of a single column."""
     first = split.rows[0]
     top = next((row for row in split.rows[:_HEADER_LINES] if len(row) > 1), [])
     is_tight = split.separator == "\t" or split.is_unlike_prose()

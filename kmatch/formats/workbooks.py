@@ -1,4 +1,4 @@
-"""Choosing a workbook's sheet, and laying its filled cells out as rows."""
+"""Chooses a workbook's sheet, and lays its filled cells out as rows."""
 
 import bisect
 import io

@@ -1,4 +1,4 @@
-"""The filled cells of an XLSX file, read from its XML.
+"""Reads the filled cells of an XLSX file from its XML.
 
 The usual readers do not fit. calamine allocates every cell up to the farthest one and hides number
 formats. openpyxl's streaming mode hides merged cells, and gives a formula or its value, never both.
@@ -26,7 +26,7 @@ _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 @dataclasses.dataclass
 class Sheet:
-    """Rows and columns count from 1."""
+    """Holds a sheet's filled cells and merged ranges. Rows and columns count from 1."""
 
     rows: dict[int, dict[int, Any]]  # By row, then by column. A blank cell is absent.
     merges: list[tuple[int, int, int]]  # The column, top row and bottom row of each merged range.
@@ -151,5 +151,5 @@ def _is_set(root: Element, tag: str, attribute: str) -> bool:
 
 
 def _unescape(text: str) -> str:
-    """XLSX spells the characters that XML cannot hold as `_x000B_`."""
+    """Decodes escapes such as `_x000B_`, by which XLSX spells what XML cannot hold."""
     return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "_x" in text else text

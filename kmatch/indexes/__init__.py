@@ -1,1 +1,1 @@
-"""Finding the texts that are likeliest to match a query, by words or by vectors."""
+"""This package finds the texts that are likeliest to match a query, by words or by vectors."""

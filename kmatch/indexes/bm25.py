@@ -1,4 +1,4 @@
-"""Finding each query's likeliest texts, by their words or their vectors. Needs no TensorFlow."""
+"""Searches texts by their words with BM25, without TensorFlow."""
 
 import functools
 import itertools
@@ -23,21 +23,24 @@ _QUERIES_A_PRODUCT = 64
 
 
 class Found(NamedTuple):
-    """Both are `[queries, k]`, best first. `k` is at most the number of indexed texts."""
+    """Holds search results as `[queries, k]`, best first. `k` is at most the number of texts."""
 
     positions: np.ndarray
     scores: np.ndarray
 
 
 def words(text: str) -> list[str]:
-    """Runs of letters and digits, folded. In scripts without spaces, each character is a word."""
+    """Returns the case-folded runs of letters and digits.
+
+    In scripts without spaces, each character is a word.
+    """
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     text = unicodedata.normalize("NFKC", text.casefold())
     return _CHARACTER_WORD.sub(r" \g<0> ", _BETWEEN_WORDS.sub(" ", text)).split()
 
 
 class BM25Index:
-    """Lucene's BM25 with no stemming and no stop words, so that it suits any language.
+    """Implements Lucene's BM25 with no stemming or stop words, so that it suits any language.
 
     A search is exact by default, and a query's time then grows with the number of texts. With
     `most_postings`, a word counts only for that many texts, those in which it weighs most. That
@@ -54,11 +57,14 @@ class BM25Index:
 
     @property
     def postings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`starts, positions, weights`: word w has those from `starts[w]` to `starts[w + 1]`."""
+        """The inverted index as `starts, positions, weights`.
+
+        The texts and weights of word w run from `starts[w]` to `starts[w + 1]`.
+        """
         return self._weights.indptr, self._weights.indices, self._weights.data
 
     def pair_scores(self, queries: Sequence[str], positions: Sequence[int]) -> np.ndarray:
-        """`float32[pairs]`: each query's score for the text at its position."""
+        """Returns each query's score for the text at its position, `float32[pairs]`."""
         asked = list(map(functools.cache(self._known_words), queries))
         pairs = np.repeat(np.arange(len(asked)), list(map(len, asked)))
         if not len(pairs):
@@ -68,7 +74,7 @@ class BM25Index:
         return np.bincount(pairs, found, len(asked)).astype(np.float32)
 
     def search(self, queries: Sequence[str], k: int) -> Found:
-        """Texts with equal scores keep their order, those that score 0 included."""
+        """Returns each query's best `k` texts. Ties keep their order, also at a score of 0."""
         k = min(k, self.size)
         found = Found(np.empty((len(queries), k), np.int64), np.zeros((len(queries), k), "f"))
         for at, (positions, scores) in enumerate(self.matches(queries, k) if k else ()):
@@ -97,7 +103,7 @@ class BM25Index:
 
 
 def _count_matrix(texts: list[list[int]], vocabulary_size: int) -> "scipy.sparse.csr_array":
-    """`[texts, words]`, with a 1 stored for each word of a text, in the text's order.
+    """Returns a sparse `[texts, words]` matrix that stores a 1 for each word, in text order.
 
     A product with it thus adds up a query's weights in the same order as an export does.
     """

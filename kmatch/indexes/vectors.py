@@ -1,4 +1,4 @@
-"""Finding the nearest embeddings by cosine, with Faiss."""
+"""Finds the nearest embeddings by cosine, with Faiss."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 16, 40, 64  # HNSW's M, efConstruction
 
 
 class VectorIndex:
-    """Nearest by cosine: exactly up to `MOST_EXACT_VECTORS`, and through an HNSW graph beyond.
+    """Searches by cosine: exactly up to `MOST_EXACT_VECTORS`, and with an HNSW graph beyond.
 
     The same vectors in the same order give the same graph, on any number of threads.
     """

@@ -1,1 +1,1 @@
-"""From tables of labelled pairs to a run's train, dev and test splits."""
+"""This package turns a user's tables into a run's train, dev and test splits."""

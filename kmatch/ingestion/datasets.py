@@ -1,4 +1,4 @@
-"""The public datasets that `--dataset` names: where their files are and what their columns mean."""
+"""Describes the public datasets that `--dataset` names: their files and their columns."""
 
 import dataclasses
 import itertools
@@ -27,14 +27,14 @@ def _open_quora(path: Path, settings: FileSettings) -> Table:
 
 
 def _open_stsb(path: Path, settings: FileSettings) -> Table:
-    """Only some rows have the last two columns."""
+    """Opens an STS-B file, in which only some rows have the last two columns."""
     table = open_table(path, dataclasses.replace(settings, header="no"))
     names = ("genre", "file", "year", "id", "score", "sentence1", "sentence2", "source1", "source2")
     return _with_names(table, *names)
 
 
 def _open_trecqa(folder: Path, settings: FileSettings) -> Table:
-    """A split is a folder with a file for each column."""
+    """Opens a TrecQA split, which is a folder with a file for each column."""
     files = (read_lines(folder / name, settings.encoding) for name in TRECQA_FILES.values())
     columns = [[line.strip() for line in lines] for lines in files]
     if len(set(map(len, columns))) > 1:
@@ -91,7 +91,7 @@ def _layout(settings: DataSettings) -> Dataset:
 
 
 def find_dataset(settings: DataSettings) -> tuple[Dataset, dict[str, Path], DataSettings]:
-    """The dataset, its file for each split, and `settings` with what the dataset implies."""
+    """Returns the dataset, its file for each split, and `settings` with its columns and task."""
     dataset = _layout(settings)
     root = Path(settings.data_dir or "").expanduser()
     if not root.is_dir():

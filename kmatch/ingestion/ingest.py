@@ -1,4 +1,4 @@
-"""From a source's tables to the data artifact: a folder of pairs a split, and a summary."""
+"""Writes the data artifact, which has a folder of pairs for each split and a summary."""
 
 import contextlib
 import csv
@@ -50,7 +50,7 @@ def ingest_pairs(source: Source, folder: Path) -> None:
 
 
 def ingest_file(source: Source, run: Run, folder: Path) -> dict[str, Any]:
-    """Writes one folder of pairs with the labels of the run at `run_data`. Returns its summary."""
+    """Writes one file's pairs to `folder`, with the labels of `run`, and returns their summary."""
     schema = LabelSchema.of(run)
     folder.mkdir(parents=True, exist_ok=True)
     with _workspace(folder) as (scratch, log):

@@ -1,4 +1,4 @@
-"""Reading labels as they were typed, and deciding what task they describe."""
+"""Reads labels as they were typed, and decides which task they describe."""
 
 import array
 import math
@@ -16,12 +16,12 @@ from kmatch.tasks import Classification, Ranking, task_for
 
 MAX_LABELS = 1_000
 WRONG, RIGHT = "0", "1"  # The labels that answers get in a file that has none.
-_MOST_CHECKED_LABELS = 20  # Among more, rare ones are to be expected.
+_MOST_CHECKED_LABELS = 20  # With more labels than this, rare ones are not suspect.
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 class TypedLabels:
-    """A split's labels before their meaning is known. `where` gives a row's file and line."""
+    """Holds a split's labels before the task is known. `where` gives a row's file and line."""
 
     def __init__(self, where: Callable[[int], str]) -> None:
         self.where = where
@@ -67,7 +67,7 @@ class TypedLabels:
         return np.frombuffer(self._numbers, np.float64)
 
     def distinct(self) -> list[Key]:
-        """The different labels, or enough of them to show that they are over the limit."""
+        """Returns the distinct labels, or enough of them to show that they exceed the limit."""
         numbers = np.unique(self.numbers[~np.isnan(self.numbers)])
         return [*numbers[: MAX_LABELS + 1].tolist(), *self.words]
 
@@ -77,7 +77,7 @@ class TypedLabels:
         return self.numbers == key
 
     def name(self, key: Key) -> str:
-        """A word as it was first typed, or a number in its shortest form."""
+        """Returns a word as it was first typed, or a number in its shortest form."""
         return self._spellings[key] if isinstance(key, str) else repr(key + 0.0).removesuffix(".0")
 
     def refuse(self, key: Key, problem: str, remedy: str = "") -> UserError:
@@ -96,7 +96,7 @@ def infer_schema(
     has_groups: bool,
     blank_labels: int = 0,
 ) -> LabelSchema:
-    """The task and its classes. The range of labels is left for the caller to measure."""
+    """Returns the task and its classes. The caller fills in the range of the labels."""
     keys = _merge_truths(train.distinct())
     if len(keys) < 2 and blank_labels:
         raise UserError(
@@ -227,7 +227,7 @@ def _find_positive(names: Sequence[str], given: str | None) -> str | None:
 
 
 def _index_classes(names: Sequence[str]) -> dict[Key, int]:
-    """The class that each spelling stands for."""
+    """Returns the index of the class that each spelling stands for."""
     classes = {label_key(name): index for index, name in enumerate(names)}
     true, false = TRUE.intersection(classes), FALSE.intersection(classes)
     if len(names) == 2 and true and false:
@@ -236,7 +236,7 @@ def _index_classes(names: Sequence[str]) -> dict[Key, int]:
 
 
 def encode_labels(labels: TypedLabels, schema: LabelSchema) -> np.ndarray:
-    """The stored form: a class's index, a grade or a value."""
+    """Returns `float64[rows]`: each row's class index, grade or value, as the task requires."""
     is_ranking = isinstance(task_for(schema), Ranking)
     if not schema.labels:
         if labels.words:

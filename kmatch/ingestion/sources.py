@@ -1,4 +1,4 @@
-"""From flags to the files that they name, and a fingerprint of what ingest would make of them."""
+"""Finds the files that the data flags name, and fingerprints the data that they would give."""
 
 import dataclasses
 import functools
@@ -23,7 +23,7 @@ _LOCATIONS = ("train_file", "dev_file", "test_file", "data_dir")
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """Tables of labelled pairs, and the settings to read them with."""
+    """Holds the files of each split, and the settings to read them with."""
 
     files: dict[str, list[Path]]  # By split.
     settings: DataSettings
@@ -48,7 +48,7 @@ class Source:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Covers the contents and the settings, so a moved file is still the same data."""
+        """A digest of the contents and settings, but not paths, so that files can be moved."""
         settings = for_fingerprint(dataclasses.asdict(self.settings))
         for name in (*_LOCATIONS, *(["dev_fraction"] if "dev" in self.files else [])):
             del settings[name]
@@ -88,7 +88,7 @@ def find_source(settings: DataSettings) -> Source:
 def find_file_source(
     pattern: str, settings: FileSettings, run: Run, ignore_label: tuple[str, ...] = ()
 ) -> Source:
-    """A labelled file to evaluate the run whose ingested data is at `run_data`."""
+    """Returns the source for a file on which to evaluate `run`."""
     manifest, summary = run.data_manifest, run.data_summary
     given = {
         field.name: getattr(settings, field.name) for field in dataclasses.fields(FileSettings)

@@ -1,4 +1,4 @@
-"""Reading a split's tables in one pass. Texts go to disk, and each unusable row is logged."""
+"""Reads a split's tables in one pass. Texts go to disk, and each unusable row is logged."""
 
 import array
 import bisect
@@ -245,7 +245,7 @@ class UsableRows:
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """The usable rows that belong to one split: all of them, unless dev was split off train."""
+    """Selects the rows of one split. Train and dev share `rows` if dev was split off train."""
 
     rows: UsableRows
     all_labels: np.ndarray  # The encoded label of each of `rows`.

@@ -1,4 +1,4 @@
-"""What ingest understood: the content of `summary.json`, its warnings, and the lines to print."""
+"""Builds the data's `summary.json` with its warnings, and describes it for the log."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -75,13 +75,13 @@ def summarize_split(split: Split, schema: LabelSchema) -> dict[str, Any]:
 
 
 def _distinct(hashes: np.ndarray) -> np.ndarray:
-    """Sorted, and in less time and memory than `np.unique` takes for millions of hashes."""
+    """Returns the sorted distinct hashes, faster and in less memory than `np.unique` does."""
     ordered = np.sort(hashes)
     return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
 
 
 def _overlap(split: Split, train: Split) -> dict[str, int]:
-    """How many of the split's pairs, and of its distinct texts on each side, train has too."""
+    """Counts the split's pairs, and its distinct texts on each side, that are also in train."""
 
     def count_shared(hashes: np.ndarray, train_hashes: np.ndarray) -> int:
         known = np.sort(train_hashes)
@@ -131,7 +131,7 @@ def _warn(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def describe(summary: Mapping[str, Any]) -> str:
-    """The few lines that tell a user how their files were read."""
+    """Returns a few lines that tell the user how the files were read."""
     lines = [("Task", _describe_task(summary))]
     for name, split in summary["splits"].items():
         lines.append((name.capitalize(), describe_split(split, summary["overlaps"].get(name))))
@@ -139,7 +139,7 @@ def describe(summary: Mapping[str, Any]) -> str:
 
 
 def describe_file(source: str, summary: dict[str, Any]) -> str:
-    """The same for one file to evaluate on."""
+    """Returns a few lines that tell the user how a file to evaluate on was read."""
     return _report(source, summary, [("Rows", describe_split(summary))])
 
 

@@ -1,4 +1,4 @@
-"""The pairs that a teacher scores: train's, then any unlabelled and mined ones."""
+"""Collects the pairs that a teacher scores: those of train, then any unlabelled or mined ones."""
 
 import collections
 import itertools
@@ -70,7 +70,7 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
 
 
 def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
-    """Reads the texts by the encoding, header and column names of the files ingested at `data`."""
+    """Yields the pairs in `paths`, read with the settings and column names of the run's data."""
     names = run.data_summary["columns"]
     names = {role: names[role] for role in ("text_a", "text_b")}
     stored = run.data_manifest["settings"]

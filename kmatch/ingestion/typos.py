@@ -1,4 +1,4 @@
-"""Telling a mistyped label from a rare one."""
+"""Tells a mistyped label from a rare one."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _FAR = 3  # In widths of the other labels' range.
 
 
 def far_outlier(labels: np.ndarray) -> float | None:
-    """A rare value far outside the range of all the others, such as 11 among 0 and 1, or None.
+    """Returns a rare value far outside the others' range, such as 11 among 0 and 1, or None.
 
     Training scales labels by their range, so one such value would flatten all the rest.
     """

@@ -1,1 +1,1 @@
-"""From matching pairs alone to labelled ranking files."""
+"""This package finds wrong answers for matching pairs, so that they can train a ranker."""

@@ -1,4 +1,4 @@
-"""Choosing each question's wrong answers, and passing over those that may well be right."""
+"""Chooses each question's wrong answers, and passes over those that may well be right."""
 
 import collections
 import dataclasses
@@ -18,12 +18,12 @@ SAME_QUESTION = "answer of the same question"
 NEAR_COPY = "near-copy of the right answer or the question"
 SIMILAR_QUESTION = "answer of a near-identical question"
 WITHIN_MARGIN = "within the margin of the right answer"
-_SPARE_CANDIDATES = 50  # Looked at beyond those wanted, since some are passed over.
+_SPARE_CANDIDATES = 50  # The search goes this much deeper, since some are passed over.
 _QUESTIONS_PER_SEARCH = 128
 
 
 class Group(NamedTuple):
-    """All are numbers of `Texts`."""
+    """Holds a question and its right and wrong answers, each as its number in `Texts`."""
 
     question: int
     right: list[int]
@@ -36,11 +36,11 @@ class Recipe:
     hard: int
     random: int
     seed: int
-    margin: float | None = None  # Needs vectors.
+    margin: float | None = None  # It applies only to a search by vectors.
 
 
 class Miner:
-    """Knows of `pairs` alone: their answers are the candidates, and their links the evidence.
+    """Finds negatives among the answers of `pairs`, which is `[pairs, 2]` numbers of texts.
 
     With `vectors`, of unit length and one for each text, it searches by cosine and not by BM25.
     """
@@ -59,7 +59,7 @@ class Miner:
         self._questions_by_word = functools.lru_cache(4096)(self._index_questions)
 
     def groups(self, pairs: np.ndarray) -> Iterator[Group]:
-        """One for each question of `pairs`. Random negatives make up for any lack of hard ones."""
+        """Yields a group for each question. Random negatives make up for any lack of hard ones."""
         recipe, answers_of = self._recipe, _lists(pairs)
         wanted = recipe.hard + recipe.random
         found = self._shortlists(list(answers_of))
@@ -121,7 +121,7 @@ class Miner:
         return None
 
     def _index_questions(self, answer: int) -> dict[str, list[int]]:
-        """An answer may have thousands of questions, too many to compare one by one."""
+        """Indexes an answer's questions by their rarest words, as there may be thousands."""
         index = collections.defaultdict(list)
         for question in self._questions_of[answer]:
             for word in self._texts.rarest_words(question):
@@ -130,7 +130,7 @@ class Miner:
 
 
 def _lists(pairs: np.ndarray) -> dict[int, list[int]]:
-    """For each value in the first column, those beside it in the second."""
+    """Maps each value in the first column of `[pairs, 2]` to the values beside it."""
     lists: dict[int, list[int]] = {}
     for key, value in pairs.tolist():
         lists.setdefault(key, []).append(value)

@@ -1,4 +1,4 @@
-"""The files that the mine stage writes: one labelled JSON Lines file for each split."""
+"""Writes the mine stage's output, which is a labelled JSON Lines file for each split."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -48,7 +48,7 @@ def write_splits(
 
 
 def _is_mined(path: Path) -> bool:
-    """Whether the file starts as the mine stage starts one, with a row of group 1."""
+    """Returns whether the file starts as the mine stage starts one, with a row of group 1."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

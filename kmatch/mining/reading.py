@@ -1,4 +1,4 @@
-"""Reading tables of matching pairs, which have two texts a row and no label."""
+"""Reads the mine stage's tables of matching pairs, which have two texts and no label."""
 
 import collections
 import dataclasses

@@ -1,4 +1,4 @@
-"""Parting matching pairs into train, dev and test, before any negative is chosen."""
+"""Splits matching pairs into train, dev and test, before any negative is chosen."""
 
 import itertools
 from collections.abc import Iterable
@@ -73,7 +73,7 @@ def split_off(texts: Texts, given: Splits, settings: MineSettings) -> Splits:
 
 
 def _choose(texts: Texts, pairs: np.ndarray, split: str, fraction: float) -> np.ndarray:
-    """Marks about `fraction` of the pairs, never parting those that a text links."""
+    """Marks about `fraction` of the pairs, `bool[pairs]`. Pairs that share a text stay together."""
     edges = texts.originals[pairs].T
     components = connected_components(edges, len(texts))[edges[0]]
     _, firsts, clusters, sizes = np.unique(

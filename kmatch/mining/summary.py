@@ -1,4 +1,4 @@
-"""The lines in which the mine stage says what it read and what it found."""
+"""Logs what the mine stage read and what it found."""
 
 import collections
 import logging

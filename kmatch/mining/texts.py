@@ -1,4 +1,4 @@
-"""Numbering the distinct texts, and telling which are copies or near-copies of each other."""
+"""Numbers the distinct texts, and tells which are copies or near-copies of each other."""
 
 import collections
 import functools
@@ -14,13 +14,13 @@ from kmatch.mining.reading import Match
 
 
 def wording(text: str) -> tuple[str, ...]:
-    """What copies share: the words in order, whatever the case, spacing and punctuation."""
+    """Returns a text's words in order. Texts with the same wording count as copies."""
     text = folded(text)
     return tuple(map(sys.intern, words(text))) or (text,)
 
 
 class Texts:
-    """Questions and answers alike, numbered in sorted order so that row order decides nothing."""
+    """Numbers questions and answers together, in sorted order so that row order has no effect."""
 
     def __init__(self, matches: Iterable[Match], near_copy: float) -> None:
         self.strings = sorted({text for match in matches for text in match})
@@ -40,15 +40,15 @@ class Texts:
         return len(self.strings)
 
     def pairs(self, matches: Iterable[Match]) -> np.ndarray:
-        """`[pairs, 2]`, sorted: the numbers of each question and its answer."""
+        """Returns the numbers of each question and its answer as a sorted `[pairs, 2]` array."""
         return np.array(sorted((self._numbers[a], self._numbers[b]) for a, b in matches))
 
     def copies_of(self, strings: Iterable[str]) -> np.ndarray:
-        """`bool[texts]`"""
+        """Marks the texts that are copies of any of `strings`, `bool[texts]`."""
         return np.isin(self.originals, [self._firsts.get(wording(text), -1) for text in strings])
 
     def are_alike(self, text: int, other: int) -> bool:
-        """Whether the Jaccard index of their words reaches `near_copy`."""
+        """Returns whether the Jaccard index of their words reaches `near_copy`."""
         sizes = len(self._words[text]), len(self._words[other])
         if min(sizes) / max(sizes) < self._near_copy:
             return False
@@ -56,6 +56,6 @@ class Texts:
         return shared / (sum(sizes) - shared) >= self._near_copy
 
     def rarest_words(self, text: int) -> tuple[str, ...]:
-        """Enough of them that two texts that are alike always have one in common."""
+        """Returns enough of a text's rarest words that any near-copy's include one of them."""
         own = self._words[text]
         return own[: len(own) - math.floor(self._near_copy * len(own)) + 1]

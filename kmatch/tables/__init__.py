@@ -1,1 +1,1 @@
-"""Users' tables: finding the header and the columns, reading rows and writing results."""
+"""This package finds a table's header and columns, reads its rows and writes results."""

@@ -1,4 +1,4 @@
-"""What a column's cells say about its role, where its name does not settle it.
+"""Infers a column's role from its cells, where its name does not settle it.
 
 Each function takes whole columns as lists of text, with one cell for each row.
 """
@@ -17,7 +17,7 @@ _QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}
 
 
 def are_verdicts(cells: Cells, positive_label: str | None = None) -> bool:
-    """Whether the cells say yes or no, or are class names of which one means a match."""
+    """Returns whether the cells say yes or no, or are class names of which one means a match."""
     values = set(filter(None, cells))
     keys = set(map(label_key, values))
     if keys and (keys <= TRUE | FALSE or keys == {1.0, -1.0}):
@@ -32,31 +32,31 @@ def says_no(cell: str) -> bool:
 
 
 def are_grades(cells: Cells) -> bool:
-    """Whether the cells are small whole numbers, as on a rating scale."""
+    """Returns whether the cells are small whole numbers, as on a rating scale."""
     numbers = {as_number(cell) for cell in cells if cell}
     return bool(numbers) and numbers <= set(range(-1, _HIGHEST_GRADE + 1))
 
 
 def are_sentences(cells: Cells) -> bool:
-    """Whether the cells hold running text, and not numbers, ids or a few class names."""
+    """Returns whether the cells hold running text, and not numbers, ids or a few class names."""
     filled = list(filter(None, cells))
     has_spaces = sum(" " in cell or not cell.isascii() for cell in filled) > len(filled) / 2
     return has_spaces and not are_classes(filled)
 
 
 def is_fixed_by(cells: Cells, keys: Cells) -> bool:
-    """Whether most rows share their key with another row, and such rows always agree."""
+    """Returns whether most rows share their key with another row, and such rows always agree."""
     lists = _repeated(cells, keys)
     return _cover_most(lists, cells) and all(len(set(values)) == 1 for values in lists)
 
 
 def varies_within(cells: Cells, keys: Cells) -> bool:
-    """Whether some rows that share a key have different cells."""
+    """Returns whether some rows that share a key have different cells."""
     return any(len(set(values)) > 1 for values in _repeated(cells, keys))
 
 
 def are_positions(cells: Cells, queries: Cells) -> bool:
-    """Whether the cells number each query's candidates, as the ranks of a search engine do."""
+    """Returns whether the cells number each query's candidates, as a search engine's ranks do."""
 
     def are_numbered(values: list[str]) -> bool:
         numbers = [as_number(value) or 0 for value in values]
@@ -69,7 +69,7 @@ def are_positions(cells: Cells, queries: Cells) -> bool:
 
 
 def query_evidence(first: Cells, second: Cells) -> int:
-    """1 if `first` looks like the queries, -1 if `second` does, and 0 if nothing tells.
+    """Returns 1 if `first` looks like the queries, -1 if `second` does, and 0 if neither does.
 
     Queries are questions where candidates are not. Failing that, a query stays the same from row
     to row while its candidates change.
@@ -89,7 +89,7 @@ def query_evidence(first: Cells, second: Cells) -> int:
 
 
 def _repeated(cells: Cells, keys: Cells) -> list[list[str]]:
-    """The filled cells of each key that has several."""
+    """Groups the filled cells by key, and returns the groups that have more than one cell."""
     by_key = collections.defaultdict(list)
     for cell, key in zip(cells, keys, strict=True):
         if cell and key:

@@ -1,4 +1,4 @@
-"""The names that people give their columns, in the form that `cells.as_name` returns."""
+"""Lists the usual names of columns, in the form that `cells.as_name` returns."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -57,13 +57,13 @@ def in_order_of_trust(header: Sequence[str]) -> Iterator[tuple[str, Sequence[str
 
 
 def side_of(name: str) -> str | None:
-    """The role that a text column's name suggests, if it is a usual one."""
+    """Returns the role that a text column's name suggests, or None if the name is unusual."""
     name = as_name(name)
     return "text_a" if name in QUERIES else "text_b" if name in CANDIDATES else None
 
 
 def are_numbered(first: str, second: str) -> bool:
-    """Whether two names differ only as `satz_1` and `satz_2` do, or `a` and `b`."""
+    """Returns whether two names differ only as `satz_1` and `satz_2` do, or `a` and `b`."""
     first, second = as_name(first), as_name(second)
     return any(
         first.endswith(a) and second == first.removesuffix(a) + b for a, b in (*_SIDES, ("0", "1"))
@@ -71,20 +71,20 @@ def are_numbered(first: str, second: str) -> bool:
 
 
 def mentions_label(name: str) -> bool:
-    """Whether it is a usual name of a label, or has one in it, as `human_score` does."""
+    """Returns whether it is a usual name of a label, or has one in it, as `human_score` does."""
     words = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)
     has_word = any(_LABEL_WORDS.match(word.lower()) for word in words)
     return as_name(name) in LABELS + OTHER_LABELS or (has_word and not is_id(name))
 
 
 def is_negative(name: str) -> bool:
-    """Whether it names the wrong answer of a triplet."""
+    """Returns whether it names the wrong answer of a triplet."""
     is_detail = is_id(name.removesuffix("s")) or mentions_label(name)  # Such as `neg_scores`.
     return _NEGATIVES.match(as_name(name)) is not None and not is_detail
 
 
 def is_metadata(name: str) -> bool:
-    """Whether it names something that is recorded about a row, and is no judgement of the pair."""
+    """Returns whether the name is that of a detail of the row, not a judgement of the pair."""
     return _METADATA.fullmatch(as_name(name)) is not None
 
 

@@ -1,4 +1,4 @@
-"""Finding which of a table's columns hold the texts, the label and the group."""
+"""Finds which of a table's columns hold the texts, the label and the group."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -177,7 +177,7 @@ def _has_only_matches(table: Table, settings: FileSettings, found: Mapping[str, 
 def _clear_label(
     table: Table, settings: FileSettings, found: Mapping[str, int], trained_name: str | None
 ) -> int:
-    """The label's position, where no flag gives it."""
+    """Returns the label's position when no flag gives it, and asks if there is any doubt."""
     unclaimed = _unclaimed(table, found)
     labels = [found["label"]] if "label" in found else []
     labels = labels or [at for at, cells in unclaimed.items() if not are_ids(cells)]
@@ -200,7 +200,7 @@ def _clear_label(
 def _require_group_of_one_query(
     table: Table, settings: FileSettings, found: Mapping[str, int]
 ) -> None:
-    """A column named `group` may hold topics, which must not make the task ranking unasked."""
+    """Refuses a column named `group` that may hold topics, as it would make the task ranking."""
     name = table.names[found["group"]]
     queries, groups = (set(_cells(table, found[role])) for role in ("text_a", "group"))
     has_task = isinstance(settings, DataSettings) and settings.task
@@ -225,13 +225,13 @@ def _spare(table: Table, found: Mapping[str, int]) -> list[int]:
 
 
 def _unclaimed(table: Table, found: Mapping[str, int]) -> dict[int, list[str]]:
-    """The filled cells of each column that has no role, is not empty and is not named as an id."""
+    """Returns the filled cells of each column that has no role, is not empty and is not an id."""
     filled = {at: list(filter(None, _cells(table, at))) for at in _spare(table, found)}
     return {at: cells for at, cells in filled.items() if cells and not known.is_id(table.names[at])}
 
 
 def find_text_column(table: Table, role: str, flag: str | None, likely: Sequence[str]) -> int:
-    """The column that `flag` names, else the first of the `likely` names, else the only text."""
+    """Returns the column that `flag` names, else the first `likely` one, else the only text."""
     if flag:
         return _find_flagged(table, role, flag)
     for name in likely if table.has_header else ():
@@ -246,7 +246,10 @@ def find_text_column(table: Table, role: str, flag: str | None, likely: Sequence
 
 
 def _came_b_first(preferred: Mapping[str, str] | None) -> bool:
-    """Unnamed columns may since have moved, as when the label is gone. Their order still holds."""
+    """Returns whether the training file had no header, and had text_b before text_a.
+
+    Positions can differ in a new file, as when it has no label, but the order should not.
+    """
     a, b = ((preferred or {}).get(role, "").removeprefix(UNNAMED) for role in ROLES[:2])
     return a.isdecimal() and b.isdecimal() and int(b) < int(a)
 
@@ -262,7 +265,7 @@ def _find_flagged(table: Table, role: str, flag: str) -> int:
 
 
 def _likely_texts(columns: dict[int, list[str]], wanted: int) -> list[int]:
-    """The columns of words; if those are too many, the ones that do not look like labels."""
+    """Returns the non-numeric columns. If they exceed `wanted`, it omits those of class names."""
     texts = [at for at, cells in columns.items() if not are_numbers(cells)]
     return [at for at in texts if len(texts) <= wanted or not are_classes(columns[at])]
 

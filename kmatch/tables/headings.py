@@ -1,4 +1,4 @@
-"""Telling the heading of a single column of texts from its first text."""
+"""Tells the heading of a single column of texts from its first text."""
 
 import re
 from collections.abc import Collection

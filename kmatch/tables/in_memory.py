@@ -1,4 +1,4 @@
-"""Pairs that a Python caller holds: tuples, dicts or a pandas DataFrame."""
+"""Reads the pairs that a Python caller passes as tuples, dicts or a pandas DataFrame."""
 
 import json
 import reprlib
@@ -21,7 +21,7 @@ def as_texts(texts: Any, name: str) -> list[str]:
 
 
 def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """The two sides. `columns` are their names in training."""
+    """Returns the lists of text_a and text_b. `columns` has their names in the training file."""
     if _is_frame(pairs):
         pairs = zip(*_named_texts(pairs, columns), strict=True)
     text_a, text_b = [], []
@@ -93,5 +93,5 @@ def _is_row(value: Any) -> bool:
 
 
 def _is_frame(value: Iterable[Any]) -> bool:
-    """Told without importing pandas, which kmatch does not depend on."""
+    """Recognises a DataFrame without importing pandas, which kmatch does not depend on."""
     return hasattr(value, "columns")

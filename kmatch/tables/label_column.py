@@ -1,4 +1,4 @@
-"""Deciding whether a column that no flag names holds the labels."""
+"""Decides whether a column that no flag names holds the labels."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from kmatch.tables.table import UNNAMED
 def doubt_about_label(
     name: str, others: Mapping[str, Cells], cells: Cells, texts: list[Cells], positive: str | None
 ) -> str | None:
-    """Why the column `name` may not be the label, or None if it clearly is.
+    """Returns why the column `name` may not be the label, or None if it clearly is.
 
     Args:
         name: The column's name.
@@ -43,7 +43,7 @@ def doubt_about_label(
 
 
 def looks_like_label(name: str, cells: Cells, texts: list[Cells], is_only_spare: bool) -> bool:
-    """Whether a column of a file that should hold only matches says that some rows are not."""
+    """Returns whether a column, in a file that should hold only matches, marks some as wrong."""
     filled = list(filter(None, cells))
     values = set(filled)
     if known.mentions_label(name):
@@ -88,7 +88,7 @@ def _could_judge_pairs(name: str, cells: Cells, texts: list[Cells]) -> bool:
 
 
 def _describes_one_text(cells: Cells, texts: list[Cells]) -> bool:
-    """Whether the cells vary, yet a text has the same one whatever it is paired with."""
+    """Returns whether the cells vary, yet a text has the same one whatever it is paired with."""
     text_a, text_b = texts
     return len(set(cells) - {""}) > 1 and any(
         clues.is_fixed_by(cells, side) and clues.varies_within(other, side)

@@ -1,10 +1,10 @@
-"""The ways in which people spell labels."""
+"""Lists the usual spellings of labels."""
 
 import functools
 
 from kmatch.formats.cells import as_number, folded
 
-Key = float | str  # What `1` and `1.0`, or `Yes` and `yes`, have in common.
+Key = float | str  # A normalised label: `1` equals `1.0`, and `Yes` equals `yes`.
 
 TRUE: set[Key] = {1.0, "true", "yes", "y"}
 

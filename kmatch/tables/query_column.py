@@ -1,4 +1,4 @@
-"""Deciding which of two text columns holds the queries, where no flag says."""
+"""Decides which of two text columns holds the queries, when no flag says."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +16,7 @@ def order_of_texts(
     guessed: Sequence[str],
     preferred: Mapping[str, str],
 ) -> tuple[int, int] | None:
-    """The positions of text_a and text_b, or None if their order would be a guess.
+    """Returns the positions of text_a and text_b, or None if their order would be a guess.
 
     Args:
         table: The table.

@@ -1,4 +1,4 @@
-"""Turning a table's rows into checked texts. Every stage reads its rows through this module.
+"""Turns a table's rows into checked texts. Every stage reads its rows through this module.
 
 It holds the rules on what a row and a cell may contain. What becomes of a bad row, or of a blank
 text, is each stage's own decision.
@@ -19,7 +19,7 @@ _PRINTED_LIST = re.compile(r"""\[\s*(['"].*['"]\s*)?\]""", re.DOTALL)
 
 
 class Row(NamedTuple):
-    """One row of data, with the texts of the columns that were asked for."""
+    """Holds one row of data, with the texts of the columns that were asked for."""
 
     line: int  # The line of the file on which the row starts.
     cells: list[Any]  # All the row's cells, with the types that the format gave them.

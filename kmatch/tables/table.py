@@ -1,4 +1,4 @@
-"""Finding the table in a file: where it starts, and whether it has a header."""
+"""Finds where the table in a file starts, and whether it has a header."""
 
 import dataclasses
 import itertools
@@ -26,7 +26,7 @@ OnSkip = Callable[[int, str], object]  # Takes the number of a skipped line, and
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """A stream of rows with every column, to be read once."""
+    """Holds a table's column names, a sample, and a stream of rows that can be read once."""
 
     origin: Origin
     names: list[str]  # `column_1` and so on where the file gives none.
@@ -36,7 +36,7 @@ class Table:
     first_line: int = 0
 
     def rows(self, on_skip: OnSkip | None = None, keep_blank: bool = False) -> Iterator[Record]:
-        """Yields each row of data. `skip` is told the line of any other row, and why.
+        """Yields each row of data, and calls `on_skip` with the line and reason of any other row.
 
         A row has a cell for each column. It has more only if the extra ones are not all blank.
         With `keep_blank` a row of blank cells is data, though an empty line still is not.
@@ -59,7 +59,10 @@ class Table:
 
 
 def _repeats(header: dict[int, str], cells: list[Any]) -> bool:
-    """As where files were joined. `as_name` sees past the second one's byte-order mark."""
+    """Returns whether a row repeats the header, as happens where two files were concatenated.
+
+    Names are compared by `as_name`, which ignores the second file's byte-order mark.
+    """
     names = dict(enumerate(as_name(preview(cell)) for cell in cells))
     return all(names.get(at) == as_name(name) for at, name in header.items())
 
@@ -143,7 +146,7 @@ def _read_head(origin: Origin, records: Iterator[Record]) -> tuple[list[Record],
 
 
 def _count_list_titles(filled: list[Record], expected: frozenset[str], header: str) -> int:
-    """Titles come before a heading. An empty row or a leading `#` tells them from texts."""
+    """Counts the titles above a list's heading. A gap or a leading `#` tells them from texts."""
     lines, texts = zip(*((line, "".join(cells)) for line, cells in filled[:10]), strict=True)
     if header == "no" or as_name(texts[0]) in expected:
         return 0
@@ -156,7 +159,7 @@ def _count_list_titles(filled: list[Record], expected: frozenset[str], header: s
 
 
 def _count_title_rows(rows: list[list[str]], expected: frozenset[str], header: str) -> int:
-    """Titles and notes come before a row of known names, or fill fewer cells than the table."""
+    """Counts the rows above the table, which precede a row of known names or fill fewer cells."""
     sizes = [sum(map(bool, row)) for row in rows]
     usual = max(statistics.multimode(sizes))
     first_full = next(at for at, size in enumerate(sizes) if size >= usual)
@@ -196,7 +199,7 @@ def _is_header(first: list[str], below: list[list[str]], expected: frozenset[str
 
 
 def _could_be_header(first: list[str], below: list[list[str]]) -> bool:
-    """A header holds names, and no name turns up again as a value in its column."""
+    """Returns whether the row holds only names, none of which recurs in its own column."""
     others = (row for row in below if row != first)
     return are_names(first) and not any(
         top and top == cell for row in others for top, cell in zip(first, row, strict=False)

@@ -1,4 +1,4 @@
-"""A table with one text a row: queries, candidates, or texts to find duplicates among."""
+"""Reads a table with one text in each row, such as queries, candidates or records."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class TextColumn:
-    """Making one finds the column, which `--<role>_column` may name. Rows count from 0.
+    """Finds and reads the column of texts that `flag`, the value of `--<role>_column`, names.
 
     Without that `flag` it is the first of the `likely` names in the header, or the only text.
     """
@@ -42,7 +42,7 @@ class TextColumn:
             log.info(f"The first row, {first}, is read as a text. If it is not, pass `header=yes`.")
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
-        """Each row's text, which may be blank, and its cells."""
+        """Yields each row's text, which may be blank, and its cells."""
         for row in read_rows(self._open(), [self._at], self._report_skipped, keep_blank=True):
             yield row.texts[0], row.cells
 

@@ -1,4 +1,4 @@
-"""Writing a stream of rows in the format that a file's extension names, whole or not at all."""
+"""Writes a stream of rows atomically, in the format that the file's extension names."""
 
 import csv
 import datetime
@@ -46,7 +46,7 @@ def require_known_format(path: Path, flag: str) -> None:
 
 
 def distinct_names(inputs: list[str], added: Iterable[str]) -> list[str]:
-    """Of two columns with one name the later gives way, so that neither hides the other."""
+    """Renames the later of two columns with the same name, so that neither hides the other."""
     names: list[str] = []
     wanted = [*inputs, *added]
     for at, name in enumerate(wanted):
@@ -60,7 +60,7 @@ def distinct_names(inputs: list[str], added: Iterable[str]) -> list[str]:
 
 
 def write_table(path: Path, names: list[str], rows: Rows, types: Callable[[], list[Any]]) -> None:
-    """Only Parquet calls `types`, for each column's Python or Arrow type."""
+    """Writes the rows to `path`. Only Parquet calls `types`, for each column's type."""
     rows = ([None if isinstance(cell, UncomputedFormula) else cell for cell in row] for row in rows)
     with artifacts.whole(path) as draft:
         if format_of(path) in _PARQUET:
@@ -75,7 +75,10 @@ def write_table(path: Path, names: list[str], rows: Rows, types: Callable[[], li
 
 
 def column_types(table: Table) -> list[Any]:
-    """Parquet states them. Any other table is read through, and a mixed column counts as text."""
+    """Returns each column's type. Unless the table is Parquet, this reads all its rows.
+
+    A column of mixed types counts as text.
+    """
     if format_of(table.origin.path) in _PARQUET:
         import pyarrow.parquet
 
@@ -165,7 +168,7 @@ def _write_workbook(path: Path, names: list[str], rows: Rows) -> None:
         if len(text) > _XLSX_CELL_LENGTH:
             raise _too_big_for_xlsx(f"row {number:,} has over {_XLSX_CELL_LENGTH:,} characters")
         written = openpyxl.cell.WriteOnlyCell(sheet, text)
-        written.data_type = "s"  # Or openpyxl makes a formula of what starts with `=`.
+        written.data_type = "s"  # Otherwise openpyxl takes a leading `=` for a formula.
         return written
 
     try:
@@ -174,7 +177,7 @@ def _write_workbook(path: Path, names: list[str], rows: Rows) -> None:
                 raise _too_big_for_xlsx(f"there are over {_XLSX_ROWS:,} rows")
             sheet.append([stored(cell, number) for cell in row])
     finally:
-        workbook.save(path)  # Which is also what removes openpyxl's scratch file.
+        workbook.save(path)  # Saving also removes openpyxl's scratch file.
 
 
 def _workbook_has_type_for(cell: Any) -> bool:
