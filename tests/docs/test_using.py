@@ -17,8 +17,8 @@ import tensorflow as tf
 
 import kmatch
 import stages.__main__
-from kmatch.ingestion.sources import SAMPLE
 from kmatch.storage import exports
+from tests.support.inputs import SAMPLE
 
 DOCS = Path(__file__).parents[2] / "docs"
 TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}

@@ -7,7 +7,7 @@ import json
 import pytest
 
 import kmatch
-from kmatch.ingestion.sources import SAMPLE
+from tests.support.inputs import SAMPLE
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 import kmatch
-from kmatch.ingestion.sources import SAMPLE
 from kmatch.storage import exports
+from tests.support.inputs import SAMPLE
 
 
 @pytest.fixture(scope="session")

@@ -13,10 +13,10 @@ import kmatch
 from kmatch.indexes import bm25
 from kmatch.inference.graph import ServingGraph
 from kmatch.inference.sources import RunSource
-from kmatch.ingestion.sources import SAMPLE
 from kmatch.serving import checks, match
 from kmatch.storage import exports
 from kmatch.storage.run import Run
+from tests.support.inputs import SAMPLE
 from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
 

@@ -4,12 +4,15 @@ import csv
 import json
 import re
 import string
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
-from kmatch.ingestion.sources import SAMPLE
+# It has 100 model-written, model-labelled questions with five candidates each. Unlike in the
+# bundled sample, each has an answer of its own, which the tests of search need.
+SAMPLE = Path(__file__).parents[1] / "fixtures" / "support_pairs.csv"
 
 # For each task, the labels of a right answer and of wrong ones.
 TASK_LABELS = {

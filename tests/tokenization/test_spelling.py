@@ -2,9 +2,9 @@
 
 import sentencepiece
 
-from kmatch.ingestion.sources import SAMPLE
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary
+from tests.support.inputs import SAMPLE
 
 
 def test_words_are_spelled_even_if_unknown():
