@@ -112,7 +112,7 @@ def find_columns(
         )
     if "group" in found.keys() - flagged - preferred.keys():
         _require_group_of_one_query(table, settings, found)
-    return Columns(**found)
+    return Columns(**found, negatives=())
 
 
 def _flagged(table: Table, settings: FileSettings, roles: Sequence[str]) -> dict[str, int]:
@@ -135,7 +135,7 @@ def _query_first(
     names = " or ".join(quoted(table.names[at]) for at in texts)
     problem = f"cannot tell whether {names} is the query"
     error = UnclearSidesError(_question(table, problem, *ROLES[:2]))
-    error.columns = Columns(**found)
+    error.columns = Columns(**found, negatives=())
     raise error
 
 
