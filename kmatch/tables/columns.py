@@ -99,17 +99,15 @@ def find_columns(
         if flagged.isdisjoint(ROLES[:2]):
             found["text_a"], found["text_b"] = _query_first(table, found, missing, preferred)
     if negatives:
+        _require_right_answers(table, found["text_b"])
         _require_no_label(table, found, negatives)
         return Columns(**found, negatives=negatives)
     if labelled and "label" not in found and _has_only_matches(table, settings, found):
         return Columns(found["text_a"], found["text_b"])
     if labelled and "label" not in flagged:
         found["label"] = _clear_label(table, settings, found, preferred.get("label"))
-    if labelled and are_answers(_cells(table, found["label"])):
-        raise UserError(
-            f"{table.origin}: {quoted(table.names[found['label']])} holds texts, not labels. If "
-            "they are wrong answers, name the column 'negative' and pass no `label_column`."
-        )
+    if labelled:
+        _require_label_that_is_no_answer(table, found["label"])
     if "group" in found.keys() - flagged - preferred.keys():
         _require_group_of_one_query(table, settings, found)
     return Columns(**found, negatives=())
@@ -163,15 +161,28 @@ def _has_only_matches(table: Table, settings: FileSettings, found: Mapping[str, 
     """Returns whether no column could be a label, so that every row counts as a match."""
     if not all(cannot_be_label(table.names[at], _cells(table, at)) for at in _spare(table, found)):
         return False
-    for name in (table.names[found[role]] for role in ROLES[:2]):
-        if known.is_negative(name):
-            raise UserError(
-                f"{table.origin}: {quoted(name)} holds wrong answers, so these pairs are not "
-                "matches. Add a column of right answers, or a label."
-            )
+    for role in ROLES[:2]:
+        _require_right_answers(table, found[role])
     if settings.group_column:
         raise UserError(f"{table.origin} has no labels, so `group_column` does not apply.")
     return True
+
+
+def _require_right_answers(table: Table, at: int) -> None:
+    if known.is_negative(table.names[at]):
+        raise UserError(
+            f"{table.origin}: {quoted(table.names[at])} holds wrong answers, so these pairs are "
+            "not matches. Add a label, or name a column of right answers with `text_b_column`."
+        )
+
+
+def _require_label_that_is_no_answer(table: Table, at: int) -> None:
+    cells = _cells(table, at)
+    if are_answers(cells) or (at in negative_columns(table, ()) and not are_classes(cells)):
+        raise UserError(
+            f"{table.origin}: {quoted(table.names[at])} holds texts, not labels. If they are "
+            "wrong answers, name the column 'negative' and pass no `label_column`."
+        )
 
 
 def _clear_label(

@@ -103,6 +103,8 @@ def test_a_teacher_scores_the_wrong_answers_too(read, tmp_path):
         (HEADER, lambda n: [ROWS[n][2]], {"text_b_column": "negative"}, "which column holds"),
         (HEADER, lambda n: [ROWS[n][2]], {"positive_label": "0"}, "does not apply"),
         (HEADER, lambda n: [ROWS[n][2]], {"task": "regression"}, "suit ranking"),
+        (HEADER, lambda n: [f"sku{n}"], {"label_column": "3"}, "holds texts, not labels"),
+        ([*HEADER, "neg2"], lambda n: ROWS[n][2:], {"text_b_column": "3"}, "are not matches"),
         (HEADER, lambda n: [n % 2], {}, "Pass --label_column"),
         (HEADER, lambda n: [1000 + n], {}, "Pass --label_column"),
         (HEADER, lambda n: [""], {}, "no wrong answer in 'negative'"),
