@@ -172,7 +172,7 @@ def test_tuples_train_once_with_their_dev_and_warnings(tmp_path, monkeypatch, ca
     [
         (None, {}, "is None"),
         ([], {}, "^`pairs` is empty"),
-        (PAIRS, {}, r"pairs\[0\]"),
+        ([("a",)], {}, r"pairs\[0\]"),
         ([("a", "b", 0), ("a", "c", 1), ("d", "e", "?")], {}, "^`pairs`, row 3"),
         ([("a", "b", 0)], {"epoch": 1}, "no setting named 'epoch'"),
     ],
