@@ -184,7 +184,7 @@ def test_training_mistakes_name_the_argument(pairs, settings, message, tmp_path)
 
 @pytest.mark.slow
 def test_settings_may_be_numpy_numbers_but_not_other_types(pair_files, tmp_path):
-    with pytest.raises(UserError, match="epochs must be of type int"):
+    with pytest.raises(UserError, match="`epochs` must be of type int"):
         kmatch.train(pair_files["binary"], **TINY, epochs="3", run_dir=tmp_path)
     kmatch.train(pair_files["binary"], **TINY, seed=np.int64(3), run_dir=tmp_path)
     assert artifacts.read_manifest(tmp_path / "train")["settings"]["seed"] == 3

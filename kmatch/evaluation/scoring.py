@@ -31,7 +31,7 @@ class Scorer:
 
     def __init__(self, matcher: Matcher, outputs: Sequence[str] = ("logits",)) -> None:
         self.matcher = matcher
-        outputs = FEATURES if matcher.bi_encoder else outputs
+        outputs = FEATURES if matcher.as_bi_encoder() else outputs
         self._outputs = backend.compiled(
             lambda batch: {name: v for name, v in matcher(batch).items() if name in outputs},
             matcher.example_batch(),
@@ -41,7 +41,7 @@ class Scorer:
     def logits(self, tokens: Tokens, rows: np.ndarray | None = None) -> np.ndarray:
         """Returns the network's own `[pairs, num_outputs]` logits, by default for every row."""
         rows = np.arange(len(tokens)) if rows is None else rows
-        if (encoder := self.matcher.bi_encoder) is None or not len(rows):
+        if (encoder := self.matcher.as_bi_encoder()) is None or not len(rows):
             return self._collect(tokens, rows, ["logits"])[0]
         chunks = np.split(rows, range(_PAIRS_PER_CHUNK, len(rows), _PAIRS_PER_CHUNK))
         return np.concatenate([self._compare(encoder, tokens, chunk) for chunk in chunks])

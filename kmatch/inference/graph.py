@@ -53,7 +53,7 @@ class ServingGraph:
         self.matcher, self.task, notes, self.blend = checkpoint
         self.tokenizer, vocabulary = tokenizer, tokenizer.vocabulary
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
-        bi_encoder = self.matcher.bi_encoder
+        bi_encoder = self.matcher.as_bi_encoder()
         head = bi_encoder.head if bi_encoder else None
         metadata = {
             "format_version": FORMAT_VERSION,
@@ -105,7 +105,7 @@ class ServingGraph:
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
             texts = [tf.identity(text_a), tf.identity(text_b)]
-        if encoder := self.matcher.bi_encoder:
+        if encoder := self.matcher.as_bi_encoder():
             vectors, summaries = self._encode(tf.concat(texts, 0))
             logits = encoder.compare(*tf.split(vectors, 2))
             return self._outputs(logits, tf.split(summaries, 2), texts)

@@ -18,8 +18,7 @@ class BiEncoder(Matcher):
 
     head: str
 
-    @property
-    def bi_encoder(self) -> "BiEncoder":
+    def as_bi_encoder(self) -> "BiEncoder":
         return self
 
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:

@@ -72,9 +72,8 @@ class Matcher(keras.Model):
         """Returns the logits, the features of text a and those of text b, for a packed batch."""
         raise NotImplementedError
 
-    @property
-    def bi_encoder(self) -> "BiEncoder | None":
-        """The matcher itself if it embeds each text alone, and otherwise None."""
+    def as_bi_encoder(self) -> "BiEncoder | None":
+        """Returns the matcher itself if it embeds each text alone, and otherwise None."""
         return None
 
     def alignments(self, batch: Batch) -> Maps:

@@ -137,7 +137,7 @@ def test_the_duplicates_tutorial(search_reader):
     pd.read_csv(SAMPLE)[:100].set_axis(["title", "body", "votes", "id"], axis=1).to_csv("posts.csv")
     search_reader.follow(DOCS / "duplicates.md")
     assert (pd.read_csv("clusters.csv").cluster_size >= 5).all()  # Each title has five rows.
-    assert len(pd.read_csv("clusters.pairs.csv")) >= 20 * 10
+    assert len(pd.read_csv("clusters.pairs.csv")) >= 20 * 4  # Five copies are four pairs.
 
 
 def test_the_model_card(reader, exported, monkeypatch):

@@ -11,6 +11,7 @@ from kmatch.data.buckets import FEW_SIZES
 from kmatch.matchers import BY_NAME
 from kmatch.matchers.saving import load_matcher, save_matcher
 from kmatch.regularizers import MaximumMeanDiscrepancy
+from kmatch.settings.matchers import NETWORKS
 from kmatch.training import Ranking, RegularizedMatcher
 from tests.support.models import (
     assert_close,
@@ -29,7 +30,7 @@ A, B = random_texts([5, 0, 3, 0, 1, 4, 2, 6]), random_texts([2, 4, 0, 0, 7, 4, 3
 # Pairs with an empty text share a label: RI-Match has no cell by which to tell them apart.
 LABELS = np.array([1, 0, 0, 0, 1, 0, 1, 0], "float32")
 
-pytestmark = pytest.mark.parametrize("name", BY_NAME)
+pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
 
 @functools.cache

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from kmatch.metrics.calibration import TEMPERATURE_BOUNDS, choose_threshold, fit_temperature
+from kmatch.metrics.calibration import TEMPERATURE_BOUNDS, fit_temperature
+from kmatch.tasks.decision import ACCURACY
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -48,7 +49,7 @@ def test_no_cut_is_more_accurate_than_the_threshold(seed):
     def correct(cut):
         return np.sum((scores >= cut) == is_positive)
 
-    assert correct(choose_threshold(scores, is_positive)) == max(map(correct, [*scores, np.inf]))
+    assert correct(ACCURACY.threshold(scores, is_positive)) == max(map(correct, [*scores, np.inf]))
 
 
 @pytest.mark.parametrize(
@@ -67,10 +68,10 @@ def test_no_cut_is_more_accurate_than_the_threshold(seed):
     ],
 )
 def test_where_the_threshold_falls(scores, is_positive, expected):
-    assert choose_threshold(scores, is_positive) == expected
+    assert ACCURACY.threshold(scores, is_positive) == expected
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_threshold_separates_adjacent_floats(dtype):
     scores = np.array([1, 1 + np.finfo(dtype).eps], dtype)
-    assert (scores >= choose_threshold(scores, [False, True])).tolist() == [False, True]
+    assert (scores >= ACCURACY.threshold(scores, [False, True])).tolist() == [False, True]

@@ -132,7 +132,7 @@ def test_it_learns_stops_early_and_keeps_the_best_checkpoint(stage, word_overlap
 def test_divergence_stops_with_a_cause_and_keeps_the_best_checkpoint(stage, tiny_flags, tmp_path):
     # The rate grows through a long warm-up until the weights overflow.
     flags = tiny_flags("decatt") | {"max_steps": 400, "epochs": 99, "warmup_fraction": 0.99}
-    flags |= {"learning_rate": 1e3, "weight_decay": 10, "eval_steps": 1, "patience": 0}
+    flags |= {"learning_rate": 10, "weight_decay": 100, "eval_steps": 1, "patience": 0}
     with pytest.raises(SystemExit, match=r"diverged at step .*--learning_rate.*is kept"):
         stage("train", **flags, run_dir=tmp_path)
     assert "has not finished" in stage("evaluate", run_dir=tmp_path)

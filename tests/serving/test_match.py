@@ -16,6 +16,7 @@ from kmatch.inference.sources import RunSource
 from kmatch.serving import checks, match
 from kmatch.storage import exports
 from kmatch.storage.run import Run
+from kmatch.tokenization import graph_spelling
 from tests.support.inputs import SAMPLE
 from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
@@ -140,5 +141,5 @@ def test_too_many_candidates_are_refused(trained, folder, tmp_path, monkeypatch)
 @hypothesis.settings(derandomize=True, deadline=None, max_examples=100)
 @hypothesis.given(strategies.text("aAßẞİıΣςǅé\u0301ﬁ１½㍿\u00ad\u200d\ufe0f 花ガｶﾞก่한-_'。😀\n\xa0"))
 def test_the_graph_splits_words_as_python_does(text):
-    words = [word.decode() for word in match.words(tf.constant(text)).numpy()]
+    words = [word.decode() for word in graph_spelling.words(tf.constant([text]))[0].numpy()]
     assert words == bm25.words(text)

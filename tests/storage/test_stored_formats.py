@@ -127,7 +127,13 @@ def test_changed_defaults_make_a_new_run_but_a_stored_one_resumes(stage, expecte
 
 def test_what_older_runs_count_as_having_never_changes():
     """Add a line for each new setting. If a default changes, keep its line true with `before`."""
-    assert run_settings.values_before() == {"separator": "auto"}
+    assert run_settings.values_before() == {
+        "separator": "auto",
+        "min_precision": None,
+        "min_recall": None,
+        "blend": False,
+        "folds": None,
+    }
 
 
 def test_a_run_resumes_by_its_folder_alone_without_its_files_or_backbone(

@@ -94,7 +94,8 @@ def benchmark_texts():
         opener = gzip.open if path.suffix == ".gz" else open
         with opener(path, "rt", encoding="utf-8", newline="") as file:
             if ".jsonl" in path.suffixes:
-                rows = ((row["sentence1"], row["sentence2"]) for row in map(json.loads, file))
+                keys = ("sentence1", "sentence2", "text")
+                rows = ([row.get(key, "") for key in keys] for row in map(json.loads, file))
             elif path.parent.name == "covid-faq":
                 rows = csv.reader(file)
             else:
