@@ -4,6 +4,8 @@
 """
 
 import contextlib
+import ctypes
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,6 +52,14 @@ def _has_bfloat16() -> bool:
         return generation >= 8  # Ampere, generation 8, was the first to have it.
     cpu = Path("/proc/cpuinfo")
     return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
+
+
+def release_models() -> None:
+    """Frees the models that are no longer in use, whose traced graphs refer to each other."""
+    gc.collect()
+    # The C library keeps freed blocks for reuse, but the next model's have other sizes.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def device_count() -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.baselines import cross_validated_verdict
@@ -62,6 +63,7 @@ def finish_checkpoint(
 def _refit(
     run: Run, settings: Settings, task: Task, decision: Decision, held_out: np.ndarray | None
 ) -> dict[str, Any]:
+    backend.release_models()
     dev, tokens = Pairs.open(run.pairs_of("dev")), Tokens.open(run.tokens_of("dev"))
     network = Scorer(saving.load_matcher(run.best_checkpoint, "float32")).logits(tokens)
     rule = UnreadableRule.of(Vocabulary.load(run.tokens), task)

@@ -1,6 +1,7 @@
 """Trains a prepared run with Keras' `fit`, from the start or from its resume point."""
 
 import logging
+from typing import Any
 
 import keras
 import numpy as np
@@ -29,12 +30,28 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     """Trains the run's model, saving its best checkpoint as it goes and a summary at the end."""
     training, task = settings.training, task_for(schema, settings.training.ranking_queries)
     require_devices(training)
-    examples = training_examples(run, task, training)
-    planned_steps = last_step = stepping.planned_steps(examples, training)
-    selection, held_out = run.training_manifest.get("selection"), None
+    selection, chosen_step, held_out = run.training_manifest.get("selection"), None, None
     if selection and selection["folds"]:
-        last_step, held_out = cross_validated(run, settings, selection["folds"])
+        chosen_step, held_out = cross_validated(run, settings, selection["folds"])
+        backend.release_models()
+    scores_start = bool(selection) and settings.is_pretrained and chosen_step is None
+    summary = _train(run, settings, schema, chosen_step, scores_start)
+    if training.worker_index == 0:
+        summary |= finish_checkpoint(run, settings, task, summary["precision"], held_out)
+        summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
+        run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
+        artifacts.write_json(run.training_summary_file, summary)
+        run.latest_checkpoint.unlink(missing_ok=True)
 
+
+def _train(
+    run: Run, settings: Settings, schema: LabelSchema, chosen_step: int | None, scores_start: bool
+) -> dict[str, Any]:
+    """Takes the steps, up to any that cross-validation chose. Returns how training went."""
+    training = settings.training
+    examples = training_examples(run, task_for(schema), training)
+    planned_steps = stepping.planned_steps(examples, training)
+    last_step = planned_steps if chosen_step is None else chosen_step
     precision = backend.resolve_precision(training.precision) if last_step else "float32"
     workers.require_same(training, precision, "`precision`")
     folder = run.tensorboard if training.worker_index == 0 else None
@@ -47,31 +64,18 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         with Monitor(
             folder, settings, last_step, examples.order.pairs / steps_per_epoch
         ) as monitor:
-            supervisor = Supervisor(
-                run,
-                training,
-                last_step,
-                steps_per_epoch,
-                monitor,
-                scores_start=bool(selection) and settings.is_pretrained and held_out is None,
-                keeps_last=held_out is not None,
-            )
+            rules = {"scores_start": scores_start, "keeps_last": chosen_step is not None}
+            supervisor = Supervisor(run, training, last_step, steps_per_epoch, monitor, **rules)
             steps = range(supervisor.start(model), last_step)
             if not supervisor.is_done:
                 stepping.take_steps(model, batches, settings, steps, supervisor)
-    if training.worker_index == 0:
-        summary = {
-            "steps": supervisor.progress.step,
-            "stopped_early": supervisor.progress.step < last_step,
-            **finish_checkpoint(run, settings, task, precision, held_out),
-            "pairs_per_second": monitor.pairs_per_second,
-            "precision": precision,
-            "train_pairs": len(examples.order.rows),
-        }
-        summary |= {"backend": keras.backend.backend(), "device": backend.device_name()}
-        run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
-        artifacts.write_json(run.training_summary_file, summary)
-        run.latest_checkpoint.unlink(missing_ok=True)
+    return {
+        "steps": supervisor.progress.step,
+        "stopped_early": supervisor.progress.step < last_step,
+        "pairs_per_second": monitor.pairs_per_second,
+        "precision": precision,
+        "train_pairs": len(examples.order.rows),
+    }
 
 
 def _report_start(
