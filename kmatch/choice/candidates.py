@@ -96,6 +96,8 @@ def suitable_networks(
             and network.least_effort in efforts
             and _suits(network, task, efforts[-1])
         ]
+        if task.num_outputs > 1:
+            networks.sort(key=lambda network: network.role != "nli")
     own_flags = given.keys() & _transformer_flags()
     if given.get("loss") == "in_batch":
         own_flags |= {"head"}

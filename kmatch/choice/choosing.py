@@ -8,7 +8,7 @@ from typing import Any
 from kmatch.choice.candidates import Flags, allows_lexical, suitable_networks
 from kmatch.choice.race import Entry, Race, with_given
 from kmatch.choice.sample import write_sample
-from kmatch.choice.work import BUDGETS
+from kmatch.choice.work import LIMITS, Effort
 from kmatch.data.languages import languages_of
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
@@ -37,9 +37,9 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
             "These pairs are too few to compare models on. Add pairs, or name a `matcher`."
         )
     sample = Run(data.root.with_name("sample"))
-    write_sample(data, sample, BUDGETS[effort])
+    write_sample(data, sample, LIMITS[effort])
     metric, languages = given.get("metric") or task.default_metric(train), languages_of(train)
-    race = Race(sample, task, metric, given, BUDGETS[effort])
+    race = Race(sample, task, metric, given, LIMITS[effort])
     log.info(f"Choosing by {metric} on {race.pairs:,} pairs, with `effort={effort}`: {languages}.")
 
     if allows_lexical(given):
@@ -54,9 +54,9 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
 
     if sample.data_manifest["fingerprint"] == data.data_manifest["fingerprint"]:
         winner = race.leader()
-        flags = winner.flags | {"folds": race.folds}
+        flags = {**winner.flags, "folds": winner.flags.get("folds", FOLDS)}
     else:
-        winner, flags = _for_all_pairs(race, task, len(train), BUDGETS[effort], given)
+        winner, flags = _for_all_pairs(race, task, len(train), LIMITS[effort], given)
     machine = {*names(DeviceSettings), "checkpoint_seconds"}
     flags = {name: v for name, v in with_given(flags, given).items() if name not in machine}
     trials = race.trials(winner)
@@ -64,7 +64,7 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
 
 
 def _for_all_pairs(
-    race: Race, task: Task, pairs: int, budget: float, given: Mapping[str, Any]
+    race: Race, task: Task, pairs: int, effort: Effort, given: Mapping[str, Any]
 ) -> tuple[Entry, Flags]:
     """Returns the winner of a race on a sample, with its flags for all `pairs` of train.
 
@@ -72,14 +72,14 @@ def _for_all_pairs(
     on the sample. Nothing is lost by it, since step 0 still competes and the signals are blended.
     """
     winner, with_networks = race.leader(), [entry for entry in race.entries if entry.network]
-    has_many_more = pairs >= 2 * race.pairs and given.get("max_steps") != 0
+    has_many_more = effort.fine_tunes and pairs >= 2 * race.pairs and given.get("max_steps") != 0
     if has_many_more and with_networks and not winner.network:
         winner = race.leader([e for e in with_networks if e.flags["blend"]] or with_networks)
     if not (winner.network and winner.workload):
         return winner, winner.flags
     if winner.flags.get("max_steps") == 0 and not has_many_more:
         return winner, winner.flags
-    schedule = dataclasses.replace(winner.workload, pairs=pairs).schedule_within(budget)
+    schedule = dataclasses.replace(winner.workload, pairs=pairs).flags_within(effort.work)
     if "epochs" in given:
         schedule.pop("max_steps", None)
     flags = winner.network.flags(task, fine_tuned=True) | schedule

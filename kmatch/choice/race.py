@@ -5,18 +5,17 @@ are cached, so a race that was killed goes on where it stopped, and ends the sam
 """
 
 import dataclasses
-import gc
 import logging
 import time
 from collections.abc import Mapping
 from typing import Any
 
-import keras
 import numpy as np
 
+from kmatch import backend
 from kmatch.backbones.backbone import read_backbone
 from kmatch.choice.candidates import Flags, Network
-from kmatch.choice.work import SETUP, Workload
+from kmatch.choice.work import Effort, Schedule, Workload
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import interval_of
 from kmatch.evaluation.held_out import Result, best_of
@@ -34,7 +33,7 @@ from kmatch.tokenization.token_files import write_tokens
 from kmatch.training.cross_fitting import CrossFitter
 from kmatch.training.finishing import judge_for
 
-_HOPELESS_AS_IT_COMES = 2.0  # A network with this many times the leader's loss is not fine-tuned.
+_HOPELESS = 1.6  # A network with this many times the leader's loss is not fine-tuned.
 _BEHIND_AFTER_A_FOLD = 1.15
 
 log = logging.getLogger(__name__)
@@ -67,14 +66,15 @@ class Race:
         task: The task of that data.
         metric: The metric to compare by.
         given: The user's flags, which every candidate keeps.
-        budget: The work to spend. See `kmatch.choice.work`.
+        effort: The limits on the work.
     """
 
     def __init__(
-        self, sample: Run, task: Task, metric: str, given: Mapping[str, Any], budget: float
+        self, sample: Run, task: Task, metric: str, given: Mapping[str, Any], effort: Effort
     ) -> None:
-        self.sample, self.task, self.given, self.work_left = sample, task, dict(given), budget
-        self.folds = given.get("folds") or FOLDS
+        self.sample, self.task, self.given, self.work_left = sample, task, dict(given), effort.work
+        self._fine_tunes = effort.fine_tunes
+        self._reserved = 0.0  # The work of training the dearest fine-tune, in case it wins.
         self.entries: list[Entry] = []
         self.left_out: dict[str, str] = {}  # Why each of these has no entry.
         settings = Settings.of({}, self.given | {"matcher": "bert", "blend": True})
@@ -112,34 +112,38 @@ class Race:
             self._leave_out(network.name, f"left out: {error.message.removeprefix('`backbone`: ')}")
             return
         is_first = not any(entry.network for entry in self.entries)
-        if workload.scoring + SETUP > self.work_left and not is_first:
+        if workload.as_it_comes > self.work_left and not is_first:
             self._leave_out(network.name, "not tried: too much work for this effort")
             return
-        self.work_left -= workload.scoring + SETUP
-        logits, speed = CrossFitter(run, self._settings(flags), self.folds).at_start()
+        self.work_left -= workload.as_it_comes
+        logits, speed = CrossFitter(run, self._settings(flags), FOLDS).at_start()
         self._add(self._entries(network.name, flags, {0: logits}, speed, network, workload))
+        backend.release_models()
 
     def fine_tune_the_promising(self) -> None:
         """Fine-tunes networks in the order of how they did as they came, while the work lasts."""
-        best: dict[Network, Entry] = {}
-        for entry in sorted(self.entries, key=lambda entry: entry.result.loss):
-            if entry.network:
-                best.setdefault(entry.network, entry)
-        for place, (network, entry) in enumerate(best.items()):
-            assert entry.workload
-            name, epochs = (
-                f"{network.name}, fine-tuned",
-                entry.workload.epochs_within(self.work_left),
-            )
-            # A user who says how to train gets at least one fine-tune, whatever it costs.
-            if self.given.keys() & {"epochs", "max_steps", "loss", "regularizer"} and not place:
-                epochs = epochs or 2
-            if place and entry.result.loss > _HOPELESS_AS_IT_COMES * self.leader().result.loss:
+        by_network: dict[Network | None, list[Entry]] = {}
+        for entry in self.entries:
+            by_network.setdefault(entry.network, []).append(entry)
+        by_network.pop(None, None)
+        losses = {n: np.mean([e.result.loss for e in own]) for n, own in by_network.items()}
+        # A user who says how to train gets one fine-tune, whatever it costs.
+        is_owed = bool(self.given.keys() & {"epochs", "max_steps", "loss", "regularizer"})
+        for network in sorted(by_network, key=losses.__getitem__):
+            untrained = by_network[network][0]
+            assert network and untrained.workload
+            name, schedules = f"{network.name}, fine-tuned", untrained.workload.schedules()
+            affordable = [each for each in schedules if self._affords(untrained.workload, each)]
+            if is_owed:
+                self._fine_tune(name, untrained, (affordable or schedules[-1:])[0])
+            elif self._reserved and losses[network] > _HOPELESS * self.leader().result.loss:
                 self._leave_out(name, "dropped: too far behind as it comes")
-            elif not epochs:
-                self._leave_out(name, "not tried: too much work for this effort")
+            elif affordable and self._fine_tunes > 0:
+                self._fine_tune(name, untrained, affordable[0])
             else:
-                self._fine_tune(name, entry, self.given.get("epochs", epochs))
+                self._leave_out(name, "not tried: too much work for this effort")
+            is_owed = False
+            backend.release_models()
 
     def trials(self, winner: Entry) -> list[Trial]:
         """Returns a row for everything that was tried or left out, with the lowest loss first."""
@@ -159,18 +163,25 @@ class Race:
             for name, why in self.left_out.items()
         ]
 
-    def _fine_tune(self, name: str, untrained: Entry, epochs: int) -> None:
+    def _affords(self, workload: Workload, schedule: Schedule) -> bool:
+        final = max(self._reserved, workload.training(schedule.epochs))
+        return workload.cross_validation(schedule) + final <= self.work_left
+
+    def _fine_tune(self, name: str, untrained: Entry, schedule: Schedule) -> None:
         network, workload = untrained.network, untrained.workload
         assert network and workload
-        flags = network.flags(self.task, fine_tuned=True)
-        flags |= {"epochs": epochs, "batch_size": workload.batch_size}
-        fitter = CrossFitter(self._run_of(network), self._settings(flags), self.folds)
-        log.info(f"Fine-tuning {network.name} for {epochs} epochs.")
+        schedule = Schedule(*(self.given.get(k) or v for k, v in schedule._asdict().items()))
+        flags = network.flags(self.task, fine_tuned=True) | schedule._asdict()
+        flags["batch_size"] = workload.batch_size
+        fitter = CrossFitter(self._run_of(network), self._settings(flags), schedule.folds)
+        log.info(f"Fine-tuning {network.name}.")
+        self._fine_tunes -= 1
+        self._reserved = max(self._reserved, workload.training(schedule.epochs))
         if self._is_behind(fitter):
-            self.work_left -= workload.fine_tuning(epochs) / self.folds
+            self.work_left -= workload.cross_validation(schedule) / schedule.folds
             self._leave_out(name, "dropped: behind after one fold")
             return
-        self.work_left -= workload.fine_tuning(epochs)
+        self.work_left -= workload.cross_validation(schedule)
         entries = self._entries(name, flags, fitter.by_step(), untrained.speed, network, workload)
         self._add(entries)
         if not entries:
@@ -228,8 +239,6 @@ class Race:
         for entry in entries:
             log.info(f"{entry.name}: {entry.result.metric} {entry.result.value:.4f}")
         self.entries += entries
-        keras.utils.clear_session()  # Otherwise each network's graphs would stay in memory.
-        gc.collect()
 
     def _leave_out(self, name: str, why: str) -> None:
         log.info(f"{name}: {why}")

@@ -2,25 +2,24 @@
 
 import numpy as np
 
+from kmatch.choice.work import Effort
 from kmatch.data.folds import clusters_of
 from kmatch.data.pairs import Pairs, copy_texts, write_arrays
 from kmatch.storage import artifacts
 from kmatch.storage.run import Run
 
-_PAIRS_PER_WORK, _FEWEST_PAIRS, _MOST_PAIRS = 1 / 2500, 1000, 5000
-_BYTES_PER_WORK = 1 / 5  # Scoring the sample once with MiniLM then takes a twentieth of the work.
 _FEWEST_LONG_PAIRS = 400
 _READ_BYTES = 1024  # A network reads about this much of a text.
 
 
-def write_sample(data: Run, sample: Run, budget: float) -> None:
-    """Gives `sample` as much of the train and dev pairs of `data` as suits a race of `budget`.
+def write_sample(data: Run, sample: Run, effort: Effort) -> None:
+    """Gives `sample` as much of the train and dev pairs of `data` as `effort` allows.
 
     If that is all of them, the sample has the same fingerprint, so that the winner's run finds the
     race's held-out logits in the cache.
     """
     splits = {name: Pairs.open(data.pairs_of(name)) for name in ("train", "dev")}
-    size = _size(splits["train"], budget)
+    size = _size(splits["train"], effort)
     train_share = min(len(splits["train"]), max(0.8 * size, size - len(splits["dev"]))) / size
     limits = {"train": train_share * size, "dev": (1 - train_share) * size}
     kept = {name: _chosen_rows(pairs, round(limits[name])) for name, pairs in splits.items()}
@@ -36,12 +35,12 @@ def write_sample(data: Run, sample: Run, budget: float) -> None:
         artifacts.write_json(draft / artifacts.SUMMARY, dict(data.data_summary))
 
 
-def _size(train: Pairs, budget: float) -> int:
+def _size(train: Pairs, effort: Effort) -> int:
     rows = np.arange(len(train))
     sides = (train.texts_a, train.texts_b)
     bytes_per_pair = sum(np.minimum(side.lengths(rows), _READ_BYTES).mean() for side in sides)
-    by_count = np.clip(budget * _PAIRS_PER_WORK, _FEWEST_PAIRS, _MOST_PAIRS)
-    return int(min(by_count, max(budget * _BYTES_PER_WORK / bytes_per_pair, _FEWEST_LONG_PAIRS)))
+    by_bytes = max(effort.sample_bytes / bytes_per_pair, _FEWEST_LONG_PAIRS)
+    return int(min(effort.sample_pairs, by_bytes))
 
 
 def _chosen_rows(pairs: Pairs, most: int) -> np.ndarray:

@@ -34,10 +34,14 @@ from kmatch.training.model import RegularizedMatcher
 from kmatch.training.model_factory import assemble
 
 Arrays = dict[str, np.ndarray]
-_CHECKPOINTS = 4  # The held-out pairs are scored at this many evenly spaced points of training.
 _AFTER_THE_NETWORK = ("blend", "folds", "metric", "min_precision", "min_recall")
 
 log = logging.getLogger(__name__)
+
+
+def checkpoints_in(epochs: int) -> int:
+    """Returns at how many evenly spaced points of training the held-out pairs are scored."""
+    return min(max(epochs, 2), 4)
 
 
 class CrossFitter:
@@ -59,7 +63,8 @@ class CrossFitter:
         examples = training_examples(run, self.task, settings.training, np.zeros(len(train), bool))
         planned = stepping.planned_steps(examples, settings.training)
         self._fold_steps = -(-planned * (folds - 1) // folds)
-        self._shares = np.linspace(0, 1, min(_CHECKPOINTS, self._fold_steps) + 1)[1:]
+        checkpoints = min(checkpoints_in(settings.training.epochs), self._fold_steps)
+        self._shares = np.linspace(0, 1, checkpoints + 1)[1:]
         self.steps: list[int] = np.ceil(self._shares * planned).astype(int).tolist()
         self._precision = backend.resolve_precision(settings.training.precision)
 
@@ -126,16 +131,17 @@ class CrossFitter:
         return Scorer(self._model.matcher)
 
     @functools.cached_property
-    def _initial_state(self) -> list[tuple[keras.Variable, np.ndarray]]:
-        """Every variable that a step changes, with its first value."""
+    def _initial_state(self) -> list[tuple[keras.Variable, np.ndarray | None]]:
+        """Every variable that a step changes, with its first value, or None if that is zeros."""
         model = self._model
         frozen = set(map(id, model.matcher.non_trainable_weights))
         changing = [*model.variables, *model.non_trainable_variables, *model.optimizer.variables]
-        return [(each, each.numpy()) for each in changing if id(each) not in frozen]
+        values = ((each, each.numpy()) for each in changing if id(each) not in frozen)
+        return [(each, value if value.any() else None) for each, value in values]
 
     def _reset(self) -> None:
         for variable, value in self._initial_state if self.steps else ():
-            variable.assign(value)
+            variable.assign(np.zeros(variable.shape, variable.dtype) if value is None else value)
 
     def _cached(self, compute: Callable[[], Arrays], *settings: Any) -> Arrays:
         training, tokenizing = self.settings.training, self.settings.matcher.tokenizing
