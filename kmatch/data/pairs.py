@@ -44,7 +44,7 @@ class Pairs:
     texts_a: Ragged  # UTF-8 bytes
     texts_b: Ragged
     labels: np.ndarray  # float64: a class's index, a grade (0 is wrong) or a value
-    groups: np.ndarray  # int32 from 0: the query of each pair; zeros unless the task is ranking
+    groups: np.ndarray  # int32 from 0: the query or group of each pair, or zeros if there are none
     lines: np.ndarray  # int64: where each pair stood in its file
 
     @classmethod

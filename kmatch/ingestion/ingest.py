@@ -170,6 +170,6 @@ def _require_measurable(split: Split, schema: LabelSchema, pairs: Pairs) -> None
 def _write(split: Split, schema: LabelSchema, folder: Path) -> None:
     copy_texts(split.rows.folder, folder, split.keep)
     groups = np.zeros(len(split), np.int32)
-    if isinstance(task_for(schema), Ranking):
+    if isinstance(task_for(schema), Ranking) or "group" in split.rows.columns:
         groups, _ = number_by_first_row(split.group_hashes)
     write_arrays(folder, split.labels, groups, split.rows.lines[split.keep])

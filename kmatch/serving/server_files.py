@@ -42,8 +42,9 @@ def write_warmup(path: Path, name: str, signatures: Mapping[str, Any]) -> None:
     examples: dict[str, dict[str, Any]] = {"serving_default": EXAMPLE}
     if "embed" in signatures:
         examples["embed"] = {"text": EXAMPLE["text_a"]}
-        inputs = signatures["compare"].input_signature
-        examples["compare"] = {spec.name: [1.0] * spec.shape[1] for spec in inputs}
+        second = "compare" if "compare" in signatures else "rescore"
+        specs = signatures[second].input_signature
+        examples[second] = {s.name: EXAMPLE.get(s.name) or [1.0] * s.shape[1] for s in specs}
     if "match" in signatures:
         examples["match"] = {"query": EXAMPLE["text_a"]}
     with tf.io.TFRecordWriter(str(path)) as file:

@@ -24,7 +24,8 @@ def test_every_evaluation_has_a_baseline(stage, trained, tmp_path):
     assert (metrics["baseline_map"], metrics["baseline_p@1"]) == (0.75, 0.5)
     assert "baseline (BM25): map 0.7500" in printed
 
-    # Train's commonest class, though this file has more of the other.
-    rows = [("a", "b", "yes"), ("c", "d", "yes"), ("e", "f", "yes"), ("g", "h", "no")]
+    # The threshold comes from train, where the right answers share more with their questions.
+    rows = [("red fox", "red fox", "yes"), ("cat", "b", "yes"), ("cat", "dog", "no")]
     _, metrics = evaluate(shutil.copytree(trained(task="binary"), tmp_path / "binary"), rows)
-    assert (metrics["baseline"], metrics["baseline_accuracy"]) == ("always no", 0.25)
+    assert (metrics["baseline"], metrics["baseline_recall"]) == ("character TF-IDF", 0.5)
+    assert metrics["verdict"]["baseline_value"] == metrics["baseline_f1"] == 2 / 3

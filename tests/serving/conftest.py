@@ -66,6 +66,25 @@ def words_export(words_run):
 
 
 @pytest.fixture(scope="session")
+def blended(stage, tiny_flags, pair_files, shared):
+    """Returns a matcher's run with a blend, which is exported beside it with an FAQ."""
+
+    def run(matcher):
+        def train(folder):
+            flags = {"matcher": "lexical", "train_file": pair_files["binary"]}
+            if matcher != "lexical":
+                flags = tiny_flags(matcher, task="ranking" if matcher == "sbert" else "regression")
+            stage("train", **flags, blend=True, folds=0, run_dir=folder / "run")
+            pd.read_csv(SAMPLE)[["answer"]][:30].to_csv(folder / "faq.csv", index=False)
+            faq = {"candidates_file": folder / "faq.csv", "answer_all": True}
+            kmatch.export(folder / "run", folder / "faq", **faq)
+
+        return shared(f"blended-{matcher}", train) / "run"
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def serve_in(tmp_path_factory):
     """`serve_in(python, jobs)` returns the answers of a bare session in that Python.
 

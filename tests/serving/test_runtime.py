@@ -5,6 +5,7 @@ import pytest
 
 import kmatch
 from kmatch.storage.exports import read_metadata
+from tests.support.refusals import refused
 from tests.support.text_ops import unserved_ops
 
 # The `serve` fixture skips a test where there is no such Python.
@@ -17,7 +18,8 @@ MODELS = {
     "sbert": "regression",
     "bert": "ranking",
 }
-FLOAT32 = [*MODELS, "sentencepiece", "words"]
+BLENDED = ["blended sbert", "blended bert", "lexical"]
+FLOAT32 = [*MODELS, "sentencepiece", "words", *BLENDED]
 AWKWARD = [b"", b" ", b"\xff\xfe reset \xc3", b"\0", b"password " * 300_000, b"x" * 3_000_000]
 
 
@@ -42,8 +44,9 @@ def requests_for(version, pairs):
 
 
 @pytest.fixture(scope="module")
-def runs(trained, sentencepiece_run, words_run):
+def runs(trained, blended, sentencepiece_run, words_run):
     runs = {matcher: trained(matcher, task=task) for matcher, task in MODELS.items()}
+    runs |= {name: blended(name.split()[-1]) for name in BLENDED}
     return runs | {"sentencepiece": sentencepiece_run, "words": words_run, "bfloat16": runs["re2"]}
 
 
@@ -51,6 +54,7 @@ def runs(trained, sentencepiece_run, words_run):
 def versions(runs, exported, words_export, sentencepiece_export, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     return {matcher: exported(matcher, task) for matcher, task in MODELS.items()} | {
+        **{name: runs[name].parent / "faq/1" for name in BLENDED},
         "words": words_export,
         "sentencepiece": sentencepiece_export,
         "bfloat16": kmatch.export(
@@ -111,7 +115,20 @@ def test_uses_only_ops_that_the_server_can_run(versions, name):
 def test_warm_up_requests_run_every_signature(served, name):
     answers = [answer for key, answer in served[name].items() if "warm-up" in key]
     outputs = {output for answer in answers for output in answer} - {"label", "probabilities"}
-    assert outputs == ({"score", "embedding"} if name == "sbert" else {"score"})
+    expected = {"score", "embedding"} if "sbert" in name else {"score"}
+    assert outputs == expected | (
+        {"ids", "texts", "scores", "answered"} if name in BLENDED else set()
+    )
+
+
+def test_a_blended_encoder_ranks_by_its_whole_score_and_does_not_compare(runs, versions, evaluated):
+    pairs, records = evaluated(runs["blended sbert"])
+    model = kmatch.load(versions["blended sbert"])
+    ranked = model.rank(pairs[0][0], [answer for _, answer in pairs[:5]])
+    scores = [each.score for each in sorted(ranked)]
+    np.testing.assert_allclose(scores, [record["score"] for record in records[:5]], atol=1e-4)
+    with refused("also weighs the texts' spelling"):
+        model.compare(*[model.embed(["a"])] * 2)
 
 
 def test_embeds_as_the_run_does(served, runs, evaluated):
