@@ -93,9 +93,12 @@ def sample(data_dir: Path, name: str, split: str, count: int | None) -> list[Row
 
 
 def write(rows: list[Row], name: str, path: Path) -> Path:
-    is_ranking = DATASETS[name].kind == "ranking"
-    header = ("question", "answer", "label") if is_ranking else ("text_a", "text_b", "label")
+    table: list[tuple[object, ...]] = [("text_a", "text_b", "label"), *rows]
+    if DATASETS[name].kind == "ranking":  # A column of ids says that the rows are ranked by query.
+        ids: dict[str, int] = {}
+        table = [("question_id", "question", "answer", "label")]
+        table += [(ids.setdefault(row[0], len(ids)), *row) for row in rows]
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
+        csv.writer(file).writerows(table)
     return path
