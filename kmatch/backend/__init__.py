@@ -55,7 +55,7 @@ def _has_bfloat16() -> bool:
 
 
 def release_models() -> None:
-    """Frees the models that are no longer in use, whose traced graphs refer to each other."""
+    """Collects unused models, which reference cycles keep alive, and hands their memory back."""
     gc.collect()
     # The C library keeps freed blocks for reuse, but the next model's have other sizes.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

@@ -134,9 +134,10 @@ def scoring_rows(lengths: np.ndarray) -> Iterator[np.ndarray]:
 def scoring_batches(
     tokens: Tokens, rows: np.ndarray, framing: Framing, few_sizes: bool = False
 ) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Yields places in `rows`, and a batch that begins with the pairs at those places.
+    """Yields indices into `rows` with a batch of those pairs, which may end in filler.
 
-    With `few_sizes` there is one set of sizes for each doubling of a pair's length.
+    With `few_sizes`, pairs are grouped by length, rounded up to a power of two, so that XLA
+    compiles few shapes.
     """
     if not few_sizes:
         lengths = tokens.token_ids_a.lengths(rows) + tokens.token_ids_b.lengths(rows)

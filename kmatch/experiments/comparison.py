@@ -34,7 +34,10 @@ class Comparison:
         return "\n\n".join([title, tables.markdown(self.table(escaped)), *notes]) + "\n"
 
     def table(self, escape: Callable[[str], str]) -> tables.Table:
-        """Returns a header and a row for each cell. `escape` makes a cell's name safe to show."""
+        """Returns a header, then a row for each group of runs that differ only in their seed.
+
+        The baseline comes first. `escape` makes a group's name safe to show.
+        """
         baseline = self.samples[self.baseline]
         others = {name: sample for name, sample in self.samples.items() if name != self.baseline}
         differences = {name: sample.minus(baseline) for name, sample in others.items()}

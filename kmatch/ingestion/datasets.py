@@ -19,7 +19,11 @@ def _with_names(table: Table, *names: str) -> Table:
 
 
 def _open_quora(path: Path, settings: FileSettings) -> Table:
-    """Wang et al.'s release has label, text, text, id. Copies often have text, text, label."""
+    """Opens a Quora file, which has no header.
+
+    Three columns are text, text and label. Otherwise they are label, text, text and id, as in Wang
+    et al.'s release.
+    """
     table = open_table(path, dataclasses.replace(settings, header="no"))
     if len(table.names) == 3:
         return _with_names(table, "question1", "question2", "label")

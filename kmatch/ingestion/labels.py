@@ -67,7 +67,10 @@ class TypedLabels:
         return np.frombuffer(self._numbers, np.float64)
 
     def distinct(self) -> list[Key]:
-        """Returns the distinct labels, or enough of them to show that they exceed the limit."""
+        """Returns the distinct labels: numbers in order, then words.
+
+        It keeps at most `MAX_LABELS + 1` numbers, which is enough to show that there are too many.
+        """
         numbers = np.unique(self.numbers[~np.isnan(self.numbers)])
         return [*numbers[: MAX_LABELS + 1].tolist(), *self.words]
 

@@ -81,7 +81,7 @@ def earlier_runs(settings: LossSettings) -> dict[str, Run]:
 
 
 def _require_within(encoder: dict[str, Any], settings: Settings) -> None:
-    """Refuses layers or a length that the starting run's transformer does not have."""
+    """Refuses `teacher_layers` or a `max_length` beyond those of the earlier run's transformer."""
     depth, most = encoder["num_layers"], encoder["max_positions"]
     if not all(-depth <= layer < depth for layer in settings.training.kept_layers or ()):
         raise UserError(f"`teacher_layers` must be from 0 to {depth - 1}, or -1 for the last.")

@@ -96,7 +96,10 @@ class Searcher:
         return Searchable(encoded, encoder.embed(texts))
 
     def find(self, queries: Searchable, spare: int = 0) -> Found:
-        """Returns each query's shortlist, with up to `spare` more for a caller that drops some."""
+        """Returns each query's shortlist of candidates, or every candidate if there is no index.
+
+        The lists are `spare` longer than usual, so that the caller can drop some.
+        """
         texts, size = queries.for_scoring.texts.tolist(), self.shortlist.size + spare
         if self.by_words:
             return self.by_words.search(texts, size)

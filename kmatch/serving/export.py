@@ -29,9 +29,10 @@ def export_saved_model(
     candidates: CandidatesFile | None,
     encoder: Model | None,
 ) -> Path:
-    """Adds a version to `folder`, and returns it. It appears only once it has passed its checks.
+    """Exports the run as the next version in `folder`, and returns that version's path.
 
-    With `candidates`, it gets a `match` signature, for which `encoder` may pick the shortlist.
+    The version appears only once its checks pass. With `candidates`, it gets a `match` signature,
+    whose shortlist `encoder` may pick.
     """
     source = RunSource(run.root)
     name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.

@@ -39,7 +39,10 @@ def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[
 
 
 def write_labelled(pairs: Any, path: Path, name: str) -> None:
-    """Saves the argument called `name` as JSON Lines, for ingest to read like any other file."""
+    """Writes a DataFrame, dicts or tuples to `path` as JSON Lines, for ingest to read.
+
+    `name` is what errors call the argument.
+    """
     if _is_frame(pairs):
         pairs.to_json(path, orient="records", lines=True, double_precision=15, date_format="iso")
         return

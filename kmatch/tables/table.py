@@ -70,7 +70,7 @@ def _repeats(header: dict[int, str], cells: list[Any]) -> bool:
 def open_table(
     path: Path, settings: FileSettings, run_columns: Iterable[str] = (), may_be_list: bool = False
 ) -> Table:
-    """Finds the first row and the header.
+    """Opens a file as a `Table`, skipping title rows and working out whether it has a header.
 
     Args:
         path: The file.

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """Says what a threshold is chosen for.
+    """The goal of a two-class threshold: the best metric, or a minimum precision or recall.
 
     Attributes:
         metric: `f1` and `macro_f1` are maximised as such. Any other metric stands for accuracy.
         min_precision: If given, the threshold has the best recall at this precision or more.
             If no threshold reaches it, the most precise one is taken.
         min_recall: If given, the threshold has the best precision at this recall or more.
-        by_probabilities: Whether to maximise the metric that calibrated probabilities lead one to
-            expect. With few labels that is steadier than the cut which they happen to favour.
+        by_probabilities: Whether to tune the threshold on calibrated probabilities in place of the
+            labels, which is steadier when labels are few.
     """
 
     metric: str = "accuracy"

@@ -18,7 +18,10 @@ def require_devices(settings: TrainingSettings) -> None:
 
 
 def uses_xla(settings: TrainingSettings) -> bool:
-    """Whether the step is compiled with XLA. By default it is on JAX and on a single GPU."""
+    """Returns whether the step is compiled with XLA, and refuses an `xla` that cannot be had.
+
+    JAX always compiles. TensorFlow follows `xla`, and by default compiles only on a single GPU.
+    """
     if backend.ALWAYS_XLA:
         if settings.xla is False:
             raise UserError("JAX always compiles with XLA. Remove `xla=False`.")

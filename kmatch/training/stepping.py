@@ -26,7 +26,10 @@ def planned_steps(examples: Examples, settings: TrainingSettings) -> int:
 
 @contextlib.contextmanager
 def on_devices(settings: TrainingSettings) -> Iterator[None]:
-    """A model must be both built and trained within this."""
+    """Sets up the devices and XLA, and turns running out of memory into a `UserError`.
+
+    Build and train the model inside this block.
+    """
     with (
         backend.within_memory(memory_remedy(settings)),
         backend.distributed(settings.devices),

@@ -89,7 +89,11 @@ class Supervisor(keras.callbacks.Callback):
         self._dev_tokens = Tokens.open(run.tokens_of("dev"))
 
     def start(self, model: RegularizedMatcher) -> int:
-        """Restores the latest checkpoint, if there is one, and returns the step to start at."""
+        """Attaches the model, resumes from any resume point, and returns the step to start at.
+
+        A new run records its first features. It is also evaluated on dev if `scores_start` is set,
+        or if there are no steps to take.
+        """
         self.set_model(model)
         self._scorer = Scorer(model.matcher, ("logits", *FEATURES))
         self._unreadable = UnreadableRule.of(Vocabulary.load(self.run.tokens), model.task)

@@ -47,7 +47,11 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
 def _train(
     run: Run, settings: Settings, schema: LabelSchema, chosen_step: int | None, scores_start: bool
 ) -> dict[str, Any]:
-    """Takes the steps, up to any that cross-validation chose. Returns how training went."""
+    """Builds and trains the model, and returns a summary of steps, speed and precision.
+
+    It stops at `chosen_step` if cross-validation chose one. With `scores_start`, the model at step
+    0 may also be the best checkpoint.
+    """
     training = settings.training
     examples = training_examples(run, task_for(schema), training)
     planned_steps = stepping.planned_steps(examples, training)

@@ -50,13 +50,13 @@ def test_effort_is_refused_beside_a_matcher(stage, products):
 
 
 @pytest.mark.slow
-def test_kills_change_nothing_and_the_printed_flags_train_the_winner(
-    stage, pair_files, monkeypatch
-):
-    flags = {"train_file": pair_files["binary"], "blend": False, "learning_rate": 0.01}
+def test_kills_change_nothing_and_the_printed_flags_train_the_winner(stage, monkeypatch):
+    # The label depends on the length of a word, which only training can discover.
+    rows = [(a, b, "abc"[len(a) % 3]) for a, b, _ in product_rows(150)]
+    flags = {"train_file": write_rows(Path("things.csv"), rows), "learning_rate": 0.02}
     printed = stage("train", **flags, run_dir="unbroken")
     choice, scores = outcome("unbroken")
-    assert any("fine-tuned" in trial["name"] and trial["loss"] for trial in choice["trials"])
+    assert "epochs" in choice["flags"]  # A fine-tune has won.
 
     shutil.rmtree("cache")
     whole, seen = artifacts.whole, set()

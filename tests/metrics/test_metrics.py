@@ -93,7 +93,11 @@ def test_saturated_probabilities_spoil_neither_auc_nor_log_loss():
         ([0, 0], [[1, 0], [2, 0]], {"precision", "recall", "f1", "auc"}),
         ([0, 0], [[1, 0, 0], [0, 1, 0]], {"auc"}),
         ([0, 1], [[np.nan, np.nan], [0, 1]], {"auc", "log_loss"}),
-        ([], np.zeros((0, 2)), {"accuracy", "precision", "recall", "f1", "auc", "log_loss"}),
+        (
+            [],
+            np.zeros((0, 2)),
+            {"accuracy", "precision", "recall", "f1", "macro_f1", "auc", "log_loss"},
+        ),
     ],
 )
 def test_undefined_classification_metrics_are_none(labels, logits, undefined):

@@ -37,7 +37,8 @@ def correctness(rows):
 def test_two_runs_get_scipys_paired_test(stage, made_up_run, tmp_path, task, items):
     old = items(made_up_run(tmp_path / "old", task=task))
     new = items(made_up_run(tmp_path / "new", skill=9, task=task))
-    printed = stage("compare", f"--run_dir={tmp_path / 'old'}", run_dir=tmp_path / "new")
+    flags = {"run_dir": tmp_path / "new", "metric": "map" if task == "ranking" else "accuracy"}
+    printed = stage("compare", f"--run_dir={tmp_path / 'old'}", **flags)
     _, seeds, mean, _, gain, interval, _, _, verdict = row_of(printed, "new")
     assert (seeds, mean) == ("1", f"{np.mean(new):.4f}")
     assert gain == f"{np.mean(new) - np.mean(old):+.4f}"

@@ -204,7 +204,7 @@ def test_one_large_score_does_not_widen_the_tolerance_of_the_others(
 
 def test_a_diverged_model_is_refused_though_its_export_agrees(check_of, monkeypatch):
     check = check_of(lambda scores: np.full_like(scores, 1e17))
-    monkeypatch.setattr(checks.Scorer, "logits", lambda _, rows, __: np.full((len(rows), 1), 1e17))
+    monkeypatch.setattr(checks.Scorer, "logits", lambda _, rows: np.full((len(rows), 1), 1e17))
     with refused("training diverged"):
         check.require_checkpoint_scores()
 

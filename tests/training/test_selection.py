@@ -25,7 +25,14 @@ def history(run):
 
 @pytest.mark.slow
 def test_step_0_wins_if_training_only_harms(stage, tiny_flags):
-    flags = tiny_flags("sbert") | {"learning_rate": 0.3, "eval_steps": 2}
+    # Dev's matches are copies, which any encoder finds, and train teaches that they are wrong.
+    header, texts = ("qid", "question", "answer", "label"), [row[0] for row in product_rows(60)]
+    for name, copy_label in (("train", 0), ("dev", 1)):
+        rows = [(n, a, a, copy_label) for n, a in enumerate(texts)]
+        rows += [(n, a, texts[n - 1], 1 - copy_label) for n, a in enumerate(texts)]
+        write_rows(Path(f"{name}.csv"), rows, header)
+    flags = tiny_flags("sbert") | {"train_file": "train.csv", "dev_file": "dev.csv"}
+    flags |= {"learning_rate": 2, "max_steps": 24, "eval_steps": 24}
     stage("train", **flags, run_dir="run")
     start, *later = (point["dev"]["map"] for point in history("run"))
     assert start > max(later)
