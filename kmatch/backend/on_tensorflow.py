@@ -94,7 +94,10 @@ def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
             outputs = function(inputs)
         return tape.gradient(outputs, inputs, upstream)
 
-    compiled = tf.custom_gradient(lambda x: (forward(x), lambda up: backward(x, up)))
+    # TensorFlow never frees a graph that has a custom gradient. In a function of its own, it does
+    # not keep the model's graph, and with it all the weights, in memory.
+    with_gradient = tf.custom_gradient(lambda x: (forward(x), lambda up: backward(x, up)))
+    compiled = tf.function(with_gradient, autograph=False, reduce_retracing=True)
     return lambda inputs: compiled(inputs) if _is_xla_allowed else function(inputs)
 
 

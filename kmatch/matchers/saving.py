@@ -4,7 +4,12 @@ A checkpoint is one safetensors file, which is written atomically and cannot run
 loaded. Its header holds JSON notes, such as the matcher's name and constructor arguments.
 """
 
+import errno
 import json
+import os
+import re
+import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,8 +38,23 @@ def add_to_checkpoint(path: Path, arrays: dict[str, np.ndarray], **notes: Any) -
 
 def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
     header = json.dumps({"format_version": artifacts.FORMAT_VERSION, **notes})
-    with artifacts.whole(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(arrays, {"kmatch": header}))
+    in_row_order = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+    # Writing straight to a file spares two copies of the weights in memory. The library's own
+    # temporary file goes in a folder that is named as a draft, so that no kill leaves it behind.
+    with (
+        artifacts.whole(path) as draft,
+        tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder,
+    ):
+        written = Path(folder, path.name)
+        try:
+            safetensors.numpy.save_file(in_row_order, written, {"kmatch": header})
+        except safetensors.SafetensorError as error:
+            code = re.search(r"os error (\d+)", str(error))
+            number = int(code[1]) if code else errno.EIO
+            raise OSError(number, os.strerror(number), str(path)) from error
+        draft.touch()
+        shutil.copymode(draft, written)
+        written.replace(draft)
 
 
 def load_variables(path: Path, variables: Mapping[str, keras.Variable]) -> None:

@@ -1,16 +1,15 @@
 """However a run is stopped, the same command ends where an unbroken run does."""
 
-import errno
 import json
 import random
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorflow import make_ndarray
 
@@ -81,16 +80,16 @@ def test_kills_and_an_interrupt_lose_nothing(stage, flags, unbroken, tmp_path):
 
 
 def test_a_full_disk_loses_nothing(stage, flags, unbroken, tmp_path, monkeypatch):
-    write_bytes, writes = Path.write_bytes, iter(range(1000))
+    save_file, writes = safetensors.numpy.save_file, iter(range(1000))
 
-    def until_full(path, content):
+    def until_full(arrays, path, metadata):
         if next(writes) < 20:
-            return write_bytes(path, content)
-        write_bytes(path, content[: len(content) // 2])
-        raise OSError(errno.ENOSPC, "No space left on device")
+            return save_file(arrays, path, metadata)
+        path.write_bytes(b"half a file")
+        raise safetensors.SafetensorError("I/O error: No space left on device (os error 28)")
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="Free some space"):
-        patch.setattr(Path, "write_bytes", until_full)
+        patch.setattr(safetensors.numpy, "save_file", until_full)
         stage("train", **flags, checkpoint_seconds=0, run_dir=tmp_path)
 
     assert "Resuming from step" in stage("train", **flags, run_dir=tmp_path)
