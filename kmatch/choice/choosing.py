@@ -14,7 +14,7 @@ from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
 from kmatch.planning.selection import FOLDS
 from kmatch.settings.data import DataSettings
-from kmatch.settings.run import names
+from kmatch.settings.run import Settings, names
 from kmatch.settings.stages import EFFORTS
 from kmatch.settings.training import DeviceSettings, TrainingSettings
 from kmatch.storage.metadata import Choice
@@ -57,8 +57,10 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
         flags = {**winner.flags, "folds": winner.flags.get("folds", FOLDS)}
     else:
         winner, flags = _for_all_pairs(race, task, len(train), LIMITS[effort], given)
-    machine = {*names(DeviceSettings), "checkpoint_seconds"}
-    flags = {name: v for name, v in with_given(flags, given).items() if name not in machine}
+    flags = with_given(flags, given)
+    # Flags that the winner has no use for would be refused, and those of devices do not shape it.
+    shaping = Settings.of({}, flags).flat().keys() - names(DeviceSettings)
+    flags = {name: value for name, value in flags.items() if name in shaping}
     trials = race.trials(winner)
     return Choice(effort=effort, metric=metric, pairs=race.pairs, trials=trials, flags=flags)
 

@@ -17,7 +17,6 @@ from kmatch.ingestion.sources import find_source
 from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.plan import Plan, plan_run, source_for
 from kmatch.planning.preparation import check_against_task, ingest_or_share, require_same_data
-from kmatch.settings.matchers import NETWORKS
 from kmatch.settings.run import Settings, names
 from kmatch.settings.stages import RunSettings
 from kmatch.settings.training import DeviceSettings
@@ -75,17 +74,14 @@ def planned(request: Request) -> Iterator[Plan]:
         return
     settings = _checked(request)
     run = _run_for(request, settings)
-    if run.has_started and not request.where.overwrite:
-        yield _resuming(request, run)
-        return
     outputs.require_writable(run.root, f"`run_dir={run.root}`")
     with run_files.locked(run), _emptied(run.race):
-        yield _chosen(request, settings, run)
+        is_settled = run.has_started and not request.where.overwrite
+        yield _resuming(request, run) if is_settled else _chosen(request, settings, run)
 
 
 def _checked(request: Request) -> Settings:
-    """Checks the flags' names and values. Of the transformers, sbert has the flags of both."""
-    assert set(names(NETWORKS["bert"])) <= set(names(NETWORKS["sbert"]))
+    """Checks the flags' names and values. sbert has the flags of every candidate."""
     settings = Settings.of(request.typed, {**request.inherited, "matcher": "sbert"})
     return dataclasses.replace(settings, given=request.given)
 

@@ -81,7 +81,7 @@ def _prepare_training(plan: Plan) -> Run:
     prepare_teaching(run, plan)
     if not run.has_started:
         _record_settings(run, plan)
-    if plan.choice:
+    elif plan.choice:  # Another race has chosen the same model.
         artifacts.write_json(run.choice_file, dict(plan.choice))
     return run
 
@@ -103,8 +103,9 @@ def _record_settings(run: Run, plan: Plan) -> None:
         "selection": selection_for(run, settings.training),
         "warnings": warnings,
     }
-    with artifacts.new_artifact(run.training, **manifest):
-        pass
+    with artifacts.new_artifact(run.training, **manifest) as draft:
+        if plan.choice:
+            artifacts.write_json(draft / run.choice_file.name, dict(plan.choice))
 
 
 def _state_of(run: Run) -> list[object]:

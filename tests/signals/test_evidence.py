@@ -15,6 +15,7 @@ from keras import ops
 from kmatch.indexes.bm25 import words
 from kmatch.signals.blend import stored_signals
 from kmatch.signals.evidence import MIRRORED, SIGNALS, signals_of
+from kmatch.signals.hashing import hashed_terms
 from kmatch.signals.rarities import SHAPE, count_rarities
 from kmatch.signals.spelling import spell
 from kmatch.tokenization import graph_spelling
@@ -104,6 +105,11 @@ def test_rarities_show_nothing_of_a_text_that_is_rare():
 
     assert np.ptp(rarities(("zq81x", "zq81x wk"))) > 0
     np.testing.assert_array_equal(rarities(("zq81x", "zq81x wk")), rarities(("jv55p", "jv55p bb")))
+
+
+def test_the_hashes_that_stored_blends_depend_on_never_change():
+    first_terms = [int(kind[0, 0]) for kind in hashed_terms(np, spell(["Acme SR-1200"]))]
+    assert first_terms == [965755531, 523515775, 523515775, 271007743]
 
 
 @pytest.fixture(scope="module")

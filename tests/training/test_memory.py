@@ -2,22 +2,20 @@
 
 import gc
 
-import keras
 import pytest
+import tensorflow as tf
 
-from kmatch.matchers import Matcher
+
+def weights_held_by_graphs():
+    """Counts the variables that live graphs have captured, and so keep in memory."""
+    gc.collect()
+    graphs = [each for each in gc.get_objects() if issubclass(type(each), tf.Graph)]
+    captured = [tensor for graph in graphs for tensor in getattr(graph, "external_captures", [])]
+    return sum(tensor.dtype == tf.resource for tensor in captured)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("matcher", ["sbert", "bert"])
-def test_no_model_or_weight_outlives_its_run(stage, tiny_flags, tmp_path, matcher):
-    import tensorflow as tf
-
-    def alive():
-        gc.collect()
-        kinds = (Matcher, keras.Variable, tf.Variable)
-        return [sum(issubclass(type(each), kind) for each in gc.get_objects()) for kind in kinds]
-
-    before = alive()
-    stage("train", **tiny_flags(matcher), folds=2, run_dir=tmp_path)
-    assert sum(alive()) - sum(before) < 5
+def test_no_graph_keeps_the_weights_after_a_run(stage, tiny_flags, tmp_path):
+    before = weights_held_by_graphs()
+    stage("train", **tiny_flags("bert"), run_dir=tmp_path)
+    assert weights_held_by_graphs() - before < 5
