@@ -197,7 +197,10 @@ def compiled(
 
     `variables` lists those that it reads and that may change, and only JAX needs it.
     """
-    return tf.function(function, input_signature=[_any_size(example)], autograph=False)
+    traceable = tf.function(function, input_signature=[_any_size(example)], autograph=False)
+    # Called directly, it would count as a retracing for each new model, and TensorFlow would warn.
+    traced = functools.cache(traceable.get_concrete_function)
+    return lambda inputs: traced()(map_structure(tf.convert_to_tensor, inputs))
 
 
 def _any_size(example: Any) -> Any:

@@ -34,7 +34,8 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
     task, train = task_for(LabelSchema.of(data), queries), Pairs.open(data.pairs_of("train"))
     if task.evidence(train) < FOLDS:
         raise UserError(
-            "These pairs are too few to compare models on. Add pairs, or name a `matcher`."
+            f"Comparing models takes at least {FOLDS} training pairs of each kind, or as many "
+            "queries, and twenty are better. Label more pairs."
         )
     sample = Run(data.root.with_name("sample"))
     write_sample(data, sample, LIMITS[effort])

@@ -97,7 +97,17 @@ class Race:
         speed = self.pairs / (time.perf_counter() - began)
         logits = np.zeros((self.pairs, self.task.num_outputs), np.float32)
         flags = {"matcher": "lexical"}
-        self._add([Entry("signals alone", flags, judge.cross_validate(logits), logits, speed)])
+        self._add(
+            [
+                Entry(
+                    "lexical (signals alone)",
+                    flags,
+                    judge.cross_validate(logits),
+                    logits,
+                    speed,
+                )
+            ]
+        )
 
     def try_as_it_comes(self, network: Network) -> None:
         """Measures a network with no training, unless it cannot be had or cannot read the texts."""

@@ -25,7 +25,7 @@ def against_baseline(run: Run, task: Task, pairs: Pairs, outputs: Outputs) -> di
     """Measures the baseline on `pairs`, and compares a model's `outputs` with it.
 
     The baseline is BM25 for ranking. Otherwise it is the cosine of character TF-IDF vectors, whose
-    thresholds are fitted on train.
+    thresholds are fitted on train, for the same goal as the model's.
 
     Returns:
         The baseline's name under `baseline`, its metrics under keys such as `baseline_map`, and
@@ -34,7 +34,8 @@ def against_baseline(run: Run, task: Task, pairs: Pairs, outputs: Outputs) -> di
     train, metric = Pairs.open(run.pairs_of("train")).sample(_MOST_TRAIN_PAIRS), metric_of(run)
     if isinstance(task, Classification):
         rarities = count_rarities(train, pairs)
-        head = _judge(task_of(run), train, Decision(metric)).fit(_cosines(train, rarities))
+        bounds = (run.settings.get(name) for name in ("min_precision", "min_recall"))
+        head = _judge(task_of(run), train, Decision(metric, *bounds)).fit(_cosines(train, rarities))
         logits = head.logits(_cosines(pairs, rarities), np.empty((len(pairs), 0)))
         theirs = head.task.outputs(logits)
     else:
@@ -46,12 +47,12 @@ def against_baseline(run: Run, task: Task, pairs: Pairs, outputs: Outputs) -> di
     return {BASELINE: _name(task), **named, VERDICT: verdict}
 
 
-def cross_validated_verdict(result: Result) -> Verdict | None:
+def cross_validated_verdict(result: Result, decision: Decision) -> Verdict | None:
     """Compares a cross-validated result with the baseline, cross-validated on the same pairs."""
     task, pairs = result.task, result.pairs
     scores = _scores(task, pairs)
     if isinstance(task, Classification):
-        baseline = _judge(task, pairs, Decision(result.metric)).cross_validate(scores[:, None])
+        baseline = _judge(task, pairs, decision).cross_validate(scores[:, None])
     else:
         baseline = Result(task, pairs, {"score": scores}, result.metric)
     return _verdict(result, baseline)
@@ -74,6 +75,7 @@ def _verdict(result: Result, baseline: Result) -> Verdict | None:
         "baseline_value": baseline.value,
         "gain_interval": interval_of(result.minus(baseline), limit=2),
         "pairs": len(result.pairs),
+        "evidence": result.task.evidence(result.pairs),
     }
 
 

@@ -11,6 +11,7 @@ from kmatch.storage import results
 from kmatch.storage.metadata import Choice, Verdict
 from kmatch.storage.run import Run
 
+_LEAST_EVIDENCE = 5
 _PATHS = ("train_file", "dev_file", "test_file", "data_dir")
 
 
@@ -22,6 +23,11 @@ def describe_verdict(run: Run, with_folders: bool = True) -> str:
     where, verdict = _most_telling(run)
     if not verdict:
         return ""
+    if verdict["evidence"] < _LEAST_EVIDENCE:
+        return (
+            f"Verdict: there are too few labels {where} to tell whether the model is any good.\n"
+            "Label more pairs: a few hundred, with twenty or more of each kind."
+        )
     gain, interval = verdict["value"] - verdict["baseline_value"], verdict["gain_interval"]
     is_clear = interval is not None and interval[0] * interval[1] > 0
     outcome = "loses to" if gain < 0 else "beats" if is_clear else "is not measurably better than"

@@ -87,7 +87,7 @@ class TypedLabels:
         name = self.name(key)
         return UserError(
             f"{self.where(int(self.rows_with(key).argmax()))}: the label {quoted(name)} {problem}. "
-            f"Correct it, or leave such rows out with `ignore_label={quoted(name)}{remedy}`."
+            f"Correct it, or leave such rows out with `ignore_label={quoted(name)}`{remedy}."
         )
 
 

@@ -8,6 +8,7 @@ from kmatch.inference.loading import find_model_for
 from kmatch.inference.model import Model
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
+from kmatch.tasks import Classification
 
 log = logging.getLogger(__name__)
 
@@ -24,4 +25,6 @@ def predict(
     if threshold is not None:
         model.set_threshold(threshold)
     log.info("Model: %s", model.path)
+    if isinstance(task := model.calibrated_task, Classification) and task.threshold is not None:
+        log.info(f"A pair is labelled {task.positive_label!r} from {task.describe_threshold()} up.")
     return predictor.write(model)

@@ -15,7 +15,7 @@ import numpy as np
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.formats.cells import folded
-from kmatch.settings.matchers import MATCHERS, LexicalSettings
+from kmatch.settings.matchers import MATCHERS
 from kmatch.settings.run import Settings, names, select
 from kmatch.settings.training import LossSettings
 from kmatch.storage import artifacts
@@ -42,7 +42,7 @@ def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = 
     asked = Settings.of(typed, {"matcher": stored["matcher"], **inherited})
     kind = MATCHERS[stored["matcher"]]
     encoder = Run.at(start).checkpoint_notes["config"].get("encoder")
-    if kind is LexicalSettings:
+    if not kind.has_network:
         raise UserError(f"{start} has no network to start from. Train on all the pairs at once.")
     if learning.teacher_layers and not encoder:
         raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")

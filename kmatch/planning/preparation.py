@@ -49,7 +49,8 @@ def prepare(plan: Plan, for_training: bool = False) -> Run:
             target = replacement
         else:
             run_files.accept_replacement(run)
-    log.info("%s", sources.describe(target.tokens_summary))
+    if plan.settings.matcher.has_network:
+        log.info("%s", sources.describe(target.tokens_summary))
     return target
 
 
@@ -99,6 +100,7 @@ def _conflict(run: Run, plan: Plan, for_training: bool) -> str | None:
     if run.has_started and changed_settings(run, plan.identity, among):
         stored = values_before() | run.settings
         changed = [name for name in changed_settings(run, plan.identity) if name in stored]
+        changed = [name for name in changed if name in plan.settings.given] or changed
         flags = ", ".join(f"`{name}={stored[name]}`" for name in changed[:4])
         return f"was trained with other settings ({flags})"
     return None

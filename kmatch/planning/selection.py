@@ -26,5 +26,5 @@ def selection_for(run: Run, settings: TrainingSettings) -> Selection:
         is_due = is_small and len(train) <= _MOST_CHEAP_PAIRS and settings.max_steps is None
     # An earlier run may have learned from train's pairs, so they cannot be held out from it.
     is_possible = not (settings.teacher or settings.init_from) and settings.workers == 1
-    is_possible &= task.evidence(train) >= FOLDS
+    is_possible &= task.evidence(train) >= FOLDS or settings.max_steps == 0
     return {"metric": metric, "folds": FOLDS if is_due and is_possible else 0}

@@ -68,6 +68,11 @@ def _metrics_table(by_split: dict[str, Metrics], precisions: dict[str, str], tas
             counted += f"; scored in {precisions[split]}"
         values = (f"{metrics[name]:.4f}" if name in found[split] else "undefined" for name in names)
         rows.append([split, *values, counted])
+    for split, metrics in by_split.items():
+        theirs = [metrics.get(f"{results.BASELINE}_{name}") for name in names]
+        if results.BASELINE in metrics:
+            cells = ("" if value is None else f"{value:.4f}" for value in theirs)
+            rows.append([split, *cells, user_text(f"the baseline: {metrics[results.BASELINE]}")])
     warning = "The checkpoint was chosen on dev, so dev's figures are on the high side."
     return figure([table(rows)], f"{_METRICS[task]} {warning}")
 

@@ -10,6 +10,7 @@ from kmatch.report import history, quality
 from kmatch.report.features import feature_maps
 from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, section, table, tag, user_text
 from kmatch.report.mistakes import mistakes
+from kmatch.settings.matchers import MATCHERS
 from kmatch.settings.run import LOCATIONS
 from kmatch.storage import artifacts
 from kmatch.storage.metadata import DataSummary
@@ -55,13 +56,17 @@ def run_page(run: Run) -> list[Html]:
             )
         )
     parts += _results(run, folders, task)
-    parts += [
-        history.learning(histories, metric_of(run)),
-        history.distances(histories),
-        feature_maps(run, was_trained=summary.get("steps") != 0),
-    ]
+    has_network = MATCHERS[settings["matcher"]].has_network
+    if has_network:
+        parts += [
+            history.learning(histories, metric_of(run)),
+            history.distances(histories),
+            feature_maps(run, was_trained=summary.get("steps") != 0),
+        ]
     if dev in folders:
-        parts += [mistakes(dev, task), _alignments(run, settings["matcher"])]
+        parts.append(mistakes(dev, task))
+    if dev in folders and has_network:
+        parts.append(_alignments(run, settings["matcher"]))
     return [*parts, section("Data and settings", _data(data), _settings(settings))]
 
 
@@ -92,10 +97,10 @@ def _overview(
             else f" It trained for {summary['steps']:,} steps on {summary['train_pairs']:,} pairs, "
             "which did best in cross-validation."
         )
-    elif summary:
-        words += " It was saved as it started, with no training."
+    elif summary and MATCHERS[settings["matcher"]].has_network:
+        words += " The network was saved as it started, with no training."
     if settings.get("blend"):
-        words += " Its score is blended with signals of spelling and numbers."
+        words += " Its score includes signals of spelling and numbers, weighted to fit the labels."
     if "threshold" in summary:
         words += f" {summary['threshold']}"
     return tag("p", words)

@@ -38,6 +38,7 @@ class MatcherSettings(Options):
     name: ClassVar[str]
     source_setting: ClassVar[str]  # The setting that names the matcher's pretrained starting point.
     training_defaults: ClassVar[dict[str, Any]] = {}
+    has_network: ClassVar[bool] = True
 
     train_embeddings: bool | None = option(
         None, "Whether the embedding table learns. By default only a random one does."
@@ -193,6 +194,7 @@ class LexicalSettings(MatcherSettings):
     """The settings of the matcher with no network, whose score is the blend of the signals."""
 
     name = "lexical"
+    has_network = False
     training_defaults: ClassVar = {"max_steps": 0, "blend": True}
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 from kmatch.errors import UserError
 from kmatch.settings.data import DataSettings
 from kmatch.settings.first_release import FIRST_RELEASE
-from kmatch.settings.matchers import MATCHERS, LexicalSettings, MatcherSettings
+from kmatch.settings.matchers import MATCHERS, MatcherSettings
 from kmatch.settings.options import Options, fields_of, option
 from kmatch.settings.regularizers import REGULARIZERS, RegularizerSettings
 from kmatch.settings.training import TrainingSettings
@@ -66,7 +66,7 @@ class Settings:
             if not any(name in names(group) for group in used):
                 raise UserError(_why_unused(name, choice))
         training = select(TrainingSettings, {**matcher.training_defaults, **values})
-        if matcher is LexicalSettings and (training.max_steps or not training.blend):
+        if not matcher.has_network and (training.max_steps or not training.blend):
             raise UserError("`matcher=lexical` has no network. Remove `max_steps` and `blend`.")
         data = select(DataSettings, values)
         return cls(data, select(matcher, values), select(regularizer, values), training, values)

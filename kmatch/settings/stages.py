@@ -74,7 +74,9 @@ class EvaluateSettings(FAQSettings, TrainedRunSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ThresholdSettings(Options):
     threshold: float | None = option(
-        None, "With two classes, the lowest score that is positive. By default, the model's own."
+        None,
+        "With two classes, the lowest score that is positive. A score is log-odds: 0 is a "
+        "probability of 0.5, and 2.2 of 0.9. By default, the model's own.",
     )
 
 

@@ -73,6 +73,7 @@ class Verdict(TypedDict):
     baseline_value: float
     gain_interval: list[float] | None
     pairs: int
+    evidence: int  # See `Task.evidence`.
 
 
 class Trial(TypedDict):

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 
 from kmatch.data.packing import Array
 from kmatch.data.pairs import LabelSchema, Pairs
@@ -105,6 +106,11 @@ class Classification(Task):
         """Returns the index of the class that each score stands for, of two classes."""
         positive = self.positive or 0
         return xp.where(scores >= self.threshold, positive, 1 - positive)
+
+    def describe_threshold(self) -> str:
+        """Spells out the threshold, since its log-odds are easily taken for a probability."""
+        probability = scipy.special.expit(self.threshold)
+        return f"a score of {self.threshold:.4g} (a probability of {probability:.2f})"
 
     def metrics(self, pairs: Pairs, outputs: Outputs) -> dict[str, Any]:
         predictions = outputs["class_index"], outputs["probabilities"], outputs["score"]

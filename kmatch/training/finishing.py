@@ -86,7 +86,7 @@ def _refit(
 
     fitted = task.metrics(judge.pairs, head.task.outputs(head.logits(logits, judge.signals)))
     summary = _threshold(head.task, decision, fitted, "the held-out pairs")
-    verdict = cross_validated_verdict(judge.cross_validate(logits))
+    verdict = cross_validated_verdict(judge.cross_validate(logits), decision)
     return summary | ({"cross_validation": verdict} if verdict else {})
 
 
@@ -95,10 +95,12 @@ def _threshold(task: Task, decision: Decision, metrics: Any, where: str) -> dict
     if not isinstance(task, Classification) or task.threshold is None:
         return {}
     precision, recall = metrics["precision"] or 0.0, metrics["recall"] or 0.0
-    described = (
-        f"The threshold is a score of {task.threshold:.4g}, chosen for {decision}. On {where} it "
-        f"has a precision of {precision:.3f} and a recall of {recall:.3f}."
-    )
+    goal = f"was chosen for {decision}"
+    warning = ""
     if precision < (decision.min_precision or 0):
-        described += " Warning: no threshold reaches the precision that was asked for."
+        goal, warning = "is the most precise", f"Warning: no threshold gives {decision}. "
+    described = (
+        f"{warning}The threshold, {task.describe_threshold()}, {goal}. On {where} it has a "
+        f"precision of {precision:.3f} and a recall of {recall:.3f}."
+    )
     return {"threshold": described}

@@ -98,7 +98,8 @@ class Monitor:
             pace = (time.monotonic() - self._warm_at) / (step - self._warm_step)
             left = tqdm.format_interval(pace * (self.total_steps - step))
             parts.append(f"{self.pairs_per_second:,.0f} pairs/s  {left} left")
-        log.info("  ".join(parts))
+        if self._settings.matcher.has_network:
+            log.info("  ".join(parts))
 
     def separated(self, step: int, distances: dict[str, float]) -> None:
         self._events.scalars(step, {f"separation/{name}": v for name, v in distances.items()})

@@ -85,6 +85,9 @@ def _train(
 def _report_start(
     model: RegularizedMatcher, settings: Settings, steps: int, precision: str
 ) -> None:
+    if not settings.matcher.has_network:
+        log.info("Fitting the blend of the signals.")
+        return
     weights = sum(np.prod(weight.shape, dtype=int) for weight in model.matcher.trainable_weights)
     devices, name = settings.training.workers * settings.training.devices, backend.device_name()
     where = f"the {name}" if devices == 1 else f"{devices} {name}s"
@@ -93,6 +96,8 @@ def _report_start(
         f"Training {settings.name} ({weights:,} weights) for up to {steps:,} steps, "
         f"on {where} in {precision}{f', with {compiler}' if compiler else ''}."
     )
+    if settings.training.blend:
+        log.info("The figures of each step are the network's own. The blend is fitted at the end.")
 
 
 def _report_cut_pairs(batches: TrainingBatches) -> None:
