@@ -89,7 +89,8 @@ class Race:
     def leader(self, entries: list[Entry] | None = None) -> Entry:
         """Returns the best of `entries`, by default of all. The cheaper wins a tie."""
         cheapest_first = sorted(entries or self.entries, key=lambda entry: entry.cost)
-        return cheapest_first[best_of([entry.result for entry in cheapest_first])]
+        costs = [entry.cost[0] for entry in cheapest_first]
+        return cheapest_first[best_of([entry.result for entry in cheapest_first], costs)]
 
     def try_lexical(self) -> None:
         judge, began = self._judges[True], time.perf_counter()

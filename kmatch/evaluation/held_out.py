@@ -21,6 +21,7 @@ from kmatch.tasks.task import Outputs
 
 _FOLDS = 5
 _TIED_LOSS = 0.015  # Losses within this share of each other count as a tie.
+_FAR_CHEAPER, _TIED_LOSS_IF_FAR_CHEAPER = 3, 0.05
 
 
 class Head(NamedTuple):
@@ -115,18 +116,25 @@ class Judge:
         return None if self.signals is None else self.signals[rows]
 
 
-def best_of(results: Sequence[Result]) -> int:
+def best_of(results: Sequence[Result], costs: Sequence[float] = ()) -> int:
     """Returns the index of the best result. List the cheapest first, since it wins a tie.
 
     With few labels, a metric moves by chance more than a smooth loss does. So the metric only
     rules out those that are measurably behind its leader, and the loss decides among the rest.
+    Given the `costs` of scoring, a model that is far cheaper ties within a wider margin.
     """
     leader = max(results, key=lambda result: result.value)
     by_loss = sorted(range(len(results)), key=lambda at: results[at].loss)
     contenders = (at for at in by_loss if _is_close(results[at], leader))
     best = next(contenders)
-    tied = (at for at in range(best) if results[at].loss <= results[best].loss * (1 + _TIED_LOSS))
-    return next((at for at in tied if _is_close(results[at], leader)), best)
+
+    def is_tied(at: int) -> bool:
+        is_far_cheaper = costs and _FAR_CHEAPER * costs[at] < costs[best]
+        margin = _TIED_LOSS_IF_FAR_CHEAPER if is_far_cheaper else _TIED_LOSS
+        is_near = results[at].loss <= results[best].loss * (1 + margin)
+        return is_near and _is_close(results[at], leader)
+
+    return next(filter(is_tied, range(best)), best)
 
 
 def _is_close(result: Result, leader: Result) -> bool:

@@ -50,3 +50,8 @@ def test_the_better_model_wins_and_the_first_wins_a_tie():
     assert twin.loss < strong.loss
     assert best_of([diverged, weak, strong, twin]) == 2
     assert best_of([weak, twin, strong]) == 1
+
+    near = judge.cross_validate(noise + 0.98 * sign)
+    assert 1.015 < near.loss / strong.loss < 1.05
+    assert best_of([near, strong], costs=[1, 2]) == 1
+    assert best_of([near, strong], costs=[1, 4]) == 0
