@@ -127,6 +127,7 @@ class Race:
             self._leave_out(network.name, "not tried: too much work for this effort")
             return
         self.work_left -= workload.as_it_comes
+        backend.release_models()
         logits, speed = CrossFitter(run, self._settings(flags), FOLDS).at_start()
         self._add(self._entries(network.name, flags, {0: logits}, speed, network, workload))
         backend.release_models()

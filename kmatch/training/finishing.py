@@ -66,6 +66,7 @@ def _refit(
     backend.release_models()
     dev, tokens = Pairs.open(run.pairs_of("dev")), Tokens.open(run.tokens_of("dev"))
     network = Scorer(saving.load_matcher(run.best_checkpoint, "float32")).logits(tokens)
+    backend.release_models()  # Rewriting the checkpoint reads all its weights again.
     rule = UnreadableRule.of(Vocabulary.load(run.tokens), task)
     if held_out is None and not settings.training.blend:
         logits = served_logits(network, dev, tokens, None, rule)

@@ -42,6 +42,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
         artifacts.write_json(run.training_summary_file, summary)
         run.latest_checkpoint.unlink(missing_ok=True)
+    backend.release_models()
 
 
 def _train(
