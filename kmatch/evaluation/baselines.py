@@ -34,8 +34,10 @@ def against_baseline(run: Run, task: Task, pairs: Pairs, outputs: Outputs) -> di
     train, metric = Pairs.open(run.pairs_of("train")).sample(_MOST_TRAIN_PAIRS), metric_of(run)
     if isinstance(task, Classification):
         rarities = count_rarities(train, pairs)
-        bounds = (run.settings.get(name) for name in ("min_precision", "min_recall"))
-        head = _judge(task_of(run), train, Decision(metric, *bounds)).fit(_cosines(train, rarities))
+        decision = Decision(
+            metric, run.settings.get("min_precision"), run.settings.get("min_recall")
+        )
+        head = _judge(task_of(run), train, decision).fit(_cosines(train, rarities))
         logits = head.logits(_cosines(pairs, rarities), np.empty((len(pairs), 0)))
         theirs = head.task.outputs(logits)
     else:
