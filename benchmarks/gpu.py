@@ -1,108 +1,115 @@
-"""Trains every matcher on JAX, then times RE2+WD on WikiQA at batch 128, beside a peer.
+"""Checks every matcher on a GPU against the CPU, and times RE2+WD and MiniLM beside their peers.
 
-python -m benchmarks.gpu FOLDER --data_dir=DIR    # With a full install: fills FOLDER.
-python -m benchmarks.gpu FOLDER                   # With JAX alone, and no network.
+python -m benchmarks.gpu FOLDER --data_dir=WIKIQA_DIR    # Ingests. It needs a full install.
+python -m benchmarks.gpu FOLDER                          # Checks and times. JAX alone will do.
 """
 
 import argparse
+import concurrent.futures
 import os
 import shutil
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-import safetensors.numpy
+import numpy as np
 
-from benchmarks.commands import stage, training_speed
+from benchmarks import workloads
+from benchmarks.commands import stage
 from benchmarks.side_by_side import PEER_HELP, compare
-from benchmarks.training import MODELS
-from kmatch.backbones.hub import model_folder
-from kmatch.settings.matchers import MINILM, NETWORKS, TransformerSettings
-from kmatch.storage import artifacts
+from kmatch.settings.matchers import NETWORKS, TransformerSettings
+from kmatch.storage.results import PREDICTIONS, read_rows
 from kmatch.storage.run import Run
 
-BATCH_SIZE = 128
+TIMED = {
+    "re2": ["--flagfile=paper/re2_wd_wikiqa"],
+    "bert": ["--flagfile=bert", "--train_embeddings"],  # Every weight learns, as in the peer.
+}
+_DEV_PAIRS = 200
+_ON_CPU = {"JAX_PLATFORMS": "cpu"}
 
 
-def start_of(matcher: str, folder: Path) -> tuple[Path, list[str]]:
-    """Returns the ingested run that a matcher starts from, and its flags."""
-    flags = [f"--flagfile={matcher}_wd", "--max_length=128"]
-    if issubclass(NETWORKS[matcher], TransformerSettings):
-        return folder / "subwords", [*flags, f"--backbone={folder}/backbone"]
-    return folder / "words", [*flags, "--embeddings=random", "--notrain_embeddings"]
+def ingested_for(matcher: str, folder: Path) -> Path:
+    return folder / ("subwords" if issubclass(NETWORKS[matcher], TransformerSettings) else "words")
 
 
 def prepare(folder: Path, data_dir: Path) -> None:
-    """Ingests only the questions that training uses, so that the folder is small enough to copy."""
-    write_narrow_minilm(folder / "backbone")
+    """Ingests WikiQA's train and a little of its dev, once for each kind of matcher."""
     with tempfile.TemporaryDirectory() as scratch:
         data = ["--task=ranking"]
-        for split, most in (("train", None), ("dev", 50)):
-            lines = (data_dir / f"WikiQA-{split}.txt").read_text("utf-8").splitlines()
-            answered = {line.split("\t")[0] for line in lines if line.endswith("\t1")}
-            kept = [line for line in lines if line.split("\t")[0] in answered][:most]
-            Path(scratch, f"{split}.txt").write_text("\n".join(kept), "utf-8")
-            data.append(f"--{split}_file={scratch}/{split}.txt")
-        for run, flags in (start_of(matcher, folder) for matcher in ("re2", "bert")):
-            subprocess.run(stage("ingest", *flags, *data, f"--run_dir={run}"), check=True)
+        for split, most in (("train", None), ("dev", _DEV_PAIRS)):
+            rows = workloads.wikiqa_rows(data_dir, split)[:most]
+            path = workloads.write_csv(Path(scratch, f"{split}.csv"), ["a", "b", "label"], rows)
+            data.append(f"--{split}_file={path}")
+        for matcher in TIMED:
+            flags = [f"--matcher={matcher}", f"--run_dir={ingested_for(matcher, folder)}"]
+            subprocess.run(stage("ingest", *flags, *data), check=True)
 
 
-def write_narrow_minilm(folder: Path) -> None:
-    """Writes MiniLM cut to a quarter of its width, which only shows that a transformer trains."""
-    source = model_folder(MINILM, "backbone")
-    config = artifacts.read_json(source / "config.json")
-    narrow = {name: config[name] // 4 for name in ("hidden_size", "intermediate_size")}
-    artifacts.write_json(folder / "config.json", config | narrow)
-    shutil.copyfile(source / "vocab.txt", folder / "vocab.txt")
-    cut = {config[name]: size for name, size in narrow.items()}
-    weights = {
-        name: weight[tuple(slice(cut.get(size)) for size in weight.shape)].copy()
-        for name, weight in safetensors.numpy.load_file(source / "model.safetensors").items()
-    }
-    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+def run_stage(name: str, run: Run, *flags: str, **variables: str) -> np.ndarray:
+    """Runs a stage on JAX, and returns its scores of dev."""
+    # Several processes share the card, so none may claim its memory in advance.
+    variables |= {"KERAS_BACKEND": "jax", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    command = stage(name, f"--run_dir={run.root}", *flags)
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return np.array([row["score"] for row in read_rows(run.evaluation_of("dev") / PREDICTIONS)])
 
 
-def train(ingested: Path, *flags: str) -> dict:
-    """Trains on a copy of the `ingested` run, and returns the summary."""
+def check(matcher: str, folder: Path, steps: int) -> str:
+    """Trains from one seed on both devices, and returns a line on how far their scores differ."""
+    flags = [f"--flagfile={matcher}_wd", f"--max_steps={steps}", "--batch_size=16", "--folds=0"]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        concurrent.futures.ThreadPoolExecutor() as pool,
+    ):
+        gpu, cpu, usual = (
+            Run(shutil.copytree(ingested_for(matcher, folder), Path(scratch, name)))
+            for name in ("gpu", "cpu", "usual")
+        )
+        on_cpu = pool.submit(run_stage, "train", cpu, *flags, "--precision=float32", **_ON_CPU)
+        as_usual = pool.submit(run_stage, "train", usual, *flags)
+        scores = run_stage("train", gpu, *flags, "--precision=float32")
+        others = run_stage("evaluate", gpu, **_ON_CPU), on_cpu.result(), as_usual.result()
+        scored, trained, rounded = (np.abs(scores - each).max() for each in others)
+        return (
+            f"{matcher + '_wd':12} on the {gpu.training_summary['device']}: scores differ by "
+            f"{scored:.0e} when scored on the CPU, by {trained:.0e} when trained there, and by "
+            f"{rounded:.0e} in {usual.training_summary['precision']}."
+        )
+
+
+def speed(matcher: str, folder: Path, steps: int) -> float:
+    flags = [*TIMED[matcher], f"--max_steps={steps}", "--epochs=1000", "--patience=0"]
     with tempfile.TemporaryDirectory() as scratch:
-        run = Run(shutil.copytree(ingested, Path(scratch, "run")))
-        training_speed(run.root, *flags)
-        return run.training_summary
+        run = Run(shutil.copytree(ingested_for(matcher, folder), Path(scratch, "run")))
+        run_stage("train", run, *flags, f"--eval_steps={steps}")
+        return run.training_summary["pairs_per_second"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data_dir", type=Path, help="WikiQA's folder, to fill `folder` from.")
-    parser.add_argument("--matchers", nargs="*", choices=NETWORKS, default=list(NETWORKS))
-    parser.add_argument("--matcher_steps", type=int, default=20)
+    parser.add_argument("--check", nargs="*", choices=NETWORKS, default=list(NETWORKS))
+    parser.add_argument("--check_steps", type=int, default=10)
+    parser.add_argument("--time", nargs="*", choices=TIMED, default=list(TIMED))
     parser.add_argument("--steps", type=int, default=600, help="Of each timed run.")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--peer_command", help=PEER_HELP)
+    for matcher in TIMED:
+        parser.add_argument(f"--{matcher}_peer", help=PEER_HELP)
     options = parser.parse_args()
     if options.data_dir:
         prepare(options.folder, options.data_dir)
         return
-    os.environ["KERAS_BACKEND"] = "jax"
-
-    for matcher in options.matchers:
-        ingested, flags = start_of(matcher, options.folder)
-        summary = train(ingested, *flags, f"--max_steps={options.matcher_steps}")
-        result = "{steps} steps on the {device} in {precision}, dev {metric} {best_value:.3f}"
-        print(f"{matcher + '_wd':28}{result.format_map(summary)}", flush=True)
-
-    summaries = []
-
-    def pairs_per_second() -> float:
-        flags = [*MODELS["re2"], f"--batch_size={BATCH_SIZE}", "--patience=0", "--epochs=1000"]
-        summaries.append(train(options.folder / "words", *flags, f"--max_steps={options.steps}"))
-        return summaries[-1]["pairs_per_second"]
-
-    compare({"re2_wd": pairs_per_second}, options.peer_command, options.rounds)
-    milliseconds = 1000 * BATCH_SIZE / statistics.median(s["pairs_per_second"] for s in summaries)
-    where = "on the {device} in {precision}".format_map(summaries[0])
-    print(f"RE2+WD takes {milliseconds:,.1f} ms a batch of {BATCH_SIZE}, {where}.")
+    with concurrent.futures.ThreadPoolExecutor(max((os.cpu_count() or 1) // 3, 1)) as pool:
+        checks = [pool.submit(check, m, options.folder, options.check_steps) for m in options.check]
+        for each in checks:
+            print(each.exception() or each.result(), flush=True)
+    for matcher in options.time:
+        ours = {matcher: lambda matcher=matcher: speed(matcher, options.folder, options.steps)}
+        compare(ours, getattr(options, f"{matcher}_peer"), options.rounds)
 
 
 if __name__ == "__main__":

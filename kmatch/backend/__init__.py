@@ -31,6 +31,7 @@ gradients = _chosen.gradients
 map_parts = _chosen.map_parts
 prefetched = _chosen.prefetched
 scan = _chosen.scan
+slopes = _chosen.slopes
 update = _chosen.update
 writing = _chosen.writing
 

@@ -16,6 +16,9 @@ from keras.tree import flatten, map_structure
 
 ALWAYS_XLA = True
 
+# Otherwise a GPU keeps only 10 bits of each float32 factor, and its scores differ from a server's.
+jax.config.update("jax_default_matmul_precision", "highest")
+
 
 class Trainer(keras.Model):
     """Runs `learn_from` and `measure` as pure functions of the variables, as JAX requires."""
@@ -55,10 +58,14 @@ def gradients(
         (loss, extras), (_, updated) = _run_pure(objective, *mapping)
         return loss, (extras, updated)
 
-    slopes, (extras, updated) = jax.grad(loss_at, has_aux=True)(_values(variables))
+    found, (extras, updated) = jax.grad(loss_at, has_aux=True)(_values(variables))
     for variable, value in zip(others, updated, strict=True):
         variable.assign(value)
-    return slopes, extras
+    return found, extras
+
+
+def slopes(function: Callable[..., Any], *inputs: Any) -> Sequence[Any]:
+    return jax.lax.stop_gradient(jax.grad(lambda each: function(*each))(inputs))
 
 
 def update(optimizer: Any, gradients: list[Any], variables: Sequence[keras.Variable]) -> None:

@@ -19,6 +19,9 @@ ALWAYS_XLA = False
 _WEIGHTS_WORTH_COMPILING = 5_000_000
 _is_xla_allowed = True
 
+# Otherwise a GPU keeps only 10 bits of each float32 factor, and its scores differ from a server's.
+tf.config.experimental.enable_tensor_float_32_execution(False)
+
 
 class Trainer(keras.Model):
     """Makes `fit` run a subclass's `learn_from` and `measure`, which update variables in place."""
@@ -47,13 +50,22 @@ def gradients(
         if is_shared:  # Each device has the whole batch's loss, which must count once.
             is_first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), loss.dtype)
             loss *= is_first
-    slopes = zip(tape.gradient(loss, variables), variables, strict=True)
+    found = zip(tape.gradient(loss, variables), variables, strict=True)
     # An embedding's sparse gradient can repeat rows, which would falsify the norm for clipping.
-    dense = [tf.zeros(v.shape) if g is None else tf.convert_to_tensor(g) for g, v in slopes]
+    dense = [tf.zeros(v.shape) if g is None else tf.convert_to_tensor(g) for g, v in found]
     if is_shared:
         # Keras clips on each device and then sums, so one device hands it the whole sum.
         dense = [is_first * each for each in replica.all_reduce("SUM", dense)]
     return dense, extras
+
+
+def slopes(function: Callable[..., Any], *inputs: Any) -> Sequence[Any]:
+    """Returns the gradients of the scalar `function(*inputs)` on its inputs, as constants."""
+    constants = list(map(tf.stop_gradient, inputs))
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(constants)
+        value = function(*constants)
+    return list(map(tf.stop_gradient, tape.gradient(value, constants, None, "zero")))
 
 
 @contextlib.contextmanager
@@ -132,8 +144,8 @@ def map_parts(function: Callable[..., Any], weights: Sequence[Any], parts: Any) 
                 with tf.GradientTape(watch_accessed_variables=False) as tape:
                     tape.watch(weights)
                     outputs = tf.nest.flatten(run(weights, index))
-                slopes = tape.gradient(outputs, weights, [each[index] for each in upstream], "zero")
-                return index + 1, list(map(tf.add, totals, slopes))
+                own = tape.gradient(outputs, weights, [each[index] for each in upstream], "zero")
+                return index + 1, list(map(tf.add, totals, own))
 
             return _in_turn(count, add_part, 0, list(map(tf.zeros_like, weights)))
 

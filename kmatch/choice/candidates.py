@@ -65,7 +65,7 @@ NETWORK_LIST = (
 
 def leaves_a_choice(given: Mapping[str, Any]) -> bool:
     """Whether these flags leave the model open. A flag that only a word matcher has settles it."""
-    settling = {"matcher", "teacher", "init_from", "coordinator"}
+    settling = {"matcher", "teacher", "init_from", "unlabelled_file", "coordinator"}
     for settings in NETWORKS.values():
         settling |= set(names(settings)) - _transformer_flags()
     return not settling & given.keys()

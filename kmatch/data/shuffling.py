@@ -102,6 +102,30 @@ class InLists(Shuffled):
         return batches
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class WithUnlabelled(Shuffled):
+    """Follows each batch of `labelled` with as many unlabelled rows, drawn at random.
+
+    The labels thus come in the same batches as they would alone, however many other rows there are.
+    """
+
+    labelled: Shuffled
+    unlabelled: np.ndarray
+
+    @property
+    def pairs(self) -> int:
+        return 2 * self.labelled.pairs
+
+    @property
+    def steps(self) -> int:
+        return self.labelled.steps
+
+    def rows_of(self, index: int, seed: Seed) -> np.ndarray:
+        own = self.labelled.rows_of(index, seed)
+        drawn = np.random.default_rng((*seed, index, 1)).choice(self.unlabelled, len(own))
+        return np.concatenate([own, drawn])
+
+
 @functools.lru_cache(maxsize=4)
 def _epoch(order: Shuffled, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
     return order.epoch(np.random.default_rng(seed))

@@ -57,6 +57,9 @@ def cells_of(grid: Grid, sweep: Path) -> list[Cell]:
         values = {**grid.fixed, **dict(zip(grid.varied, point, strict=True)), "seed": None}
         if "teacher" in grid.varied and not values["teacher"]:
             values |= dict.fromkeys(TEACHING)
+        is_plain = not values.get("teacher") and values.get("regularizer") in (None, "none")
+        if is_plain and grid.varied.keys() & {"teacher", "regularizer"}:
+            values["unlabelled_file"] = None
         if "loss" in grid.varied and values["loss"] in (None, "pointwise"):
             values["list_size"] = None
         cell = _cell({name: value for name, value in values.items() if value is not None}, sweep)

@@ -1,4 +1,4 @@
-"""Collects the pairs that a teacher scores: those of train, then any unlabelled or mined ones."""
+"""Collects the pairs for a teacher or a regularizer: train's, then unlabelled or mined ones."""
 
 import collections
 import itertools
@@ -64,7 +64,7 @@ def write_teaching_pairs(run: Run, extra: Iterable[TextPair], folder: Path) -> N
     write_arrays(folder, labels, np.array(groups, np.int32), np.pad(train.lines, (0, added)))
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
     log.info(
-        f"Pairs for the teacher: {len(train):,} from train and {added:,} without labels."
+        f"Pairs to learn from: {len(train):,} from train and {added:,} without labels."
         + (f" Left out: {left_out}." if left_out else "")
     )
 

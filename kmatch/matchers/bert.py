@@ -13,7 +13,7 @@ from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.layers import PooledDropout
 from kmatch.layers.config import config_from_constructor
-from kmatch.layers.layout import grid_masks, to_grids
+from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
 from kmatch.matchers import trained_head
 from kmatch.matchers.matcher import Outputs
@@ -68,11 +68,13 @@ class BERT(TransformerMatcher):
 
     def match(self, batch: Batch, training: bool) -> Outputs:
         states, [first] = self.encoder(batch, training=training)
-        logits = self.logits(self.dropout(self.pooler(first), training=training))
         [grid], [real] = to_grids(ops.cast(states, "float32"), batch), grid_masks(batch)
         [segments] = to_grids(batch["segments"], batch)
         a, b = (masked_mean(grid, real & ops.equal(segments, side)) for side in (0, 1))
-        return logits, a, b
+        return self.head_logits(first, training), a, b, first
+
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
+        return self.logits(self.dropout(self.pooler(head_input), training=training))
 
     @classmethod
     def from_settings(

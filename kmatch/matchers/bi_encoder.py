@@ -1,5 +1,7 @@
 """This module holds the base class of matchers that embed each text alone."""
 
+from keras import ops
+
 from kmatch.data.packing import Batch
 from kmatch.layers.layout import Tensor
 from kmatch.matchers.matcher import Matcher, Outputs
@@ -31,4 +33,7 @@ class BiEncoder(Matcher):
 
     def match(self, batch: Batch, training: bool) -> Outputs:
         u, v = self.embed(batch, training)
-        return self.compare(u, v), u, v
+        return self.compare(u, v), u, v, ops.concatenate([u, v], axis=1)
+
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
+        return self.compare(*ops.split(head_input, 2, axis=1))

@@ -83,8 +83,11 @@ class DecAtt(AligningMatcher):
         aligned = to_tokens(grids, batch)
         compared = self.compare(ops.concatenate([tokens, aligned], axis=-1), training=training)
         a, b = map(masked_sum, to_grids(ops.cast(compared, "float32"), batch), masks)
+        sides = ops.concatenate([a, b], axis=1)
+        return (self.head_logits(sides, training), a, b, sides), {"attention": attention}
 
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
         def head(*sides: Tensor) -> Tensor:
             return self.logits(self.aggregate(ops.concatenate(sides, axis=-1), training=training))
 
-        return (self.apply_head(head, a, b), a, b), {"attention": attention}
+        return self.apply_head(head, *ops.split(head_input, 2, axis=1))

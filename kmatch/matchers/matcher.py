@@ -16,7 +16,7 @@ from kmatch.storage.run import Run
 if TYPE_CHECKING:
     from kmatch.matchers.bi_encoder import BiEncoder
 
-Outputs = tuple[Tensor, Tensor, Tensor]
+Outputs = tuple[Tensor, ...]
 Maps = dict[str, Tensor]
 
 
@@ -37,7 +37,8 @@ class Matcher(keras.Model):
 
     Returns:
         A dict of float32 tensors: `logits`, which is `[pairs, num_outputs]`, and `features_a` and
-        `features_b`, which are `[pairs, feature_dim]`. A regularizer reads the last two.
+        `features_b`, which are `[pairs, feature_dim]`. A regularizer reads the last two. In
+        training there is also `head_input`, if the matcher has a `head_logits`.
     """
 
     def __init__(
@@ -69,7 +70,17 @@ class Matcher(keras.Model):
         """Initializes a new output layer for the labels. By default it keeps random weights."""
 
     def match(self, batch: Batch, training: bool) -> Outputs:
-        """Returns the logits, the features of text a and those of text b, for a packed batch."""
+        """Returns the logits, the features of text a and those of text b, for a packed batch.
+
+        A matcher with a `head_logits` also returns what that reads, `[pairs, dim]`.
+        """
+        raise NotImplementedError
+
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
+        """Returns the logits from the last of `match`'s outputs.
+
+        The matching loss's gradient on `head_input` sets the scale for a regularizer's gradient.
+        """
         raise NotImplementedError
 
     def as_bi_encoder(self) -> "BiEncoder | None":
@@ -85,11 +96,12 @@ class Matcher(keras.Model):
 
     def call(self, inputs: dict[str, Any], training: bool = False) -> dict[str, Tensor]:
         batch = inputs if "grids" in inputs else self._pack_padded(inputs)
-        logits, a, b = (ops.cast(output, "float32") for output in self.match(batch, training))
+        logits, *vectors = (ops.cast(output, "float32") for output in self.match(batch, training))
         if self.framing.both_orders:
             logits = sum(ops.split(logits, 2)) / 2
-            a, b = ops.split(a, 2)[0], ops.split(b, 2)[0]
-        return {"logits": logits, "features_a": a, "features_b": b}
+            vectors = [ops.split(each, 2)[0] for each in vectors]
+        names = ["features_a", "features_b", *["head_input"] * bool(training)]
+        return {"logits": logits, **dict(zip(names, vectors, strict=False))}
 
     def apply_head(self, head: Any, a: Tensor, b: Tensor, **kwargs: Any) -> Tensor:
         """Returns `head(a, b)`, averaged with `head(b, a)` if the matcher is symmetric."""

@@ -88,8 +88,11 @@ class RE2(AligningMatcher):
             tokens = ops.concatenate([residual, embedded], axis=-1)
             output, maps[f"attention in block {number}"] = block(tokens, batch, training=training)
         a, b = map(masked_max, to_grids(output, batch), grid_masks(batch))  # [pairs, hidden]
-        logits = self.apply_head(self.head, a, b, training=training)
-        return (logits, a, b), maps
+        sides = ops.concatenate([a, b], axis=1)
+        return (self.head_logits(sides, training), a, b, sides), maps
+
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
+        return self.apply_head(self.head, *ops.split(head_input, 2, axis=1), training=training)
 
     @property
     def logits(self) -> NormalizedDense:

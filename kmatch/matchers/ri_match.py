@@ -112,7 +112,10 @@ class RIMatch(AligningMatcher):
         strongest = self.pooling(grid, mask=batch["cross_grid"] >= 0)
         flat = ops.reshape(strongest, (-1, self.pooling.k * self.spatial_gru.units))
         maps = {name: ops.take(signal, batch["cross_grid"]) for name, signal in shown.items()}
-        return (self.logits(self.hidden(flat)), *map(masked_mean, states, masks)), maps
+        return (self.head_logits(flat), *map(masked_mean, states, masks), flat), maps
+
+    def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
+        return self.logits(self.hidden(head_input))
 
     @staticmethod
     def _run(rnn: keras.layers.Layer, words: Tensor, batch: Batch) -> list[Tensor]:

@@ -42,8 +42,8 @@ def train(plan: Plan) -> list[Path]:
 
 
 def prepare_teaching(run: Run, plan: Plan) -> None:
-    """Has the teacher score the run's pairs, if there is one and it has not done so yet."""
-    if not plan.settings.training.teacher or run.has_started:
+    """Stores any unlabelled pairs, and any teacher's scores, unless that has been done."""
+    if not plan.settings.training.has_extra_pairs or run.has_started:
         return
     inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
     fingerprint = artifacts.fingerprint(run.tokens_manifest["fingerprint"], inputs)

@@ -19,7 +19,7 @@ Identity = dict[str, Any]
 
 
 def unlabelled_files(settings: Settings) -> list[Path]:
-    """Returns the files of pairs that `unlabelled_file` names for the teacher to score."""
+    """Returns the files of pairs that `unlabelled_file` names."""
     pattern = settings.training.unlabelled_file
     return find_files(pattern, "unlabelled_file") if pattern else []
 

@@ -105,7 +105,7 @@ def _report_kept(settings: Settings, identity: Identity) -> None:
     values = settings.flat()
     fresh = Settings.of({name: values[name] for name in ("matcher", "regularizer")}).flat()
     kept = [name for name in identity if name not in settings.given and values[name] != fresh[name]]
-    if kept:
+    if kept := [name for name in kept if values[name] is not None]:
         flags = " ".join(f"`{name}={values[name]}`" for name in kept)
         log.info(f"The run keeps its stored settings: {flags}")
 

@@ -37,6 +37,8 @@ class Wasserstein(Distance):
     Args:
         hidden_dim: The width of the critic's hidden layer.
         clip: The bound on the absolute value of each of the critic's weights.
+        activation: The hidden layer's activation. The paper has `"relu"`, and its authors' code
+            `"linear"`, with which the critic sees only the gap between the two sides' means.
 
     Example:
         >>> features = keras.random.normal((4, 8))
@@ -48,6 +50,7 @@ class Wasserstein(Distance):
         self,
         hidden_dim: int = WassersteinSettings.critic_hidden_dim,
         clip: float = WassersteinSettings.critic_clip,
+        activation: str = WassersteinSettings.critic_activation,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,13 +60,13 @@ class Wasserstein(Distance):
             "bias_constraint": Clip(clip),
             "dtype": "float32",
         }
-        self.hidden = keras.layers.Dense(hidden_dim, "relu", name="hidden", **clipped)
+        self.hidden = keras.layers.Dense(hidden_dim, activation, name="hidden", **clipped)
         # A bias here would cancel in the gap.
         self.value = keras.layers.Dense(1, use_bias=False, name="value", **clipped)
 
     @classmethod
     def from_settings(cls, settings: WassersteinSettings) -> Self:
-        return cls(settings.critic_hidden_dim, settings.critic_clip)
+        return cls(settings.critic_hidden_dim, settings.critic_clip, settings.critic_activation)
 
     def build(self, a_shape: Shape) -> None:
         self.hidden.build(a_shape)

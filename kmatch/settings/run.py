@@ -69,7 +69,16 @@ class Settings:
         if not matcher.has_network and (training.max_steps or not training.blend):
             raise UserError("`matcher=lexical` has no network. Remove `max_steps` and `blend`.")
         data = select(DataSettings, values)
-        return cls(data, select(matcher, values), select(regularizer, values), training, values)
+        is_fixed = values.get("regularizer_weight") is not None  # It replaces the default share.
+        distance = select(regularizer, {"regularizer_share": None} | values if is_fixed else values)
+        return cls(data, select(matcher, values), distance, training, values)
+
+    def __post_init__(self) -> None:
+        training = self.training
+        if training.unlabelled_file and not training.teacher and self.regularizer.name == "none":
+            raise UserError("`unlabelled_file` needs a `teacher` or a `regularizer` to use it.")
+        if self.regularizer.epoch_passes and training.devices * training.workers > 1:
+            raise UserError("`critic_batches=epoch` runs on one device. Choose shared or fresh.")
 
     @property
     def name(self) -> str:

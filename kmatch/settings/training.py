@@ -63,7 +63,7 @@ class DeviceSettings(Options):
 
 LOSSES = ("pointwise", "pairwise", "listwise", "in_batch")
 
-TEACHING = ("teacher_weight", "teacher_layers", "unlabelled_file", "mined_pairs")
+TEACHING = ("teacher_weight", "teacher_layers", "mined_pairs")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,9 @@ class LossSettings(Options):
     teacher_layers: str | None = option(
         None, "Start from these of the teacher's transformer layers, as in 0,1,-1. -1 is the last."
     )
-    unlabelled_file: str | None = option(None, "More pairs for the teacher to score: path or glob.")
+    unlabelled_file: str | None = option(
+        None, "More pairs, for the teacher to score or the regularizer to measure: path or glob."
+    )
     mined_pairs: int = option(
         0,
         "Pair each text_a with this many more of train's text_b, by BM25, for the teacher.",
@@ -119,6 +121,11 @@ class LossSettings(Options):
         if self.loss != "auto":
             return self.loss
         return "listwise" if isinstance(task, Ranking) else "pointwise"
+
+    @property
+    def has_extra_pairs(self) -> bool:
+        """Whether training reads the run's `teaching` pairs, which add to those of train."""
+        return bool(self.teacher or self.unlabelled_file)
 
     @property
     def starting_run(self) -> str | None:

@@ -37,7 +37,7 @@ class Run:
 
     data = _Inside("data")  # Texts, labels and groups, in a folder for each split.
     tokens = _Inside("tokens")  # The tokenizer, any embedding table, and each split's token ids.
-    teaching = _Inside("teaching")  # The texts and tokens of the pairs that a teacher scored.
+    teaching = _Inside("teaching")  # Train's pairs and any unlabelled ones, with their tokens.
     teacher_logits = _Inside("teaching/teacher_logits.npy")
     training = _Inside("train")
     best_checkpoint = _Inside("train/best.safetensors")

@@ -148,9 +148,8 @@ class CrossFitter:
         key = artifacts.fingerprint(
             settings,
             training.seed,
-            self.run.tokens_manifest[
-                "fingerprint"
-            ],  # It covers the data, and the starting weights.
+            self.run.tokens_manifest["fingerprint"],  # It covers the data and the first weights.
+            artifacts.read_optional_json(self.run.teaching / artifacts.MANIFEST).get("fingerprint"),
             hub.revision_of(tokenizing["backbone"] or tokenizing["embeddings"]),
             [self._precision, keras.backend.backend(), backend.device_name()],
             importlib.metadata.version("kmatch"),

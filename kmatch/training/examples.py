@@ -7,7 +7,7 @@ import numpy as np
 
 from kmatch.data.numbering import connected_components
 from kmatch.data.pairs import Pairs
-from kmatch.data.shuffling import InLists, Shuffled
+from kmatch.data.shuffling import InLists, Shuffled, WithUnlabelled
 from kmatch.data.tokens import Tokens, number_texts
 from kmatch.errors import UserError
 from kmatch.settings.training import TrainingSettings
@@ -29,25 +29,27 @@ class Examples:
 def training_examples(
     run: Run, task: Task, settings: TrainingSettings, held_out: np.ndarray | None = None
 ) -> Examples:
-    """Returns train's pairs or, with a teacher, all the pairs that the teacher scored.
+    """Returns train's pairs and any unlabelled ones, for a teacher's scores or a regularizer.
 
     `held_out` marks any of train's pairs that cross-validation leaves out.
     """
-    folders = (
-        [run.teaching] * 2 if settings.teacher else [run.pairs_of("train"), run.tokens_of("train")]
-    )
+    folders = [run.pairs_of("train"), run.tokens_of("train")]
+    if settings.has_extra_pairs:
+        folders = [run.teaching] * 2
     pairs, tokens = Pairs.open(folders[0]), Tokens.open(folders[1])
     is_labelled = _has_usable_label(pairs, task, settings)
-    targets, rows = {"labels": pairs.labels}, np.flatnonzero(is_labelled)
+    targets, rows = {"labels": np.nan_to_num(pairs.labels)}, np.flatnonzero(is_labelled)
+    unlabelled = np.flatnonzero(np.isnan(pairs.labels))
+    if settings.has_extra_pairs:
+        targets["is_labelled"] = is_labelled
     if settings.teacher:
-        targets = {"labels": np.nan_to_num(pairs.labels), "is_labelled": is_labelled}
         targets["teacher_logits"] = np.load(run.teacher_logits, mmap_mode="r")
         rows = np.arange(len(pairs))
     elif held_out is not None:
         rows = rows[~held_out[rows]]
-    elif len(rows) < len(pairs):
+    elif len(rows) < (labelled := len(pairs) - len(unlabelled)):
         log.info(
-            f"Training on the {len(rows):,} of {len(pairs):,} pairs whose query has a right "
+            f"Training on the {len(rows):,} of {labelled:,} pairs whose query has a right "
             "answer. `train_unanswerable=True` uses them all."
         )
 
@@ -59,6 +61,8 @@ def training_examples(
         targets["groups"] = pairs.groups
         size = settings.list_size or (4 if settings.loss == "in_batch" else 16)
         order = InLists(rows, settings.batch_size, pairs.groups[rows], pairs.labels[rows] > 0, size)
+    if len(unlabelled) and not settings.teacher:
+        order = WithUnlabelled(rows, 2 * settings.batch_size, order, unlabelled)
     return Examples(tokens, targets, order)
 
 

@@ -22,7 +22,8 @@ class MatchingLoss:
 
         groups            the query of each pair, for `pairwise` and `listwise`
         topics_a and _b   numbers that are equal for texts known to match, for `in_batch`
-        teacher_logits    `[pairs, num_outputs]`, with `is_labelled`, for distillation
+        teacher_logits    `[pairs, num_outputs]`, for distillation
+        is_labelled       0 for a pair that has no label, if there are any
 
     Args:
         kind: One of `pointwise`, `pairwise`, `listwise` and `in_batch`.
@@ -38,9 +39,9 @@ class MatchingLoss:
 
     def __call__(self, task: Task, outputs: Fields, targets: Fields) -> Tensor:
         weights = targets["weights"]
-        if not self.teacher_weight:
-            return self._on_labels(task, outputs, targets, weights)
         on_labels = self._on_labels(task, outputs, targets, weights * is_labelled(targets))
+        if not self.teacher_weight:
+            return on_labels
         groups = None if self.kind == "pointwise" else targets.get("groups")
         imitation = imitation_loss(outputs["logits"], targets["teacher_logits"], weights, groups)
         return (1 - self.teacher_weight) * on_labels + self.teacher_weight * imitation
@@ -59,7 +60,7 @@ class MatchingLoss:
 
 
 def is_labelled(targets: Fields) -> Tensor:
-    """Returns 1 for each pair that has a label, and 0 for one that only a teacher scored."""
+    """Returns 1 for each pair that has a label, and 0 for one that has none."""
     return ops.cast(targets.get("is_labelled", 1), "float32")
 
 

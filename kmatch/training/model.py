@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ from kmatch import backend
 from kmatch.data.batching import PARTS
 from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
-from kmatch.settings.regularizers import WassersteinSettings
+from kmatch.settings.regularizers import SHARE, WassersteinSettings
 from kmatch.tasks import Task, task_from_dict
 from kmatch.training.losses import MatchingLoss, is_labelled
 from kmatch.training.shards import match_in_parts
@@ -21,11 +21,12 @@ Outputs = dict[str, Tensor]
 Targets = dict[str, Tensor]  # For each pair: `labels`, `weights`, and any other field of `y`.
 Losses = dict[str, Tensor]
 CRITIC_BATCHES = "critic_batches"
+_FAINTEST_PULL = 1e-8  # A smaller gradient is rounding noise, which must not be scaled up.
 
 
 @keras.saving.register_keras_serializable("kmatch")
 class RegularizedMatcher(backend.Trainer):
-    """Trains `matcher` on `task`'s loss plus `regularizer_weight` times a distance.
+    """Trains `matcher` on `task`'s loss plus a weighted distance between the sides.
 
     `fit` takes `(inputs, y)` or `(inputs, y, weights)`, where `y` is the labels, or a dict of
     `labels` and the fields that the `matching` loss needs. A batch may come in shards, as
@@ -36,12 +37,15 @@ class RegularizedMatcher(backend.Trainer):
         matcher: A model that gives `logits`, `features_a` and `features_b`.
         task: What the logits mean, such as `Ranking()`.
         regularizer: The distance between the two sides' features, if any.
-        regularizer_weight: The distance's weight in the loss, which the paper calls λ.
+        regularizer_weight: A fixed weight for the distance, which the paper calls λ.
         positives_only: Whether to measure the distance on matching pairs alone.
         critic_steps: For a regularizer with a critic, how many updates of it follow each step, on
             that step's features. If `inputs` has batches under "critic_batches", the critic is
             updated once on each of those before the step instead.
         matching: The matching loss. By default, it is the task's loss on each pair.
+        regularizer_share: With no fixed weight, each step weights the distance so that its
+            gradient on the features is this share of the matching loss's gradient on what the
+            matcher's head reads. For a model with no `head_logits`, that is the logits.
 
     Example:
         >>> from kmatch.matchers import RE2
@@ -57,10 +61,11 @@ class RegularizedMatcher(backend.Trainer):
         matcher: keras.Model,
         task: Task,
         regularizer: Distance | None = None,
-        regularizer_weight: float = WassersteinSettings.regularizer_weight,
+        regularizer_weight: float | None = None,
         positives_only: bool = False,
         critic_steps: int = WassersteinSettings.critic_steps,
         matching: MatchingLoss | None = None,
+        regularizer_share: float = SHARE,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -71,6 +76,7 @@ class RegularizedMatcher(backend.Trainer):
         self.matching = matching or MatchingLoss()
         self.regularizer = regularizer
         self.regularizer_weight = regularizer_weight
+        self.regularizer_share = regularizer_share
         self.positives_only = positives_only
         self.critic_steps = critic_steps
         self.matching_loss = keras.metrics.Mean("matching_loss")
@@ -177,8 +183,31 @@ class RegularizedMatcher(backend.Trainer):
         if not self.regularizer:
             return {"loss": matching_loss, "matching_loss": matching_loss}
         distance = self._distance(outputs, targets)
-        loss = matching_loss + self.regularizer_weight * distance
-        return {"loss": loss, "matching_loss": matching_loss, "distance": distance}
+        weight = self._weight_of_distance(outputs, targets)
+        terms = {"matching_loss": matching_loss, "distance": distance, "regularizer_weight": weight}
+        return {"loss": matching_loss + weight * distance, **terms}
+
+    def _weight_of_distance(self, outputs: Outputs, targets: Targets) -> Tensor:
+        """Returns the fixed weight, or else the one that gives the distance its share of the pull.
+
+        The result is a constant, through which no gradient flows.
+        """
+        if self.regularizer_weight is not None:
+            return ops.convert_to_tensor(self.regularizer_weight, "float32")
+        has_head = "head_input" in outputs
+
+        def distance(a: Tensor, b: Tensor) -> Tensor:
+            return self._distance({"features_a": a, "features_b": b}, targets)
+
+        def matching_loss(read: Tensor, a: Tensor, b: Tensor) -> Tensor:
+            logits = self.matcher.head_logits(read) if has_head else read
+            own = {"logits": logits, "features_a": a, "features_b": b}
+            return self.matching(self.task, own, targets)
+
+        features = outputs["features_a"], outputs["features_b"]
+        read = outputs["head_input" if has_head else "logits"]
+        wanted = self.regularizer_share * _norm(backend.slopes(matching_loss, read, *features))
+        return wanted / ops.maximum(_norm(backend.slopes(distance, *features)), _FAINTEST_PULL)
 
     def compute_loss(
         self,
@@ -219,6 +248,7 @@ class RegularizedMatcher(backend.Trainer):
             "task": self.task.to_dict(),
             "regularizer": keras.saving.serialize_keras_object(self.regularizer),
             "regularizer_weight": self.regularizer_weight,
+            "regularizer_share": self.regularizer_share,
             "positives_only": self.positives_only,
             "critic_steps": self.critic_steps,
             "matching": dataclasses.asdict(self.matching),
@@ -239,6 +269,10 @@ class RegularizedMatcher(backend.Trainer):
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
+
+
+def _norm(tensors: Sequence[Tensor]) -> Tensor:
+    return ops.sqrt(sum(ops.sum(ops.square(tensor)) for tensor in tensors))
 
 
 def _after(scalar: Tensor, tensors: Any) -> Any:

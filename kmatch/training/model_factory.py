@@ -73,10 +73,11 @@ def _regularization(settings: RegularizerSettings) -> dict[str, Any]:
     options: dict[str, Any] = {
         "regularizer": regularizers.BY_NAME[settings.name].from_settings(settings),
         "regularizer_weight": settings.regularizer_weight,
+        "regularizer_share": settings.regularizer_share,
         "positives_only": settings.positives_only,
     }
     if isinstance(settings, WassersteinSettings):
-        options["critic_steps"] = settings.critic_steps
+        options["critic_steps"] = 0 if settings.epoch_passes else settings.critic_steps
     return options
 
 

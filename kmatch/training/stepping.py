@@ -13,6 +13,7 @@ from kmatch.data.batching import TrainingBatches
 from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
+from kmatch.training.critic_passes import CriticPasses
 from kmatch.training.devices import memory_remedy
 from kmatch.training.examples import Examples
 from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
@@ -63,7 +64,10 @@ def take_steps(
     """Trains on the batches that `steps` numbers, and calls `callback` after each."""
     batch_at = functools.partial(_step_input, batches, settings)
     dataset = backend.prefetched(batch_at, steps, in_parts=settings.training.parts > 1)
-    callbacks = _WithoutWaiting([callback], add_history=True, model=model)
+    called = [callback]
+    if passes := settings.regularizer.epoch_passes:
+        called.append(CriticPasses(model, batches, passes, steps.start))
+    callbacks = _WithoutWaiting(called, add_history=True, model=model)
     model.fit(dataset, callbacks=callbacks, shuffle=False, verbose=0)
 
 

@@ -202,6 +202,6 @@ class Supervisor(keras.callbacks.Callback):
         kept = self.run.best_checkpoint.exists()
         return UserError(
             f"Training diverged at step {self.progress.step:,}: {cause}. Try a lower "
-            "`learning_rate` or `regularizer_weight`, with `overwrite=True` or another `run_dir`."
+            "`learning_rate` or a weaker regularizer, with `overwrite=True` or another `run_dir`."
             + (f" The best checkpoint so far is kept in {self.run.root}." if kept else "")
         )

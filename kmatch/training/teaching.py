@@ -1,4 +1,4 @@
-"""Prepares distillation: the pairs that a student learns from, and a teacher's logits for them."""
+"""Prepares the pairs that a run learns from besides its labels, and any teacher's logits."""
 
 import itertools
 import logging
@@ -26,14 +26,16 @@ log = logging.getLogger(__name__)
 
 
 def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder: Path) -> None:
-    """Writes the pairs, the student's tokens for them and the teacher's logits into `folder`."""
-    teacher = Run.at(str(settings.training.teacher))
+    """Writes the pairs, the run's tokens for them and any teacher's logits into `folder`."""
     extra = itertools.chain(
         read_unlabelled(run, unlabelled),
         _mined(Pairs.open(run.pairs_of("train")), settings.training.mined_pairs),
     )
     write_teaching_pairs(run, extra, folder)
     tokenize_split(load_tokenizer(run.tokens), Pairs.open(folder), folder)
+    if not settings.training.teacher:
+        return
+    teacher = Run.at(settings.training.teacher)
     logits = _teacher_logits(
         teacher, folder, backend.resolve_precision(settings.training.precision)
     )
