@@ -13,6 +13,7 @@ import numpy as np
 
 from kmatch.errors import SETTING, UserError
 from kmatch.evaluation.verdicts import describe_verdict
+from kmatch.formats import records
 from kmatch.inference.loading import load_encoder
 from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
@@ -260,5 +261,7 @@ def _as_flag(name: str, value: Any) -> Any:
         value = value.item()
     if name == "ignore_label":
         return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+    if name.endswith("_column") and isinstance(value, list | tuple):
+        return records.as_flag(value)
     is_text = name == "positive_label" or name.endswith("_column") or isinstance(value, os.PathLike)
     return str(value) if is_text else value

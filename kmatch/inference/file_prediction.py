@@ -13,6 +13,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import UnclearSidesError, find_columns
+from kmatch.tables.flagged import not_used
 from kmatch.tables.rows import Row, read_rows
 from kmatch.tables.table import EMPTY_ROW, UNNAMED, Table, open_table
 
@@ -62,10 +63,11 @@ class FilePredictor:
             columns = find_columns(self._table, reading, labelled=False, preferred=training_columns)
         except UnclearSidesError as error:  # Only the model can say whether the order matters.
             columns, self._unclear_sides = error.columns, error
-        self._text_columns = columns.texts
+        self._text_columns, self._names = columns.texts, list(columns.named(self._table).values())
         named = columns.named(self._table).items()
         if not self._unclear_sides:
-            log.info("Columns: %s", ", ".join(f"{role} = {name}" for role, name in named))
+            used = ", ".join(f"{role} = {name}" for role, name in named)
+            log.info("Columns: %s%s", used, not_used(columns.unused(self._table)))
 
     def write(self, model: "Model") -> Report:
         if self._unclear_sides and not model.symmetric:
@@ -120,7 +122,7 @@ class FilePredictor:
 
     def _why_unscorable(self, row: Row) -> str | None:
         if "" in row.texts:
-            return f"{self._table.names[self._text_columns[row.texts.index('')]]} is blank"
+            return f"{self._names[row.texts.index('')]} is blank"
         return row.problem
 
 

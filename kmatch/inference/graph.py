@@ -1,5 +1,6 @@
 """The TensorFlow graph from raw strings to scores, which exports and loaded runs both execute."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Self, cast
 
@@ -13,6 +14,7 @@ from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import Checkpoint, open_best
 from kmatch.evaluation.unreadable import UnreadableRule
+from kmatch.formats import records
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
 from kmatch.inference.sources import RunSource
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
@@ -42,7 +44,7 @@ class ServingGraph:
 
     Attributes:
         signatures: `serving_default`, and for a bi-encoder also `embed` and `compare`. If its score
-            is blended, `rescore` takes the place of `compare`.
+            is blended, `rescore` takes the place of `compare`. A model of records adds `records`.
         module: The object to save. It owns every variable and table that the signatures read.
         runtime: Calls the signatures for a `Model`.
     """
@@ -77,6 +79,9 @@ class ServingGraph:
         weights = self.matcher.weights + (self._blend_layer.weights if self._blend_layer else [])
         self.module.weights = [weight.value for weight in weights]
         self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
+        self._record_sizes = [len(records.names_of(columns[side])) for side in ("text_a", "text_b")]
+        if max(self._record_sizes) > 1:
+            self.signatures["records"] = signature(self._score_records, *record_inputs(columns))
         if bi_encoder:
             self.signatures["embed"] = signature(self._embed, "text")
             names = ["embedding_a", "embedding_b", *(["text_a", "text_b"] if self.blend else [])]
@@ -114,6 +119,10 @@ class ServingGraph:
         logits, *summaries = tf.split(results, sizes, axis=1)
         return self._outputs(logits, [tf.cast(each, tf.int32) for each in summaries], texts)
 
+    def _score_records(self, *cells: tf.Tensor) -> Outputs:
+        first = self._record_sizes[0]
+        return self._score(*map(graph_spelling.joined, (cells[:first], cells[first:])))
+
     def _embed(self, text: tf.Tensor) -> Outputs:
         return {"embedding": with_summaries(*self._encode(text))}
 
@@ -147,8 +156,8 @@ class ServingGraph:
         self, logits: tf.Tensor, summaries: list[tf.Tensor], texts: list[tf.Tensor]
     ) -> Outputs:
         """Takes the network's logits through any blend, the unreadable rule and the task."""
-        if self._blend_layer:
-            logits = _blended(self._blend_layer, logits, texts)
+        if self.blend and self._blend_layer:
+            logits = _blended(self._blend_layer, logits, texts, self.blend.columns)
         outputs = self.task.outputs(self.unreadable.apply(ops, logits, *summaries), ops)
         if isinstance(self.task, Classification):
             outputs["label"] = tf.gather(list(self.task.classes), outputs.pop("class_index"))
@@ -161,24 +170,38 @@ def require_tensorflow_backend() -> None:
         raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
 
 
+def record_inputs(columns: dict[str, str]) -> list[str]:
+    """Names the inputs of `records` after the columns, or else `a_1`, `a_2` and so on."""
+    a, b = (records.names_of(columns[side]) for side in ("text_a", "text_b"))
+    names = [re.sub(r"[ .-]", "_", name).lower() for name in a + b]
+    # Over REST, a name that ends in `_bytes` would be read as base64.
+    are_plain = all(re.fullmatch(r"[a-z][a-z0-9_]*(?<!_bytes)", name) for name in names)
+    if are_plain and len(set(names)) == len(names):
+        return names
+    return [f"{side}_{n + 1}" for side, own in (("a", a), ("b", b)) for n in range(len(own))]
+
+
 def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:
     """Makes `function` a signature. An embedding is `dim` floats, and any other input a string."""
     inputs = [
         tf.TensorSpec([None, dim], tf.float32, name)
-        if name.startswith("embedding")
+        if dim and name.startswith("embedding")
         else tf.TensorSpec([None], tf.string, name)
         for name in names
     ]
     return tf.function(function, input_signature=inputs, autograph=False)
 
 
-def _blended(layer: SignalBlend, logits: tf.Tensor, texts: list[tf.Tensor]) -> tf.Tensor:
+def _blended(
+    layer: SignalBlend, logits: tf.Tensor, texts: list[tf.Tensor], columns: int
+) -> tf.Tensor:
     """Blends each pair's logits with the signals of its two texts."""
     starts = list(map(graph_spelling.readable_start, texts))
 
     def blend(rows: tf.Tensor) -> tf.Tensor:
-        spelling = graph_spelling.spell(tf.concat([tf.gather(side, rows) for side in starts], 0))
-        return layer(tf.gather(logits, rows), list(spelling))
+        both = tf.concat([tf.gather(side, rows) for side in starts], 0)
+        cells = list(graph_spelling.spell_cells(both, columns)) if columns else None
+        return layer(tf.gather(logits, rows), list(graph_spelling.spell(both)), cells)
 
     lengths = tf.maximum(*map(tf.strings.length, starts))
     return _map_by_length(blend, lengths, CHARACTERS_PER_BATCH, logits.shape[1])

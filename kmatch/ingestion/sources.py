@@ -14,6 +14,7 @@ from kmatch.settings.run import for_fingerprint
 from kmatch.storage import artifacts
 from kmatch.storage.run import SPLITS, Run
 from kmatch.tables.in_memory import open_labelled
+from kmatch.tables.record_columns import paired_columns
 from kmatch.tables.table import Table, open_table
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.csv"
@@ -49,7 +50,8 @@ class Source:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A digest of the contents and settings, but not paths, so that files can be moved."""
-        settings = for_fingerprint(dataclasses.asdict(self.settings))
+        values = dataclasses.asdict(self.settings) | {"paired_columns": self._pairs_its_columns()}
+        settings = for_fingerprint(values)
         for name in (*_LOCATIONS, *(["dev_fraction"] if "dev" in self.files else [])):
             del settings[name]
         contents = {
@@ -57,6 +59,13 @@ class Source:
             for split, paths in self.files.items()
         }
         return artifacts.fingerprint(contents, settings, self.run_fingerprint)
+
+    def _pairs_its_columns(self) -> bool:
+        """Returns whether `paired_columns` makes any difference to how train is read."""
+        settings = self.settings
+        if settings.text_a_column or settings.text_b_column or not settings.train_file:
+            return False
+        return settings.paired_columns and bool(paired_columns(self.open(self.files["train"][0])))
 
 
 def find_source(settings: DataSettings) -> Source:

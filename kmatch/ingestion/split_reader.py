@@ -82,6 +82,7 @@ class UsableRows:
         self.layout = Layout.LABELLED
         self.left_out: collections.Counter[str] = collections.Counter()  # Rows for each reason.
         self.columns: dict[str, str] = {}  # Each role's column name in the first file.
+        self.unused_columns: list[str] = []
         self.rows_with_extra_cells = 0
         self.origins: list[Origin] = []
         self.starts: list[int] = []  # The index of each file's first row.
@@ -189,6 +190,7 @@ class UsableRows:
                 )
             self.layout = Layout.of(columns)
             self.columns = self.columns or columns.named(table)
+            self.unused_columns = list(dict.fromkeys(self.unused_columns + columns.unused(table)))
             self.origins.append(table.origin)
             self.starts.append(len(self))
             read = self._read_labelled if self.layout == Layout.LABELLED else self._read_answers
@@ -198,10 +200,10 @@ class UsableRows:
         """Records and yields a pair for each answer in a table of triplets or of matching pairs."""
         wrong, right = self._wrong_and_right()
         leave_out = functools.partial(self._skip, table.origin)
-        keys = [at for at in (columns.text_a, columns.group) if at is not None]
+        keys = [at for at in (columns.texts[0], columns.group) if at is not None]
         for row in read_rows(table, keys, leave_out):
             query, *group = row.texts
-            positives = answers_in(table, row, [columns.text_b])
+            positives = answers_in(table, row, [columns.texts[1]])
             negatives = answers_in(table, row, columns.negatives)
             require_encodable(table, row._replace(texts=[*row.texts, *positives, *negatives]))
             if not (query and positives):

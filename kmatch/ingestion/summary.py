@@ -19,6 +19,7 @@ from kmatch.ingestion.split_reader import (
     Split,
 )
 from kmatch.ingestion.typos import RARE_ROWS
+from kmatch.tables.flagged import not_used
 from kmatch.tables.table import ABOVE_TABLE, EMPTY_ROW, REPEATED_HEADER
 from kmatch.tasks import Classification, Ranking, task_for
 
@@ -55,6 +56,7 @@ def summarize_split(split: Split, schema: LabelSchema) -> dict[str, Any]:
             for origin, kept in zip(rows.origins, kept_by_file, strict=True)
         },
         "columns": rows.columns,
+        "unused_columns": rows.unused_columns,
         "split_off_train": split.is_split_off,
         # Train answers for the files that both came from.
         "left_out": {} if split.is_split_off else dict(rows.left_out),
@@ -145,6 +147,7 @@ def describe_file(source: str, summary: dict[str, Any]) -> str:
 
 def _report(source: str, summary: Mapping[str, Any], lines: list[tuple[str, str]]) -> str:
     columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
+    columns += not_used(summary["splits"]["train"].get("unused_columns", []))
     lines = [("Data", source), ("Columns", columns), *lines]
     lines += [("Warning", warning) for warning in summary["warnings"]]
     return "\n".join(f"{heading + ':':9}{text}" for heading, text in lines)

@@ -86,7 +86,7 @@ def read_unlabelled(run: Run, paths: list[Path]) -> Iterator[TextPair]:
                 f"{path}: cannot tell which columns hold the two texts. Name them as in train, or "
                 "text_a and text_b."
             ) from None
-        negatives = negative_columns(table, columns.texts)
+        negatives = negative_columns(table, columns.positions)
         for row in read_rows(table, columns.texts):
             for candidate in (row.texts[1], *answers_in(table, row, negatives)):
                 yield row.texts[0], candidate

@@ -8,8 +8,9 @@ from keras import ops
 from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor
 from kmatch.signals import rarities
-from kmatch.signals.blend import Blend
-from kmatch.signals.evidence import SIGNALS, signals_of
+from kmatch.signals.blend import Blend, count_signals
+from kmatch.signals.columns import column_signals
+from kmatch.signals.evidence import signals_of
 from kmatch.signals.spelling import Spelling
 
 
@@ -23,10 +24,12 @@ class SignalBlend(keras.layers.Layer):
 
     Args:
         num_outputs: The number of logits for each pair.
+        columns: For records, the number of columns that are also compared one by one.
 
     Call arguments:
         logits: `[pairs, num_outputs]`.
         spelling: The arrays of a `Spelling` of all first texts, followed by all second texts.
+        cells: With `columns`, the same of those texts' cells, as `spell_cells` gives it.
 
     Returns:
         The blended logits, `[pairs, num_outputs]`.
@@ -38,10 +41,10 @@ class SignalBlend(keras.layers.Layer):
         1.0
     """
 
-    def __init__(self, num_outputs: int = 1, **kwargs: Any) -> None:
+    def __init__(self, num_outputs: int = 1, columns: int = 0, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.rarities = self.add_weight(rarities.SHAPE, "ones", trainable=False, name="rarities")
-        shape = (num_outputs + len(SIGNALS), num_outputs)
+        shape = (num_outputs + count_signals(columns), num_outputs)
         self.kernel = self.add_weight(shape, "identity", name="kernel")
         self.bias = self.add_weight((num_outputs,), "zeros", name="bias")
         self.built = True
@@ -49,11 +52,18 @@ class SignalBlend(keras.layers.Layer):
     @classmethod
     def of(cls, blend: Blend) -> Self:
         """Returns a layer with the weights of `blend`."""
-        layer = cls(len(blend.bias))
+        layer = cls(len(blend.bias), blend.columns)
         for name, array in blend._asdict().items():
             getattr(layer, name).assign(array)
         return layer
 
-    def call(self, logits: Tensor, spelling: list[Tensor]) -> Tensor:
+    def call(
+        self, logits: Tensor, spelling: list[Tensor], cells: list[Tensor] | None = None
+    ) -> Tensor:
         blend = Blend(self.rarities, self.kernel, self.bias)
-        return blend.mix(ops, logits, signals_of(ops, Spelling(*spelling), blend.rarities))
+        signals = [signals_of(ops, Spelling(*spelling), blend.rarities)]
+        if blend.columns:
+            signals.append(
+                column_signals(ops, Spelling(*cells or ()), blend.rarities, blend.columns)
+            )
+        return blend.mix(ops, logits, ops.concatenate(signals, axis=1))

@@ -9,7 +9,7 @@ from kmatch.formats.cells import as_text
 from kmatch.settings.data import FileSettings
 from kmatch.tables import column_names as known
 from kmatch.tables.clues import Cells, are_sentences
-from kmatch.tables.columns import find_columns
+from kmatch.tables.columns import Columns, find_columns
 from kmatch.tables.label_column import looks_like_label
 from kmatch.tables.rows import read_rows, require_encodable
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
@@ -26,15 +26,17 @@ class MatchReader:
 
     settings: FileSettings
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    unused_columns: list[str] = dataclasses.field(default_factory=list)
     left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def matches(self, paths: list[Path]) -> set[Match]:
         """Returns the distinct pairs in the files. Refuses a file that also holds non-matches."""
         found: set[Match] = set()
         for path in paths:
-            table, text_columns = self._open(path)
+            table, found_columns = self._open(path)
+            text_columns = found_columns.positions
             columns: list[list[str]] = [[] for _ in table.names]
-            for row in read_rows(table, text_columns, self._count_skipped):
+            for row in read_rows(table, found_columns.texts, self._count_skipped):
                 require_encodable(table, row)
                 question, answer = row.texts
                 if not (question and answer):
@@ -45,7 +47,7 @@ class MatchReader:
                 found.add((question, answer))
                 for at, text in enumerate(map(as_text, row.cells)):
                     columns[at].append(text if at in text_columns else text[:_TELLING_LENGTH])
-            _require_only_matches(table, text_columns, columns)
+            _require_only_matches(table, found_columns, columns)
         if not found:
             raise UserError(
                 f"{paths[0]} has no row with two texts. Check the file and the column flags."
@@ -56,26 +58,25 @@ class MatchReader:
         """Returns the distinct text_a in the files, ignoring other columns such as a label."""
         found = set()
         for path in paths:
-            table, (text_a, _) = self._open(path)
-            for row in read_rows(table, [text_a], allow_extra_cells=True):
+            table, columns = self._open(path)
+            for row in read_rows(table, columns.texts[:1], allow_extra_cells=True):
                 require_encodable(table, row)
                 found.update(row.texts)
         return found - {""}
 
-    def _open(self, path: Path) -> tuple[Table, tuple[int, int]]:
+    def _open(self, path: Path) -> tuple[Table, Columns]:
         table = open_table(path, self.settings, self.columns.values())
         columns = find_columns(table, self.settings, labelled=False, preferred=self.columns)
-        self.columns = self.columns or columns.named(table)
-        return table, columns.texts
+        if not self.columns:
+            self.columns, self.unused_columns = columns.named(table), columns.unused(table)
+        return table, columns
 
     def _count_skipped(self, _line: int, reason: str) -> None:
         if reason != EMPTY_ROW:
             self.left_out[reason] += 1
 
 
-def _require_only_matches(
-    table: Table, text_columns: tuple[int, int], columns: list[list[str]]
-) -> None:
+def _require_only_matches(table: Table, found: Columns, columns: list[list[str]]) -> None:
     """Stops at a label or a third text. Wrong answers would be learnt as right, or be lost."""
     for at in negative_columns(table, taken=()):
         if any(columns[at]):
@@ -83,8 +84,8 @@ def _require_only_matches(
                 f"{table.origin} holds triplets: {table.names[at]!r} already has wrong answers. "
                 "Train on the file as it is, or remove that column."
             )
-    texts: list[Cells] = [columns[at] for at in text_columns]
-    spare = [at for at, cells in enumerate(columns) if at not in text_columns and any(cells)]
+    texts: list[Cells] = [columns[found.text_a], columns[found.text_b]]
+    spare = [at for at, cells in enumerate(columns) if at not in found.positions and any(cells)]
     is_only_spare = sum(not known.is_id(table.names[at]) for at in spare) == 1
     for at in spare:
         name = table.names[at]

@@ -16,6 +16,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.search import MineSettings
 from kmatch.storage import artifacts
 from kmatch.storage.run import SPLITS
+from kmatch.tables.flagged import not_used
 
 Splits = dict[str, np.ndarray]  # For each name, `[pairs, 2]` numbers of texts.
 
@@ -31,7 +32,8 @@ def read_splits(
     reader = MatchReader(reading)
     matches = {split: reader.matches(paths) for split, paths in files.items()}
     queries = reader.queries(held_out)
-    log_line("Columns", ", ".join(f"{role} = {name}" for role, name in reader.columns.items()))
+    used = ", ".join(f"{role} = {name}" for role, name in reader.columns.items())
+    log_line("Columns", used + not_used(reader.unused_columns))
 
     texts = Texts(itertools.chain(*matches.values()), settings.near_copy)
     given = {split: texts.pairs(found) for split, found in matches.items()}

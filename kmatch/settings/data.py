@@ -45,8 +45,12 @@ class TableSettings(Options):
 class FileSettings(TableSettings):
     """How to read a table of pairs. A column that is not named here is found by kmatch."""
 
-    text_a_column: str | None = option(None, "The query's column: a name or a 1-based position.")
-    text_b_column: str | None = option(None, "The candidate's column.")
+    text_a_column: str | None = option(
+        None,
+        "The query's column: a name or a 1-based position. Several make a record.",
+        columns=True,
+    )
+    text_b_column: str | None = option(None, "The candidate's column or columns.", columns=True)
     label_column: str | None = option(None, "The label's column.")
     group_column: str | None = option(None, "The column that says which rows share a query.")
 
@@ -67,6 +71,9 @@ class DataSettings(FileSettings):
         None,
         "TrecQA's dev and test sets, raw by default; '-train' trains on TRAIN, not TRAIN-ALL.",
         TRECQA_VARIANTS,
+    )
+    paired_columns: bool = option(
+        True, "With no column flag, read all names like title_a and title_b.", before=False
     )
     task: str | None = option(None, "What to learn. By default, the labels decide.", TASKS)
     positive_label: str | None = option(None, "The class that means 'match'.")

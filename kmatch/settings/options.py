@@ -23,6 +23,7 @@ def option(
     choices: Collection[str] = (),
     before: Any = dataclasses.MISSING,
     required: bool = False,
+    columns: bool = False,
     **bounds: float,
 ) -> Any:
     """Declares a setting, which is both a flag and a Python keyword.
@@ -34,11 +35,13 @@ def option(
         before: The value that gives what kmatch did before it had this setting, if the default
             does not. A run that is older than the setting counts as having this value.
         required: Whether an empty value is refused.
+        columns: Whether it may name several columns, with commas or by being repeated.
         **bounds: Any of `at_least`, `above`, `at_most` and `below`.
     """
     before = default if before is dataclasses.MISSING else before
     metadata = {"help": help, "choices": choices, "before": before, "required": required}
-    return dataclasses.field(default=default, metadata=metadata | {"bounds": bounds})
+    metadata |= {"columns": columns, "bounds": bounds}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,9 @@ class FAQSettings(ShortlistSettings):
     """Names the candidates that each query is ranked against."""
 
     candidates_file: str | None = option(None, "A table of candidates, such as an FAQ.")
-    candidate_column: str | None = option(None, "The candidates' column: a name or a position.")
+    candidate_column: str | None = option(
+        None, "The candidates' column or columns, by name or position.", columns=True
+    )
     top_k: int = option(5, "How many candidates a query gets.", at_least=1)
     allow_swapped: bool = option(False, "Accept candidates that were queries in training.")
 

@@ -122,7 +122,9 @@ class PredictSettings(LoadSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RankSettings(AnsweringSettings, PredictSettings):
-    query_column: str | None = option(None, "The column of `input_file` that holds the queries.")
+    query_column: str | None = option(
+        None, "The column or columns of `input_file` that hold the queries.", columns=True
+    )
     candidates_file: str = option("", "The table of candidates, such as an FAQ.", required=True)
 
 

@@ -10,6 +10,7 @@ import safetensors
 from kmatch.data.packing import Array
 from kmatch.data.pairs import Pairs
 from kmatch.progress import chunks
+from kmatch.signals.columns import COLUMN_SIGNALS, column_signals, spell_cells
 from kmatch.signals.evidence import SIGNALS, signals_of
 from kmatch.signals.spelling import MOST_BYTES, spell
 
@@ -21,7 +22,7 @@ class Blend(NamedTuple):
     """Holds the arrays of a fitted blend, all float32."""
 
     rarities: Array  # See `count_rarities`.
-    kernel: Array  # [num_outputs + len(SIGNALS), num_outputs]: the network's logits come first.
+    kernel: Array  # [num_outputs + signals, num_outputs]: the network's logits come first.
     bias: Array  # [num_outputs]
 
     @classmethod
@@ -31,6 +32,12 @@ class Blend(NamedTuple):
             if f"{_PREFIX}kernel" not in set(file.keys()):
                 return None
             return cls(*(file.get_tensor(_PREFIX + name) for name in cls._fields))
+
+    @property
+    def columns(self) -> int:
+        """The number of columns by which records are also compared, or 0 for plain texts."""
+        inputs, outputs = self.kernel.shape
+        return (inputs - outputs - len(SIGNALS)) // len(COLUMN_SIGNALS)
 
     def named_arrays(self) -> dict[str, np.ndarray]:
         """Returns the arrays under the names that `stored_in` reads."""
@@ -42,16 +49,23 @@ class Blend(NamedTuple):
 
     def apply(self, logits: np.ndarray, pairs: Pairs) -> np.ndarray:
         """Blends a network's logits for stored pairs with the signals of their texts."""
-        return self.mix(np, logits, stored_signals(pairs, self.rarities))
+        return self.mix(np, logits, stored_signals(pairs, self.rarities, self.columns))
 
 
-def stored_signals(pairs: Pairs, rarities: np.ndarray) -> np.ndarray:
-    """Returns the `[pairs, len(SIGNALS)]` signals, computed in batches of similar length."""
+def count_signals(columns: int) -> int:
+    return len(SIGNALS) + columns * len(COLUMN_SIGNALS)
+
+
+def stored_signals(pairs: Pairs, rarities: np.ndarray, columns: int = 0) -> np.ndarray:
+    """Returns `[pairs, count_signals(columns)]`, computed in batches of similar length."""
     rows = np.arange(len(pairs))
     lengths = np.maximum(pairs.texts_a.lengths(rows), pairs.texts_b.lengths(rows))
     sizes = np.minimum(lengths, MOST_BYTES).tolist()
-    signals = np.empty((len(pairs), len(SIGNALS)), np.float32)
+    signals = np.empty((len(pairs), count_signals(columns)), np.float32)
     for batch in chunks(np.argsort(lengths).tolist(), sizes.__getitem__, 256, CHARACTERS_PER_BATCH):
         text_a, text_b = zip(*map(pairs.texts, batch), strict=True)
-        signals[batch] = signals_of(np, spell(text_a + text_b), rarities)
+        signals[batch, : len(SIGNALS)] = signals_of(np, spell(text_a + text_b), rarities)
+        if columns:
+            cells = spell_cells(text_a + text_b, columns)
+            signals[batch, len(SIGNALS) :] = column_signals(np, cells, rarities, columns)
     return signals

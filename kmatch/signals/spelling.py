@@ -33,9 +33,7 @@ class Spelling(NamedTuple):
 
 def spell(texts: Sequence[str]) -> Spelling:
     """Returns the spelling of each text."""
-    starts = [
-        text.strip().encode(errors="ignore")[:MOST_BYTES].decode(errors="ignore") for text in texts
-    ]
+    starts = list(map(readable_start, texts))
     split = [bm25.words(_INSIDE_CODES.sub("", start)) for start in starts]
     joined = list(map("".join, split))
     length, count = (max(map(len, each), default=0) for each in (joined, split))
@@ -46,6 +44,11 @@ def spell(texts: Sequence[str]) -> Spelling:
         row[: len(own)] = own
     amounts = np.array(list(map(_largest_amount, starts)), np.float32)
     return Spelling(characters[:, None].view(np.int32), words[..., None].view(np.int32), amounts)
+
+
+def readable_start(text: str) -> str:
+    """Returns the part of a text that the signals read."""
+    return text.strip().encode(errors="ignore")[:MOST_BYTES].decode(errors="ignore")
 
 
 def _largest_amount(text: str) -> float:

@@ -24,6 +24,7 @@ class SplitSummary(TypedDict):
     pairs: int
     files: dict[str, int]  # The number of pairs from each file, in order.
     columns: dict[str, str]
+    unused_columns: NotRequired[list[str]]
     split_off_train: bool
     left_out: dict[str, int]  # The number of rows for each reason.
     rows_with_extra_cells: int

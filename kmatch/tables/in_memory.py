@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from kmatch.errors import UserError
+from kmatch.formats import records
+from kmatch.formats.cells import as_text
 from kmatch.formats.files import Origin
 from kmatch.formats.grid import grid_of_objects
 from kmatch.tables.table import ROLES, Table, named_table
@@ -22,8 +24,9 @@ def as_texts(texts: Any, name: str) -> list[str]:
 
 def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """Returns the lists of text_a and text_b. `columns` has their names in the training file."""
+    sizes = [len(records.names_of(columns[side])) for side in ROLES[:2]]
     if _is_frame(pairs):
-        pairs = zip(*_named_texts(pairs, columns), strict=True)
+        pairs = frame_rows(pairs)
     text_a, text_b = [], []
     for at, pair in enumerate(pairs):
         if isinstance(pair, Mapping):
@@ -33,9 +36,17 @@ def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[
                 "`pairs` must be a list of (text_a, text_b), even for one pair. "
                 f"Received: pairs[{at}] = {reprlib.repr(pair)}."
             )
-        text_a.append(_text(pair[0], "pairs", at))
-        text_b.append(_text(pair[1], "pairs", at))
+        for texts, side, size in zip((text_a, text_b), pair, sizes, strict=True):
+            is_record = size > 1 and _is_row(side) and len(side) == size
+            texts.append(
+                records.joined(map(as_text, side)) if is_record else _text(side, "pairs", at)
+            )
     return text_a, text_b
+
+
+def frame_rows(frame: Any) -> list[dict[str, Any]]:
+    """Returns a DataFrame's rows as dicts, with None for every kind of missing value."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def write_labelled(pairs: Any, path: Path, name: str) -> None:
@@ -73,6 +84,9 @@ def _named_texts(named: Any, columns: Mapping[str, str]) -> list[Any]:
     for names in (list(columns.values()), list(columns)):
         if all(name in named for name in names):
             return [named[name] for name in names]
+    sides = list(map(records.names_of, columns.values()))
+    if all(name in named for side in sides for name in side):
+        return [[named[n] for n in side] if len(side) > 1 else named[side[0]] for side in sides]
     raise UserError(
         f"`pairs` must name its texts {' and '.join(map(repr, columns.values()))}, as in training. "
         f"Received: {reprlib.repr(list(named))}. Rename them, or pass (text_a, text_b) tuples."

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from kmatch.errors import UserError
 from kmatch.formats.cells import as_text
 from kmatch.formats.files import MAX_CELL_LENGTH
+from kmatch.formats.records import joined
+from kmatch.tables.flagged import Side
 from kmatch.tables.table import OnSkip, Table
 
 _PRINTED_LIST = re.compile(r"""\[\s*(['"].*['"]\s*)?\]""", re.DOTALL)
@@ -38,7 +40,7 @@ class _BadRowError(Exception):
 
 def read_rows(
     table: Table,
-    columns: Sequence[int],
+    columns: Sequence[int | Side],
     on_skip: OnSkip | None = None,
     *,
     keep_blank: bool = False,
@@ -49,7 +51,7 @@ def read_rows(
 
     Args:
         table: The table, which this uses up.
-        columns: The positions of the columns to read, from 0.
+        columns: The positions of the columns to read, from 0. Several in a tuple are one record.
         on_skip: Is called with the line and the reason of each line that is not data.
         keep_blank: Whether a row of blank cells counts as data.
         keep_bad: Whether to yield a bad row with its `problem`, instead of raising.
@@ -69,7 +71,7 @@ def read_rows(
                     f"expected {width} cells but found {len(cells)}, ending in {cells[width:]}",
                     "Put quotes around a text that holds the separator.",
                 )
-            row = Row(line, cells, [_text_of(cells[at], table.names[at]) for at in columns])
+            row = Row(line, cells, [_side_of(cells, table.names, at) for at in columns])
         except _BadRowError as error:
             if not keep_bad:
                 raise error.at(table, line) from None
@@ -77,10 +79,12 @@ def read_rows(
         yield row
 
 
-def listed_texts(table: Table, row: Row, column: int) -> list[str]:
+def listed_texts(table: Table, row: Row, column: int | Side) -> list[str]:
     """Returns the texts of a cell that holds one text or a list, which a CSV spells as JSON."""
-    cell, name = row.cells[column], table.names[column]
     try:
+        if isinstance(column, tuple):
+            return [_side_of(row.cells, table.names, column)]
+        cell, name = row.cells[column], table.names[column]
         if isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell.strip()):
             with contextlib.suppress(ValueError, RecursionError):
                 cell = json.loads(cell)
@@ -103,6 +107,12 @@ def require_encodable(table: Table, row: Row) -> None:
             f"{table.origin.at(row.line)}: a cell holds half of a \\u surrogate pair, "
             "as when an emoji is cut in two. Remove it."
         ) from None
+
+
+def _side_of(cells: list[Any], names: list[str], side: int | Side) -> str:
+    if isinstance(side, int):
+        return _text_of(cells[side], names[side])
+    return joined(_text_of(cells[at], names[at]) for at in side)
 
 
 def _text_of(cell: Any, name: str) -> str:

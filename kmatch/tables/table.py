@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
+from kmatch.formats import records
 from kmatch.formats.cells import are_classes, are_names, are_numbers, as_name, preview, quoted
 from kmatch.formats.files import MAX_COLUMNS, Origin, Record, format_of
 from kmatch.formats.grid import Grid, read_grid
@@ -79,7 +80,9 @@ def open_table(
         may_be_list: Whether one text a row is wanted, so that a single column is a valid table.
     """
     flags = filter(None, (getattr(settings, f"{role}_column") for role in ROLES))
-    given = frozenset(as_name(name) for name in (*flags, *run_columns) if not name.isdecimal())
+    named = [part for flag in flags for part in (flag, *records.names_in(flag))]
+    named += [part for name in run_columns for part in (name, *records.names_of(name))]
+    given = frozenset(as_name(name) for name in named if not name.isdecimal())
     expected = given | known.ALL | (HEADINGS if may_be_list else frozenset())
     grid = read_grid(path, settings, expected, may_be_list)
     origin = Origin(path)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
+from kmatch.formats import records
 from kmatch.formats.cells import are_names, quoted
 from kmatch.settings.data import FileSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import find_text_column
+from kmatch.tables.flagged import name_of, not_used
 from kmatch.tables.rows import read_rows
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
@@ -19,7 +21,8 @@ log = logging.getLogger(__name__)
 class TextColumn:
     """Finds and reads the column of texts that `flag`, the value of `--<role>_column`, names.
 
-    Without that `flag` it is the first of the `likely` names in the header, or the only text.
+    Without that `flag` it is the first of the `likely` names in the header, or the only text. With
+    `whole_record`, the last resort is every column that describes a row.
     """
 
     def __init__(
@@ -29,27 +32,30 @@ class TextColumn:
         role: str,
         flag: str | None,
         likely: Sequence[str] = (),
+        whole_record: bool = False,
     ) -> None:
         self.path, self._reading = path, reading
-        self._known_names = [*likely, *filter(None, [flag])]
+        self._known_names = [*likely, *filter(None, [flag]), *records.names_in(flag or "")]
         self._reported_line = 0
         table = self._open()
         self.names = table.names
-        self._at = find_text_column(table, role, flag, likely)
-        log.info(f"Column: {role} = {self.names[self._at]}, in {path}")
+        self._side = find_text_column(table, role, flag, likely, whole_record)
+        self.used = [self.names[at] for at in self._side]
+        unused = [name for at, name in enumerate(self.names) if at not in self._side]
+        log.info(f"Column: {role} = {name_of(table, self._side)}, in {path}{not_used(unused)}")
         if not table.has_header and reading.header == "auto" and are_names(table.sample[0]):
-            first = quoted(table.sample[0][self._at])
+            first = quoted(table.sample[0][self._side[0]])
             log.info(f"The first row, {first}, is read as a text. If it is not, pass `header=yes`.")
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Yields each row's text, which may be blank, and its cells."""
-        for row in read_rows(self._open(), [self._at], self._report_skipped, keep_blank=True):
+        for row in read_rows(self._open(), [self._side], self._report_skipped, keep_blank=True):
             yield row.texts[0], row.cells
 
     def texts(self) -> list[str]:
         texts = [text for text, _ in self.rows()]
         if not any(texts):
-            raise UserError(f"{self.path} has no text in its column {self.names[self._at]!r}.")
+            raise UserError(f"{self.path} has no text in its column {records.joined(self.used)!r}.")
         return texts
 
     def types(self) -> list[Any]:

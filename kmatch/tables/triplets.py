@@ -5,6 +5,7 @@ from collections.abc import Collection
 from kmatch.formats.cells import are_numbers
 from kmatch.tables import clues
 from kmatch.tables import column_names as known
+from kmatch.tables.flagged import Side
 from kmatch.tables.rows import Row, listed_texts
 from kmatch.tables.table import Table
 
@@ -32,7 +33,7 @@ def holds_triplets(table: Table, taken: Collection[int]) -> bool:
     return bool(negatives) and sum(_may_hold_texts(table, at) for at in others) >= 2
 
 
-def answers_in(table: Table, row: Row, columns: Collection[int]) -> list[str]:
+def answers_in(table: Table, row: Row, columns: Collection[int | Side]) -> list[str]:
     """Returns the row's answers in `columns`, without blanks. A cell holds one, or a list."""
     return [text for at in columns for text in listed_texts(table, row, at) if text]
 

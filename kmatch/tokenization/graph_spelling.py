@@ -1,8 +1,12 @@
 """This module splits and spells texts as the Python code does, in ops that TF Serving can run."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
+from kmatch.formats import records
 from kmatch.indexes import bm25
+from kmatch.signals import columns
 from kmatch.signals.spelling import AMOUNT, INSIDE_CODES, MOST_BYTES, SPACES, WORD_WIDTH, Spelling
 from kmatch.tokenization.normalization import fold, strip, utf8_start
 
@@ -29,6 +33,26 @@ def spell(starts: tf.Tensor) -> Spelling:
         tf.pad(padded_words, [[0, 0], [0, 2], [0, 0]]),
         _largest_amounts(starts),
     )
+
+
+def joined(cells: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Does what `records.joined` does, given a `string[records]` tensor for each column."""
+    if len(cells) == 1:
+        return cells[0]
+    cells = [strip(tf.strings.regex_replace(each, rf"\{records.BAR}", " ")) for each in cells]
+    is_blank = tf.strings.join(cells) == ""
+    return tf.where(is_blank, "", strip(tf.strings.join(cells, records.SEPARATOR)))
+
+
+def spell_cells(starts: tf.Tensor, count: int) -> Spelling:
+    """Does what `columns.spell_cells` does, given each record's `readable_start`."""
+    cells = tf.reshape(tf.strings.split(starts, records.BAR).to_tensor(shape=[None, count]), [-1])
+    digits = tf.strings.regex_replace(strip(cells), columns.MARKS, "")
+    ungrouped = tf.strings.regex_replace(digits, columns.THOUSANDS, r"\1")
+    digits = tf.where(tf.strings.regex_full_match(digits, columns.GROUPED), ungrouped, digits)
+    digits = tf.where(tf.strings.regex_full_match(digits, columns.NUMBER), digits, "0")
+    amounts = tf.strings.to_number(tf.strings.regex_replace(digits, ",", "."))
+    return spell(cells)._replace(amounts=amounts)
 
 
 def _largest_amounts(texts: tf.Tensor) -> tf.Tensor:

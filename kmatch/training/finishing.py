@@ -12,6 +12,7 @@ from kmatch.evaluation.baselines import cross_validated_verdict
 from kmatch.evaluation.held_out import Judge
 from kmatch.evaluation.scoring import Scorer, served_logits
 from kmatch.evaluation.unreadable import UnreadableRule
+from kmatch.formats import records
 from kmatch.matchers import saving
 from kmatch.settings.run import Settings
 from kmatch.signals.blend import Blend, stored_signals
@@ -33,7 +34,10 @@ def judge_for(run: Run, settings: Settings, task: Task, metric: str, with_train:
     """Returns the judge of a run's held-out logits: those for dev, after any for train."""
     train, dev = (Pairs.open(run.pairs_of(split)) for split in ("train", "dev"))
     pairs = train.followed_by(dev) if with_train else dev
-    signals = stored_signals(pairs, count_rarities(train)) if settings.training.blend else None
+    signals, names = None, run.data_summary["columns"]
+    if settings.training.blend:
+        columns = records.shared_columns(names["text_a"], names["text_b"])
+        signals = stored_signals(pairs, count_rarities(train), columns)
     decision = Decision(metric, by_probabilities=with_train)
     return Judge(task, pairs, decision, signals, settings.matcher.symmetric)
 

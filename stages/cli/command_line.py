@@ -10,6 +10,7 @@ from absl import flags
 
 import kmatch
 from kmatch.errors import UserError
+from kmatch.formats import records
 from kmatch.settings.options import Options, fields_of, value_type
 
 _DEFINERS: dict[type, Any] = {
@@ -45,6 +46,11 @@ def parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> Arguments:
             expanded.append(word)
             typed.append(word)
     values, own = _parse(expanded, groups), _parse(typed, groups)
+    for name, field in fields_of(groups).items():
+        if field.metadata["columns"] and name in values:
+            given = own.get(name, values[name])  # Typed columns replace those of a flagfile.
+            values[name] = given[0] if len(given) == 1 else records.as_flag(given)
+            own |= {name: values[name]} if name in own else {}
     repeated = {name: value for name, value in own.items() if isinstance(value, tuple)}
     return Arguments(values, {name: values[name] for name in own}, config, repeated)
 
@@ -73,7 +79,8 @@ def _parse(argv: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, An
     defined = flags.FlagValues()
     fields = fields_of(groups)
     for name, field in fields.items():
-        _DEFINERS[value_type(field)](name, None, name, flag_values=defined)
+        kind = tuple if field.metadata["columns"] else value_type(field)
+        _DEFINERS[kind](name, None, name, flag_values=defined)
     try:
         _, *strays = defined(["kmatch", *argv])
     except flags.UnrecognizedFlagError as error:
