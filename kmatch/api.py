@@ -17,13 +17,13 @@ from kmatch.formats import records
 from kmatch.inference.loading import load_encoder
 from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
+from kmatch.linkage.duplicates import Duplicates, find_duplicates
 from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
 from kmatch.pipelines.export import export as export_stage
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
-from kmatch.search.duplicates import Duplicates, find_duplicates
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options

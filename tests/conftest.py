@@ -9,7 +9,9 @@ import huggingface_hub.constants
 import numpy as np
 import pytest
 
-pytest_plugins = [f"tests.support.{name}" for name in ("sharing", "inputs", "runs", "ingesting")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("sharing", "inputs", "runs", "ingesting", "searching")
+]
 
 # The tests already run a process a core.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")

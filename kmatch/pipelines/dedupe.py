@@ -2,8 +2,8 @@
 
 from kmatch.inference.loading import find_model_for, load_encoder
 from kmatch.inference.model import Model
-from kmatch.search.duplicates import find_duplicates
-from kmatch.search.file_deduper import FileDeduper
+from kmatch.linkage.duplicates import find_duplicates
+from kmatch.linkage.file_deduper import FileDeduper
 from kmatch.settings.stages import DedupeSettings
 
 

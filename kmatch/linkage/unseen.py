@@ -10,8 +10,8 @@ import numpy as np
 
 from kmatch.inference.model import Model
 from kmatch.inference.readability import tokenize
+from kmatch.linkage.near_copies import Spelling, split_sentences, unseen_edits
 from kmatch.progress import steps
-from kmatch.search.near_copies import Spelling, split_sentences, unseen_edits
 
 _PAIRS_PER_STEP = 4096
 _MOST_SPECIAL_TOKENS = 4  # They take room from the text. RoBERTa frames a pair with four.

@@ -15,10 +15,10 @@ import regex
 from kmatch.formats.cells import folded
 from kmatch.inference.model import Model
 from kmatch.inference.readability import can_read, require_readable, tokenize
+from kmatch.linkage.clusters import cluster
+from kmatch.linkage.unseen import UnseenText
 from kmatch.progress import steps
-from kmatch.search.clusters import cluster
 from kmatch.search.searcher import Searcher, Shortlist
-from kmatch.search.unseen import UnseenText
 from kmatch.settings.search import BM25, DuplicateSettings
 from kmatch.tasks import Regression
 

@@ -8,7 +8,7 @@ from kmatch.errors import UserError
 from kmatch.formats.files import open_bytes
 from kmatch.formats.grid import read_grid
 from kmatch.formats.paths import find_one_file
-from kmatch.search.duplicates import Duplicates
+from kmatch.linkage.duplicates import Duplicates
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import DedupeSettings
 from kmatch.tables import writing

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import kmatch
-from kmatch.search.clusters import cluster
-from kmatch.search.duplicates import Duplicates
-from kmatch.search.file_deduper import FileDeduper
+from kmatch.linkage.clusters import cluster
+from kmatch.linkage.duplicates import Duplicates
+from kmatch.linkage.file_deduper import FileDeduper
 from kmatch.settings.stages import DedupeSettings
 from kmatch.storage.results import read_rows
 from kmatch.tables.writing import write_table
