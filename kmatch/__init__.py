@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from kmatch.errors import UserError
 
 if TYPE_CHECKING:
-    from kmatch.api import dedupe, evaluate, export, faq, load, train
+    from kmatch.api import dedupe, evaluate, export, faq, link, load, train
 
-__all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "load", "train"]
+__all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "link", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

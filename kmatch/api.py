@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ import numpy as np
 from kmatch.errors import SETTING, UserError
 from kmatch.evaluation.verdicts import describe_verdict
 from kmatch.formats import records
-from kmatch.inference.loading import load_encoder
+from kmatch.inference.loading import likely_columns, load_encoder
 from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
-from kmatch.linkage.duplicates import Duplicates, find_duplicates
+from kmatch.linkage.duplicates import find_duplicates
+from kmatch.linkage.links import find_links, paired_up
+from kmatch.linkage.meanings import Meanings, default_encoder
+from kmatch.linkage.results import Duplicates, Links
 from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
@@ -28,10 +31,15 @@ from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
 from kmatch.settings.run import names, select
-from kmatch.settings.search import AnsweringSettings, DuplicateSettings, TableSettings
+from kmatch.settings.search import (
+    AnsweringSettings,
+    DuplicateSettings,
+    LinkingSettings,
+    TableSettings,
+)
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings, RunSettings
 from kmatch.storage import results
-from kmatch.tables.in_memory import as_texts, write_labelled
+from kmatch.tables.in_memory import as_records, as_texts, write_labelled
 
 Location = str | os.PathLike[str]
 
@@ -203,26 +211,81 @@ def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
     return ready
 
 
-def dedupe(model: Model | Location, texts: Any, **settings: Any) -> Duplicates:
-    """Finds the duplicates among texts, as `kmatch dedupe` does.
+def dedupe(
+    *given: Any,
+    texts: Any = None,
+    model: Model | Location | None = None,
+    clusters: Sequence[int] = (),
+    **settings: Any,
+) -> Duplicates:
+    """Finds the duplicates among texts or records, as `kmatch dedupe` does.
 
     Args:
-        model: A loaded model, or anything that `load` takes.
-        texts: The texts to compare with each other.
-        **settings: The flags `threshold`, `shortlist` and `shortlist_size` of `kmatch dedupe`.
+        *given: `texts`, which a `model` may come before or after.
+        texts: The rows to compare with each other: texts, tuples, dicts or a pandas DataFrame.
+        model: A loaded model, or anything that `load` takes. By default, none is needed.
+        clusters: The clusters that an earlier call gave to the first rows. They keep their numbers,
+            and only the rows after them are compared.
+        **settings: The flags `text_column`, `threshold`, `shortlist` and `shortlist_size`.
 
     Returns:
-        The `Duplicates`, with a cluster for each text and the pairs that link them.
+        The `Duplicates`, with a cluster for each row and the pairs that link them.
 
     Example:
-        >>> found = kmatch.dedupe("runs/encoder", ["Where is my order?", "where is my ORDER?"])
-        >>> found.clusters.tolist()
-        [0, 0]
+        >>> kmatch.dedupe(["ACME LTD", "Bolt Inc", "Acme Limited"]).clusters.tolist()
+        [0, 1, 0]
     """
+    for value in given:
+        if model is None and isinstance(value, Model | str | os.PathLike):
+            model = value
+        elif texts is None:
+            texts = value
+        else:
+            raise UserError("`dedupe` takes one list of texts, and at most one model.")
+    if texts is None:
+        raise UserError("`texts` must be a list of texts or records. Received: no list.")
     options = DuplicateSettings(**_flags(settings, DuplicateSettings))
-    texts, model = _stripped(texts, "texts"), _as_model(model)
-    encoder = load_encoder(options, model.metadata["precision"])
-    return find_duplicates(model, encoder, texts, options)
+    loaded = None if model is None else _as_model(model)
+    likely = likely_columns(loaded.source if loaded else None, "text_a")
+    found = as_records(texts, "texts", "text", options.text_column, likely)
+    earlier = np.asarray(clusters)
+    if len(earlier) and not (
+        earlier.dtype.kind in "iu" and earlier.min() >= 0 <= len(found.texts) - len(earlier)
+    ):
+        raise UserError("`clusters` must hold a whole number from 0 for each of the first texts.")
+    encoder = load_encoder(options, loaded.metadata["precision"] if loaded else None)
+    scorer = loaded or Meanings(default_encoder(found.texts, None))
+    return find_duplicates(scorer, encoder, found, options, earlier.tolist())
+
+
+def link(
+    texts: Any, candidates: Any, model: Model | Location | None = None, **settings: Any
+) -> Links:
+    """Finds each record's match among the candidates, as `kmatch link` does.
+
+    Args:
+        texts: The rows to find matches for: texts, tuples, dicts or a pandas DataFrame.
+        candidates: The rows to find them among, in any of those forms.
+        model: A loaded model, or anything that `load` takes. By default, none is needed.
+        **settings: The flags `text_column`, `candidate_column`, `many_to_one`, `threshold`,
+            `shortlist` and `shortlist_size`.
+
+    Returns:
+        The `Links`, with a candidate's index or -1 for each row.
+
+    Example:
+        >>> kmatch.link(["Acme SR-1200 drill"], ["Bolt saw", "ACME drill sr1200"]).candidate_rows
+        array([1])
+    """
+    options = LinkingSettings(**_flags(settings, LinkingSettings))
+    loaded = None if model is None else _as_model(model)
+    likely_a, likely_b = (
+        likely_columns(loaded.source if loaded else None, s) for s in ("text_a", "text_b")
+    )
+    a = as_records(texts, "texts", "text", options.text_column, likely_a)
+    b = as_records(candidates, "candidates", "candidate", options.candidate_column, likely_b)
+    encoder = load_encoder(options, loaded.metadata["precision"] if loaded else None)
+    return find_links(loaded, encoder, *paired_up(a, b, options, bool(likely_a)), options)
 
 
 @contextlib.contextmanager

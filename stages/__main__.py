@@ -16,6 +16,7 @@ STAGES = (
     "predict",
     "rank",
     "dedupe",
+    "link",
     "mine",
     "sweep",
     "compare",

@@ -1,7 +1,10 @@
-"""Finds the duplicates in a file of texts, and gives each row a cluster.
+"""Finds the duplicates in a file of texts or records, and gives each row a cluster.
 
-    kmatch dedupe --model=hf://sentence-transformers/all-MiniLM-L6-v2 --threshold=0.9 \\
-        --input_file=posts.csv --text_column=title --output_file=clusters.csv
+    kmatch dedupe --input_file=shops.csv --output_file=clusters.csv --deduplicated_file=clean.csv
+    kmatch dedupe --input_file=new.csv --clusters_file=clusters.csv --output_file=all.csv
+
+It compares every column that describes a row, or those in --text_column, and needs no labels. To
+do better, label the pairs that --label_file asks for, train on them, and pass the run as --model.
 """
 
 from kmatch.pipelines.dedupe import dedupe

@@ -9,10 +9,10 @@ from kmatch.choice.candidates import Flags, allows_lexical, suitable_networks
 from kmatch.choice.race import Entry, Race, with_given
 from kmatch.choice.sample import write_sample
 from kmatch.choice.work import LIMITS, Effort
+from kmatch.data.folds import FOLDS
 from kmatch.data.languages import languages_of
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.errors import UserError
-from kmatch.planning.selection import FOLDS
 from kmatch.settings.data import DataSettings
 from kmatch.settings.run import Settings, names
 from kmatch.settings.stages import EFFORTS

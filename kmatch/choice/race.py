@@ -16,12 +16,12 @@ from kmatch import backend
 from kmatch.backbones.backbone import read_backbone
 from kmatch.choice.candidates import Flags, Network
 from kmatch.choice.work import Effort, Schedule, Workload
+from kmatch.data.folds import FOLDS
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import interval_of
 from kmatch.evaluation.held_out import Result, best_of
 from kmatch.planning.plan import resolved
 from kmatch.planning.preparation import check_against_task
-from kmatch.planning.selection import FOLDS
 from kmatch.settings.run import Settings
 from kmatch.signals.blend import stored_signals
 from kmatch.signals.rarities import SHAPE

@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from kmatch.planning.selection import FOLDS
+from kmatch.data.folds import FOLDS
 from kmatch.training.cross_fitting import checkpoints_in
 
 

@@ -7,6 +7,8 @@ from kmatch.data.pairs import Pairs
 
 _FEWEST_CLUSTERS = 10
 
+FOLDS = 3  # A network is cross-validated in this many, unless `folds` says otherwise.
+
 
 def clusters_of(pairs: Pairs) -> np.ndarray:
     """Numbers the pairs from 0, so that those which share a group or a first text share a number.

@@ -29,7 +29,12 @@ class Languages(NamedTuple):
 
 def languages_of(pairs: Pairs) -> Languages:
     """Identifies the language of each text in a sample of `pairs`."""
-    texts = [text[:_CHARACTERS] for pair in pairs.sample(_SAMPLED_PAIRS) for text in pair]
+    return languages_in([text for pair in pairs.sample(_SAMPLED_PAIRS) for text in pair])
+
+
+def languages_in(texts: list[str]) -> Languages:
+    """Identifies the language of each text in a sample of `texts`."""
+    texts = [text[:_CHARACTERS] for text in texts[:: -(-len(texts) // (2 * _SAMPLED_PAIRS)) or 1]]
     foreign = collections.Counter[str]()
     for text in texts:
         ranked = _identifier().rank(text)
@@ -37,7 +42,7 @@ def languages_of(pairs: Pairs) -> Languages:
         if likelihood > _ODDS * dict(ranked)["en"] and language != "zxx":  # zxx is "no language".
             foreign[language] += 1
     return Languages(
-        foreign.total() / len(texts), max(foreign, key=foreign.__getitem__, default="")
+        foreign.total() / max(len(texts), 1), max(foreign, key=foreign.__getitem__, default="")
     )
 
 

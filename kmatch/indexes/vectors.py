@@ -3,10 +3,12 @@
 import numpy as np
 
 from kmatch.indexes.bm25 import Found
+from kmatch.progress import steps
 
 MOST_EXACT_VECTORS = 20_000
 
 _LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 16, 40, 64  # HNSW's M, efConstruction and efSearch.
+_VECTORS_PER_STEP = 50_000
 
 
 class VectorIndex:
@@ -25,7 +27,8 @@ class VectorIndex:
             graph = faiss.IndexHNSWFlat(dim, _LINKS, faiss.METRIC_INNER_PRODUCT)
             graph.hnsw.efConstruction, graph.hnsw.efSearch = _BUILD_BREADTH, _SEARCH_BREADTH
             self._index, self._exact = graph, graph.storage
-        self._index.add(unit_vectors(vectors))
+        for step in steps(self.size, _VECTORS_PER_STEP, "Indexing"):
+            self._index.add(unit_vectors(vectors[step]))
 
     def search(self, vectors: np.ndarray, k: int) -> Found:
         k = min(k, self.size)
@@ -39,5 +42,6 @@ class VectorIndex:
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32, copy=False)
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
-    return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32, copy=False)
+    return vectors / np.maximum(lengths, 1e-12)

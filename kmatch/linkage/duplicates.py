@@ -1,4 +1,4 @@
-"""Finding the duplicates among texts.
+"""Finding the duplicates among records: shortlist, score, check for conflicts, and cluster.
 
 All work is on the distinct texts, in sorted order, so the order of the rows cannot matter.
 """
@@ -6,142 +6,152 @@ All work is on the distinct texts, in sorted order, so the order of the rows can
 import collections
 import dataclasses
 import logging
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import regex
 
+from kmatch.errors import UserError
 from kmatch.formats.cells import folded
 from kmatch.inference.model import Model
 from kmatch.inference.readability import can_read, require_readable, tokenize
+from kmatch.linkage import sameness, thresholds
 from kmatch.linkage.clusters import cluster
-from kmatch.linkage.unseen import UnseenText
-from kmatch.progress import steps
-from kmatch.search.searcher import Searcher, Shortlist
-from kmatch.settings.search import BM25, DuplicateSettings
-from kmatch.tasks import Regression
+from kmatch.linkage.conflicts import Conflicts
+from kmatch.linkage.meanings import Meanings
+from kmatch.linkage.results import Doubt, Duplicates, ScoredPairs
+from kmatch.linkage.unseen import unseen_parts_agree
+from kmatch.progress import with_progress
+from kmatch.search.searcher import PairScorer, Searcher, Shortlist
+from kmatch.settings.search import FEW_CANDIDATES, DuplicateSettings
+from kmatch.tables.in_memory import Records
 
-_TOP_OF_SCALE = 0.9  # A regression model's default threshold lies this far up its scale.
-_QUERIES_PER_STEP = 4096
-_COSINE_STEP = 0.001
+_UNSEEN, _TOO_LOW, _OTHERS_DIFFER = (
+    "text that the model cannot see differs",
+    "below the threshold",
+    "their clusters differ",
+)
+_UNLABELLED_SHORTLIST = 20
 _MOST_EXACT_TEXTS = 20_000  # An exact BM25 search among all the texts takes quadratic time.
 _MOST_POSTINGS = 1000  # Among more texts than that, a word counts for at most this many.
+_SAME_SENTENCE = 0.9  # The cosine that a sentence past the default encoder's cut must reach.
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _SENTENCE_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}(?!\d)")
 
 log = logging.getLogger(__name__)
 
 
-class Duplicate(NamedTuple):
-    """A pair of rows that are duplicates.
+@dataclasses.dataclass(frozen=True)
+class _Judge:
+    """Holds what scores pairs, and the rules by which its scores become duplicates."""
 
-    Attributes:
-        row_a: The index of the earlier row, from 0.
-        row_b: The index of the later row.
-        score: The model's score, or None for copies, which are not scored.
-    """
-
-    row_a: int
-    row_b: int
-    score: float | None
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Duplicates:
-    """The duplicates that `kmatch.dedupe` found.
-
-    Attributes:
-        clusters: An integer array with a number for each text. Duplicates share their number.
-        threshold: The lowest score that counted as a duplicate.
-
-    Example:
-        >>> texts = ["Where is my order?", "where is my ORDER?", "Can I pay by card?"]
-        >>> clusters = kmatch.dedupe("runs/encoder", texts).clusters
-        >>> bool(clusters[0] == clusters[1])
-        True
-    """
-
-    clusters: np.ndarray
+    scorer: PairScorer
     threshold: float
-    _rows: list[list[int]]  # It has the rows of each set of copies.
-    _links: np.ndarray  # [links, 2]: sets of copies that the model matched, best first
-    _scores: np.ndarray  # [links]
-
-    def pairs(self) -> Iterator[Duplicate]:
-        """Yields the pairs that link the duplicates: first the copies, then the others by score.
-
-        One row stands for each set of copies. The set's other rows are paired with it alone, so
-        n copies give n - 1 pairs.
-
-        Yields:
-            `(row_a, row_b, score)` named tuples.
-
-        Example:
-            >>> list(kmatch.dedupe("runs/encoder", ["Any news?", "any news?"]).pairs())
-            [Duplicate(row_a=0, row_b=1, score=None)]
-        """
-        for first, *copies in self._rows:
-            yield from (Duplicate(min(first, row), max(first, row), None) for row in copies)
-        for (a, b), score in zip(self._links, self._scores, strict=True):
-            pair = self._rows[a][0], self._rows[b][0]
-            yield Duplicate(min(pair), max(pair), float(score))
-
-    @property
-    def pair_count(self) -> int:
-        """The number of pairs that `pairs` yields."""
-        return sum(len(rows) - 1 for rows in self._rows) + len(self._links)
-
-    def __repr__(self) -> str:
-        sizes = np.bincount(self.clusters)
-        return (
-            f"{self.pair_count:,} duplicate pairs among {len(self.clusters):,} rows; "
-            f"{sizes[sizes > 1].sum():,} rows are in {(sizes > 1).sum():,} clusters of two or "
-            f"more, and the largest has {sizes.max(initial=0):,}"
-        )
+    doubtful: float  # The lowest score that is listed for review.
+    floor: float  # If the scorer makes the shortlist, no pair up to this cosine is doubtful.
+    compared: np.ndarray  # The positions of the distinct texts that it can read.
+    conflicts: Conflicts | None
+    reader: tuple[Model, float] | None  # Any network that it uses, and that network's threshold.
 
 
 def find_duplicates(
-    model: Model, encoder: Model | None, texts: list[str], settings: DuplicateSettings
+    model: Model | Meanings,
+    encoder: Model | None,
+    records: Records,
+    settings: DuplicateSettings,
+    earlier: Sequence[int] = (),
 ) -> Duplicates:
-    """Clusters `texts`, where copies and pairs that `model` matches both ways round are links.
+    """Clusters the records, where copies and pairs that match both ways round are links.
 
-    `encoder` is the model that picks each text's shortlist, if `settings` name one.
+    Args:
+        model: The model that scores, or the vectors of meaning for the rules that need no labels.
+        encoder: The model that picks each text's shortlist, if `settings` name one.
+        records: The rows.
+        settings: The threshold and the shortlist.
+        earlier: The clusters of the first rows, which keep them and are not compared again.
     """
+    rows_of = _rows_of_copies(model if isinstance(model, Model) else None, records.texts)
+    distinct = Records(records.names, list(rows_of))
+    firsts = np.array([min(rows) for rows in rows_of.values()], np.int64)
+    known = np.pad(
+        np.array(earlier, np.int64), (0, len(records.texts) - len(earlier)), constant_values=-1
+    )
+    require_readable(distinct.texts, encoder)
+    if isinstance(model, Model):
+        judge = _by_model(model, distinct, settings)
+    else:
+        judge = _without_labels(model, distinct, settings)
+        if len(distinct.texts) > FEW_CANDIDATES and not settings.shortlist_size:
+            settings = dataclasses.replace(settings, shortlist_size=_UNLABELLED_SHORTLIST)
+    pairs, scores = _scored(judge, encoder, distinct.texts, known[firsts] < 0, settings)
+    reasons = _objections(judge, distinct.texts, pairs[scores >= judge.doubtful], scores)
+    is_match = np.pad(reasons == "", (0, len(pairs) - len(reasons)))
+
+    apart = pairs[: len(reasons)][(reasons != "") & (reasons != _TOO_LOW)]
+    numbers, clusters = cluster(len(firsts), pairs[is_match], known[firsts], apart), known.copy()
+    # An earlier cluster of blank rows is not among the distinct texts, but its number is taken.
+    numbers[numbers > known[firsts].max(initial=-1)] += known.max(initial=-1) - known[firsts].max(
+        initial=-1
+    )
+    for number, rows in zip(numbers.tolist(), rows_of.values(), strict=True):
+        clusters[rows] = number
+    clusters = np.where(known >= 0, known, clusters)
+    blank = np.flatnonzero(clusters < 0)  # Blank texts are never duplicates.
+    clusters[blank] = clusters.max(initial=-1) + 1 + np.arange(len(blank))
+    copies = [
+        (rows[0], row)
+        for rows in rows_of.values()
+        for row in rows[1:]
+        if max(rows[0], row) >= len(earlier)
+    ]
+    leaders = np.array([rows[0] for rows in rows_of.values()], np.int64)
+    scored = ScoredPairs(leaders[pairs], scores, is_match)
+    doubts = _doubts(scored, reasons, clusters)
+    return Duplicates(
+        clusters, judge.threshold, doubts, scored, np.array(copies, np.int64).reshape(-1, 2)
+    )
+
+
+def _without_labels(meanings: Meanings, distinct: Records, settings: DuplicateSettings) -> _Judge:
+    threshold = sameness.THRESHOLD if settings.threshold is None else settings.threshold
+    if not 0 < threshold <= 1:
+        raise UserError(f"With no `model`, `threshold` must be from 0 to 1. Received: {threshold}.")
+    return _Judge(
+        sameness.Sameness(distinct.texts, distinct.names, meanings),
+        threshold,
+        min(sameness.DOUBTFUL, threshold),
+        sameness.LOWEST_COSINE,
+        np.arange(len(distinct.texts)),
+        Conflicts(distinct.names),
+        (meanings.encoder, _SAME_SENTENCE) if meanings.encoder else None,
+    )
+
+
+def _by_model(model: Model, distinct: Records, settings: DuplicateSettings) -> _Judge:
     model.require_match_score()
-    threshold = _own_threshold(model) if settings.threshold is None else settings.threshold
-    rows_of = _rows_of_copies(model, texts)
-    distinct = list(rows_of)
-    require_readable(distinct, model, encoder)
-    unseen = UnseenText(model, distinct)
-    readable = np.flatnonzero(can_read(model, distinct) & (unseen.lengths > 0))
-    if unreadable := len(distinct) - len(readable):
+    require_readable(distinct.texts, model)
+    threshold = (
+        thresholds.own_threshold(model) if settings.threshold is None else settings.threshold
+    )
+    doubtful = thresholds.doubtful_from(model, threshold)
+    has_tokens = np.array(
+        [len(each.token_ids) > 0 for each in tokenize(model, distinct.texts)], bool
+    )
+    readable = np.flatnonzero(can_read(model, distinct.texts) & has_tokens)
+    if unreadable := len(distinct.texts) - len(readable):
         log.warning(
             f"Warning: {unreadable:,} texts are mostly unknown to the model, so only their "
             "copies are found."
         )
-    shortlist = Shortlist.choose(model, encoder, settings, len(readable))
-    most_postings = _MOST_POSTINGS if len(readable) > _MOST_EXACT_TEXTS else None
-    searcher = Searcher(model, shortlist, [distinct[at] for at in readable], most_postings)
-    links, scores = _matching(searcher, _shortlisted(searcher, threshold), threshold)
-    links = readable[links]
-    agree = unseen.agrees(links, threshold)
-    if not agree.all():
-        log.info(f"Left out {(~agree).sum():,} pairs that differ in text the model cannot see.")
-    links, scores = links[agree], scores[agree]
-
-    numbers, clusters = cluster(len(distinct), links), np.full(len(texts), -1, np.int64)
-    for number, rows in zip(numbers, rows_of.values(), strict=True):
-        clusters[rows] = number
-    blank = np.flatnonzero(clusters < 0)  # Blank texts are never duplicates.
-    clusters[blank] = numbers.max(initial=-1) + 1 + np.arange(len(blank))
-    return Duplicates(clusters, threshold, list(rows_of.values()), links, scores)
+    floor = thresholds.highest_failing_cosine(model, doubtful)
+    conflicts = None if model.source.is_trained else Conflicts(distinct.names)
+    return _Judge(model, threshold, doubtful, floor, readable, conflicts, (model, threshold))
 
 
-def _rows_of_copies(model: Model, texts: list[str]) -> dict[str, list[int]]:
+def _rows_of_copies(model: Model | None, texts: list[str]) -> dict[str, list[int]]:
     """Returns the rows of each set of copies, under the set's first text in sorted order.
 
-    Copies have the same `_wording` and the same tokens. Blank rows are left out.
+    Copies have the same `_wording` and the same tokens, if there is a model. Blank rows are left out.
     """
     identical: dict[str, list[int]] = collections.defaultdict(list)
     for row, text in enumerate(texts):
@@ -150,9 +160,10 @@ def _rows_of_copies(model: Model, texts: list[str]) -> dict[str, list[int]]:
     counts = collections.Counter(wordings.values())
     alike = [text for text, wording in wordings.items() if counts[wording] > 1]
     firsts: dict[tuple[str, bytes], str] = {}
+    tokens = [each.token_ids.tobytes() for each in tokenize(model, alike)] if model else None
     original = {
-        text: firsts.setdefault((wordings[text], tokens.token_ids.tobytes()), text)
-        for text, tokens in zip(alike, tokenize(model, alike), strict=True)
+        text: firsts.setdefault((wordings[text], tokens[at] if tokens else b""), text)
+        for at, text in enumerate(alike)
     }
     rows_of: dict[str, list[int]] = collections.defaultdict(list)
     for text in wordings:
@@ -165,58 +176,68 @@ def _wording(text: str) -> str:
     return folded(_SENTENCE_PUNCTUATION.sub(" ", _INVISIBLE.sub("", text))) or text
 
 
-def _own_threshold(model: Model) -> float:
-    """Returns the threshold that was chosen on dev, or else a guess, with a warning."""
-    if model.threshold is not None:
-        log.info(f"The threshold is {model.threshold:.4g}, which training chose.")
-        return model.threshold
-    threshold, meaning = 0.0, "even odds"
-    if isinstance(task := model.calibrated_task, Regression):
-        low, high = task.low, task.high
-        threshold, meaning = low + _TOP_OF_SCALE * (high - low), f"{_TOP_OF_SCALE:.0%} of its scale"
-    log.warning(
-        f"Warning: this model has no threshold chosen on dev, so it is {threshold:.4g}, {meaning}. "
-        "Look at the weakest pairs, and set `threshold`."
-    )
-    return threshold
-
-
-def _shortlisted(searcher: Searcher, threshold: float) -> np.ndarray:
-    """Returns the sorted `[pairs, 2]` positions where either text is on the other's shortlist."""
-    count, shortlist, model = len(searcher.texts), searcher.shortlist, searcher.model
-    floor = 0.0 if shortlist.method == BM25 else -np.inf  # With no word in common, BM25 gives 0.
-    if shortlist.encoder is model and model.metadata["head"] == "cosine" and not model.blended:
-        floor = _highest_failing_cosine(searcher, threshold)
-    keys = [np.empty(0, np.int64)]
-    for step in steps(count, _QUERIES_PER_STEP, "Shortlisting"):
-        positions, scores = searcher.find(searcher.candidates.part(step), spare=1)
-        own = np.arange(count)[step, None]
-        others = positions != own
-        kept = others & (others.cumsum(axis=1) <= shortlist.size) & (scores > floor)
-        keys.append((np.minimum(own, positions) * count + np.maximum(own, positions))[kept])
-    return np.stack(np.divmod(np.unique(np.concatenate(keys)), max(count, 1)), axis=1)
-
-
-def _highest_failing_cosine(searcher: Searcher, threshold: float) -> float:
-    """Returns a cosine up to which no pair reaches `threshold`, for a model with a cosine head."""
-    cosines = np.linspace(-1, 1, round(2 / _COSINE_STEP) + 1)
-    a, b = np.zeros(
-        (2, len(cosines), searcher.candidates.for_scoring.embeddings.shape[1]), np.float32
-    )
-    a[:, 0], b[:, 0], b[:, 1] = 1, cosines, np.sqrt(1 - cosines**2)
-    passing = cosines[searcher.model.compare(a, b) >= threshold]
-    return passing.min(initial=1) - 2 * _COSINE_STEP
-
-
-def _matching(
-    searcher: Searcher, pairs: np.ndarray, threshold: float
+def _scored(
+    judge: _Judge,
+    encoder: Model | None,
+    texts: list[str],
+    is_new: np.ndarray,
+    settings: DuplicateSettings,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the pairs that pass both ways round, best first, and the lower score of each."""
-    scores = searcher.score(searcher.candidates, pairs[:, 0], pairs[:, 1])
-    passed = np.flatnonzero(scores >= threshold)
-    if not searcher.model.symmetric:
-        back = searcher.score(searcher.candidates, pairs[passed, 1], pairs[passed, 0])
-        scores[passed] = np.minimum(scores[passed], back)
-        passed = passed[back >= threshold]
-    best_first = passed[np.argsort(-scores[passed], kind="stable")]
-    return pairs[best_first], scores[best_first]
+    """Returns the `[pairs, 2]` that a new text's shortlist gives, best first, and their scores.
+
+    A pair that is at least doubtful gets the lower score of its two orders.
+    """
+    count = len(judge.compared)
+    shortlist = Shortlist.choose(judge.scorer, encoder, settings, count)
+    most_postings = _MOST_POSTINGS if count > _MOST_EXACT_TEXTS else None
+    searcher = Searcher(
+        judge.scorer, shortlist, [texts[at] for at in judge.compared], most_postings
+    )
+    new, everything = np.flatnonzero(is_new[judge.compared]), searcher.candidates
+    floor = judge.floor if shortlist.encoder is judge.scorer else -np.inf
+    keys = [np.empty(0, np.int64)]
+    for found in searcher.pairs(
+        everything if len(new) == count else everything.part(new), floor, spare=1
+    ):
+        own, others = new[found[:, 0]], found[:, 1]
+        own, others = own[own != others], others[own != others]
+        is_within = np.arange(len(own)) - np.searchsorted(own, own) < shortlist.size
+        keys.append((np.minimum(own, others) * count + np.maximum(own, others))[is_within])
+    pairs = np.stack(np.divmod(np.unique(np.concatenate(keys)), max(count, 1)), axis=1)
+
+    scores = searcher.score(everything, pairs[:, 0], pairs[:, 1])
+    if not judge.scorer.symmetric:
+        near = np.flatnonzero(scores >= judge.doubtful)
+        scores[near] = np.minimum(scores[near], searcher.score(everything, *pairs[near].T[::-1]))
+    best_first = np.argsort(-scores, kind="stable")
+    return judge.compared[pairs[best_first]], scores[best_first]
+
+
+def _objections(
+    judge: _Judge, texts: list[str], pairs: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Returns why each of the best `pairs` is kept apart: "" if it is not, None if far off."""
+    is_low = scores[: len(pairs)] < judge.threshold
+    reasons = np.where(is_low, _TOO_LOW, "").astype(object)
+    if judge.conflicts:
+        by_text = np.argsort(pairs[:, 0], kind="stable")  # This keeps a text's words in the cache.
+        for at in with_progress(by_text.tolist(), "Checking", "pairs"):
+            if conflict := judge.conflicts.between(*(texts[each] for each in pairs[at])):
+                reasons[at] = None if is_low[at] else conflict
+    if judge.reader:
+        passing = np.flatnonzero(reasons == "")
+        reasons[passing[~unseen_parts_agree(*judge.reader, texts, pairs[passing])]] = _UNSEEN
+    return reasons
+
+
+def _doubts(scored: ScoredPairs, reasons: np.ndarray, clusters: np.ndarray) -> list[Doubt]:
+    """Lists the best pair between any two clusters, up to one for each row. Conflicts come last."""
+    found: dict[frozenset[int], Doubt] = {}
+    is_listed = np.not_equal(reasons, np.array(None))
+    is_conflict = is_listed & (reasons != "") & (reasons != _TOO_LOW)
+    for at in np.append(np.flatnonzero(is_listed & ~is_conflict), np.flatnonzero(is_conflict)):
+        a, b = sorted(scored.rows[at].tolist())
+        if clusters[a] != clusters[b] and len(found) < len(clusters):
+            doubt = Doubt(a, b, float(scored.scores[at]), reasons[at] or _OTHERS_DIFFER)
+            found.setdefault(frozenset((clusters[a], clusters[b])), doubt)
+    return list(found.values())

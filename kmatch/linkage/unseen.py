@@ -17,7 +17,16 @@ _PAIRS_PER_STEP = 4096
 _MOST_SPECIAL_TOKENS = 4  # They take room from the text. RoBERTa frames a pair with four.
 
 
-class UnseenText:
+def unseen_parts_agree(
+    model: Model, threshold: float, texts: list[str], pairs: np.ndarray
+) -> np.ndarray:
+    """Returns whether what `model` cannot see agrees, for `[pairs, 2]` positions of texts."""
+    used, places = np.unique(pairs, return_inverse=True)
+    unseen = _UnseenText(model, [texts[at] for at in used.tolist()])
+    return unseen.agrees(places.reshape(pairs.shape), threshold)
+
+
+class _UnseenText:
     """Records each text's unknown words and length, to check the pairs that `model` matches."""
 
     def __init__(self, model: Model, texts: list[str]) -> None:

@@ -14,6 +14,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import EvaluateSettings
 from kmatch.storage import outputs
 from kmatch.storage.run import Run
+from kmatch.tables import writing
 from kmatch.tables.table import ROLES
 
 
@@ -22,6 +23,18 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
     run = Run.at(settings.run_dir)
     run.require_model()
     outputs.require_writable(run.evaluations, f"The results in {run.root}")
+    if settings.suspects_file is not None:
+        from kmatch.training.suspects import write_suspects  # This imports Keras.
+
+        labelled = [
+            Path(f) for split in run.data_summary["splits"].values() for f in split["files"]
+        ]
+        inputs = [
+            *labelled,
+            *map(Path, filter(None, [settings.input_file, settings.candidates_file])),
+        ]
+        RunSource(run.root).require_not_labelled_file(settings.suspects_file, "suspects_file")
+        write_suspects(run, writing.checked_output(settings.suspects_file, "suspects_file", inputs))
     source = None
     if settings.input_file is not None:
         source = find_file_source(settings.input_file, file_settings, run, settings.ignore_label)

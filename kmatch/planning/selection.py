@@ -1,12 +1,12 @@
 """This module decides, from a run's data, by which metric and pairs its checkpoint is chosen."""
 
+from kmatch.data.folds import FOLDS
 from kmatch.data.pairs import Pairs
 from kmatch.settings.training import TrainingSettings
 from kmatch.storage.metadata import Selection
 from kmatch.storage.run import Run
 from kmatch.tasks import task_of
 
-FOLDS = 3
 _LEAST_EVIDENCE = 20  # Dev needs this many queries or pairs of the rarer class to choose anything.
 _LEAST_PAIRS_FOR_A_BLEND = 500
 _MOST_CHEAP_PAIRS = 5000

@@ -1,8 +1,9 @@
-"""Shortlisting candidates and then scoring them, which the FAQ and dedupe both do."""
+"""Shortlisting candidates and then scoring them, which the FAQ, dedupe and link all do."""
 
 import dataclasses
 import logging
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,29 +14,44 @@ from kmatch.inference.model import Encoded, Model
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
+GIVEN = "given"
 PAIRS_PER_STEP = 8192
+_QUERIES_PER_STEP = 4096
 
 log = logging.getLogger(__name__)
 
 
+class PairScorer(Protocol):
+    """What a search needs of a model. `Model` describes each member."""
+
+    embeds: bool
+    symmetric: bool
+
+    def encode(self, texts: list[str]) -> Encoded: ...
+    def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray: ...
+
+
+Scorer = TypeVar("Scorer", bound=PairScorer)
+
+
 @dataclasses.dataclass(frozen=True)
-class Shortlist:
+class Shortlist(Generic[Scorer]):
     """Says how to pick the candidates that the model scores for a query.
 
     Attributes:
         size: How many are picked.
-        method: `"all"`, `"bm25"` or `"vectors"`.
+        method: `"all"`, `"bm25"`, `"vectors"`, or `GIVEN` if an earlier search picked the pairs.
         encoder: The bi-encoder that makes the vectors. It may be the scoring model itself.
     """
 
     size: int
     method: str
-    encoder: Model | None = None
+    encoder: Scorer | Model | None = None
 
     @classmethod
     def choose(
-        cls, model: Model, encoder: Model | None, settings: ShortlistSettings, count: int
-    ) -> "Shortlist":
+        cls, model: Scorer, encoder: Model | None, settings: ShortlistSettings, count: int
+    ) -> "Shortlist[Scorer]":
         """Returns the shortlist for `count` distinct texts. `settings` may name the `encoder`."""
         size = settings.shortlist_size or SHORTLIST_SIZE
         is_default = settings.shortlist is None and settings.shortlist_size is None
@@ -46,7 +62,7 @@ class Shortlist:
             )
         if count <= (FEW_CANDIDATES if is_default else size):
             return cls(count, "all")
-        if encoder and encoder.source == model.source:
+        if encoder and isinstance(model, Model) and encoder.source == model.source:
             encoder = model
         if encoder or (model.embeds and settings.shortlist != BM25):
             return cls(size, "vectors", encoder or model)
@@ -64,11 +80,11 @@ class Searchable(NamedTuple):
     for_scoring: Encoded
     for_shortlist: np.ndarray  # [texts, dim], where `dim` may be 0 if no encoder shortlists
 
-    def part(self, rows: slice) -> "Searchable":
+    def part(self, rows: slice | np.ndarray) -> "Searchable":
         return Searchable(self.for_scoring[rows], self.for_shortlist[rows])
 
 
-class Searcher:
+class Searcher(Generic[Scorer]):
     """Indexes a list of texts, finds each query's shortlist among them, and scores pairs.
 
     Args:
@@ -79,10 +95,15 @@ class Searcher:
     """
 
     def __init__(
-        self, model: Model, shortlist: Shortlist, texts: list[str], most_postings: int | None = None
+        self,
+        model: Scorer,
+        shortlist: Shortlist[Scorer],
+        texts: list[str],
+        most_postings: int | None = None,
     ) -> None:
-        count = f"{len(texts):,} distinct candidates"
-        log.info(f"There are {count}. For each query, the model scores {shortlist}.")
+        if shortlist.method != GIVEN:
+            count = f"{len(texts):,} distinct candidates"
+            log.info(f"There are {count}. For each query, the model scores {shortlist}.")
         self.model, self.shortlist, self.texts = model, shortlist, texts
         self.candidates = self.encode(texts)
         self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None
@@ -93,7 +114,7 @@ class Searcher:
         encoded, encoder = self.model.encode(texts), self.shortlist.encoder
         if encoder is None or encoder is self.model:
             return Searchable(encoded, encoded.embeddings)
-        return Searchable(encoded, encoder.embed(texts))
+        return Searchable(encoded, encoder.encode(texts).embeddings)
 
     def find(self, queries: Searchable, spare: int = 0) -> Found:
         """Returns each query's shortlist of candidates, or every candidate if there is no index.
@@ -107,6 +128,17 @@ class Searcher:
             return self.by_vectors.search(queries.for_shortlist, size)
         everything = np.tile(np.arange(len(self.texts)), (len(texts), 1))
         return Found(everything, np.zeros(everything.shape, np.float32))
+
+    def pairs(self, queries: Searchable, floor: float, spare: int = 0) -> Iterator[np.ndarray]:
+        """Yields `[pairs, 2]` arrays of queries and the candidates on their shortlists.
+
+        A candidate is left out unless its cosine is above `floor`, or it shares a word under BM25.
+        """
+        floor = {BM25: 0.0, "all": -np.inf}.get(self.shortlist.method, floor)
+        for step in steps(len(queries.for_shortlist), _QUERIES_PER_STEP, "Shortlisting"):
+            positions, scores = self.find(queries.part(step), spare)
+            rows, places = np.nonzero(scores > floor)
+            yield np.stack([step.start + rows, positions[rows, places]], axis=1)
 
     def score(self, queries: Searchable, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Returns the `float32[pairs]` scores of query `rows[i]` with candidate `positions[i]`."""

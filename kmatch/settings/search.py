@@ -66,11 +66,24 @@ class AnsweringSettings(FAQSettings, TableSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DuplicateSettings(ShortlistSettings):
-    """Says how alike two texts must be to count as duplicates."""
+    """Says what to compare, and how alike two records must be to match."""
 
-    threshold: float | None = option(
-        None, "The lowest score of a duplicate. By default, the model's own."
+    text_column: str | None = option(
+        None, "The columns to compare. By default, all that describe the row.", columns=True
     )
+    threshold: float | None = option(
+        None, "The lowest score of a match. By default, the model's own."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LinkingSettings(DuplicateSettings):
+    """Says which columns of two tables correspond, and how many rows may share a match."""
+
+    candidate_column: str | None = option(
+        None, "The candidates' columns, in the order of `text_column`.", columns=True
+    )
+    many_to_one: bool = option(False, "Let several rows match the same candidate.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

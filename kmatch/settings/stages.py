@@ -10,6 +10,7 @@ from kmatch.settings.search import (
     AnsweringSettings,
     DuplicateSettings,
     FAQSettings,
+    LinkingSettings,
 )
 from kmatch.settings.training import PRECISIONS, RANKING_QUERIES
 
@@ -54,6 +55,9 @@ class EvaluateSettings(FAQSettings, TrainedRunSettings):
         None,
         "The column of `candidates_file` that holds the answers. Candidates with one answer "
         "count as right together.",
+    )
+    suspects_file: str | None = option(
+        None, "Where to list the labels of train and dev that are most likely to be wrong."
     )
     false_answer_rate: float | None = option(
         None,
@@ -129,13 +133,38 @@ class RankSettings(AnsweringSettings, PredictSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DedupeSettings(TableSettings, DuplicateSettings, PredictSettings):
-    text_column: str | None = option(None, "The texts' column: a name or a 1-based position.")
-    pairs: bool = option(True, "Write the duplicate pairs as well as the clusters.")
+class RecordSettings(TableSettings, PredictSettings):
+    """What dedupe and link share: they need no model, and can ask for labels."""
+
+    model: str = option(
+        "", "A run, an export or hf://owner/name. With none, spelling and meaning decide."
+    )
+    label_file: str | None = option(
+        None, "Where to write the pairs most worth labelling, as a sheet that train reads."
+    )
+    label_count: int = option(100, "How many pairs `label_file` gets.", at_least=1)
+    seed: int = option(0, "Seeds the choice of those pairs.", at_least=0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DedupeSettings(DuplicateSettings, RecordSettings):
+    deduplicated_file: str | None = option(None, "Where to write the first row of each cluster.")
+    clusters_file: str | None = option(
+        None, "An earlier `output_file`. Its clusters keep their numbers, and new rows join them."
+    )
+    pairs: bool = option(True, "Also write the duplicate pairs, and the doubtful ones.")
     pairs_file: str | None = option(
-        None, "The file of pairs. By default, `output_file` with .pairs before its extension."
+        None, "The duplicate pairs. By default, `output_file` with .pairs before its extension."
+    )
+    review_file: str | None = option(
+        None, "The doubtful pairs. By default, `output_file` with .review before its extension."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_not_both("pairs_file", "pairs")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LinkSettings(LinkingSettings, RecordSettings):
+    candidates_file: str = option("", "The table to find each row's match in.", required=True)

@@ -1,10 +1,10 @@
-"""Reads the pairs that a Python caller passes as tuples, dicts or a pandas DataFrame."""
+"""Reads the pairs or records that a Python caller passes as tuples, dicts or a pandas DataFrame."""
 
 import json
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,41 @@ from kmatch.formats import records
 from kmatch.formats.cells import as_text
 from kmatch.formats.files import Origin
 from kmatch.formats.grid import grid_of_objects
-from kmatch.tables.table import ROLES, Table, named_table
+from kmatch.tables.columns import find_text_column
+from kmatch.tables.rows import read_rows
+from kmatch.tables.table import ROLES, UNNAMED, Table, named_table
+
+
+class Records(NamedTuple):
+    """The rows of a table, each as one text, with the names of the columns that make it up."""
+
+    names: list[str]
+    texts: list[str]
+
+
+def as_records(rows: Any, name: str, role: str, flag: str | None, likely: Sequence[str]) -> Records:
+    """Reads texts, tuples, dicts or a DataFrame. The columns are found as they are in a file."""
+    if isinstance(rows, str | bytes | Mapping):
+        raise UserError(f"`{name}` must be a list of texts. Received: {type(rows).__name__}.")
+    rows = frame_rows(rows) if _is_frame(rows) else list(rows)
+    if not any(_is_row(row) or isinstance(row, Mapping) for row in rows):
+        if flag:
+            raise UserError(f"`{role}_column` does not apply to a list of texts.")
+        names = records.names_of(likely[0]) if likely else []
+        texts = [text.strip() for text in as_texts(rows, name)]
+        return Records(names if len(names) > 1 else ["text"], texts)
+    if all(map(_is_row, rows)):
+        if len(set(map(len, rows))) > 1:
+            raise UserError(f"The rows of `{name}` must all have the same number of cells.")
+        flag = flag or records.as_flag(range(1, len(rows[0]) + 1))
+        rows = [{f"{UNNAMED}{at}": cell for at, cell in enumerate(row, 1)} for row in rows]
+    elif not all(isinstance(row, Mapping) for row in rows):
+        raise UserError(f"`{name}` must hold only texts, only tuples or only dicts.")
+    origin, named = Origin(Path(name), name), [{str(k): v for k, v in r.items()} for r in rows]
+    table = named_table(origin, grid_of_objects(origin, lambda: enumerate(named, 1)))
+    side = find_text_column(table, role, flag, likely, whole_record=True)
+    texts = [row.texts[0] for row in read_rows(table, [side], keep_blank=True)]
+    return Records([table.names[at] for at in side], texts)
 
 
 def as_texts(texts: Any, name: str) -> list[str]:
@@ -27,7 +61,8 @@ def text_pairs(pairs: Any, columns: Mapping[str, str]) -> tuple[list[str], list[
     sizes = [len(records.names_of(columns[side])) for side in ROLES[:2]]
     if _is_frame(pairs):
         pairs = frame_rows(pairs)
-    text_a, text_b = [], []
+    text_a: list[str] = []
+    text_b: list[str] = []
     for at, pair in enumerate(pairs):
         if isinstance(pair, Mapping):
             pair = _named_texts(pair, columns)

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
-from kmatch.formats import records
 from kmatch.formats.cells import are_names, quoted
+from kmatch.formats.records import joined, names_in
 from kmatch.settings.data import FileSettings
 from kmatch.tables import writing
 from kmatch.tables.columns import find_text_column
 from kmatch.tables.flagged import name_of, not_used
+from kmatch.tables.in_memory import Records
 from kmatch.tables.rows import read_rows
 from kmatch.tables.table import EMPTY_ROW, Table, open_table
 
@@ -35,28 +36,31 @@ class TextColumn:
         whole_record: bool = False,
     ) -> None:
         self.path, self._reading = path, reading
-        self._known_names = [*likely, *filter(None, [flag]), *records.names_in(flag or "")]
+        self._known_names = [*likely, *filter(None, [flag]), *names_in(flag or "")]
         self._reported_line = 0
         table = self._open()
         self.names = table.names
-        self._side = find_text_column(table, role, flag, likely, whole_record)
-        self.used = [self.names[at] for at in self._side]
-        unused = [name for at, name in enumerate(self.names) if at not in self._side]
-        log.info(f"Column: {role} = {name_of(table, self._side)}, in {path}{not_used(unused)}")
+        self.side = find_text_column(table, role, flag, likely, whole_record)
+        self.used = [self.names[at] for at in self.side]
+        unused = [name for at, name in enumerate(self.names) if at not in self.side]
+        log.info(f"Column: {role} = {name_of(table, self.side)}, in {path}{not_used(unused)}")
         if not table.has_header and reading.header == "auto" and are_names(table.sample[0]):
-            first = quoted(table.sample[0][self._side[0]])
+            first = quoted(table.sample[0][self.side[0]])
             log.info(f"The first row, {first}, is read as a text. If it is not, pass `header=yes`.")
 
     def rows(self) -> Iterator[tuple[str, list[Any]]]:
         """Yields each row's text, which may be blank, and its cells."""
-        for row in read_rows(self._open(), [self._side], self._report_skipped, keep_blank=True):
+        for row in read_rows(self._open(), [self.side], self._report_skipped, keep_blank=True):
             yield row.texts[0], row.cells
 
     def texts(self) -> list[str]:
         texts = [text for text, _ in self.rows()]
         if not any(texts):
-            raise UserError(f"{self.path} has no text in its column {records.joined(self.used)!r}.")
+            raise UserError(f"{self.path} has no text in its column {joined(self.used)!r}.")
         return texts
+
+    def records(self) -> Records:
+        return Records(self.used, self.texts())
 
     def types(self) -> list[Any]:
         return writing.column_types(self._open())

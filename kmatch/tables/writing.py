@@ -9,7 +9,7 @@ import json
 import logging
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,6 +35,14 @@ def checked_output(name: str, flag: str, inputs: Iterable[Path]) -> Path:
     output = outputs.output_file(name, flag, inputs)
     require_known_format(output, flag)
     return output
+
+
+def require_distinct(paths: Mapping[str, Path | None]) -> None:
+    """Refuses two outputs that are one file. The keys are their settings."""
+    named = ((flag, path.resolve()) for flag, path in paths.items() if path)
+    for (first, a), (second, b) in itertools.combinations(named, 2):
+        if a == b:
+            raise UserError(f"`{second}` and `{first}` are one file. Pass two names.")
 
 
 def require_known_format(path: Path, flag: str) -> None:

@@ -26,6 +26,10 @@ class EncoderSource(ModelSource):
     def path(self) -> Path:
         return Path(hub.hub_name(self.name))
 
+    @property
+    def is_trained(self) -> bool:
+        return False
+
     def identity(self) -> str:
         return hub.model_identity(self.name)
 

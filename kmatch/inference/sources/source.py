@@ -46,6 +46,11 @@ class ModelSource(abc.ABC):
         """The run that holds the model and its evaluations, if it is loaded from one."""
         return None
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether the model learned from the user's labels, or is used as it was published."""
+        return True
+
     def training_columns(self) -> dict[str, str]:
         """Returns the names that the training file gave to `text_a` and `text_b`."""
         return {"text_a": "text_a", "text_b": "text_b"}

@@ -1,0 +1,86 @@
+"""Lines up the words of two cells, allowing for typos, abbreviations and acronyms."""
+
+import collections
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rapidfuzz.distance import OSA, LCSseq
+
+from kmatch.linkage import word_lists
+from kmatch.linkage.wording import Wording
+
+_NEAR_CREDIT = 0.7  # A word that is only nearly matched counts this much.
+_SHORTEST_WITH_TYPO = 4
+_MOST_COMPARISONS = 400
+_MOST_REPLACED = 2
+
+
+class Agreement(NamedTuple):
+    """How far two cells have the same words."""
+
+    share: float  # The share of both cells' words, weighted by rarity, that have a counterpart.
+    only_a: set[str]  # The words that have none, other than incidental ones such as "the".
+    only_b: set[str]
+
+    @property
+    def is_replacement(self) -> bool:
+        """Whether a word or two stand in place of others, as in "red bag" and "blue bag"."""
+        return all(0 < len(words) <= _MOST_REPLACED for words in (self.only_a, self.only_b))
+
+    @property
+    def names_a_variant(self) -> bool:
+        return not word_lists.VARIANTS.isdisjoint(self.only_a | self.only_b)
+
+
+class WordAligner:
+    """Compares the cells of one column. A `sample` of them shows which words are rare."""
+
+    def __init__(self, sample: Iterable[Wording]) -> None:
+        cells = [wording.distinct for wording in sample]
+        counts = collections.Counter(word for words in cells for word in words)
+        self._unseen = 1 + math.log(len(cells) + 1)
+        self._weights = {word: self._unseen - math.log(count) for word, count in counts.items()}
+
+    def compare(self, a: Wording, b: Wording) -> Agreement:
+        only_a, only_b = a.missing_from(b), b.missing_from(a)
+        near_a, near_b = _nearly_matched(a, b, only_a, only_b)
+        only_a, only_b = only_a - near_a, only_b - near_b
+        lost = self._weight(only_a) + self._weight(only_b)
+        lost += (1 - _NEAR_CREDIT) * (self._weight(near_a) + self._weight(near_b))
+        total = self._weight(a.distinct) + self._weight(b.distinct)
+        share = 1 - lost / total if total else 0.0
+        return Agreement(share, only_a - word_lists.INCIDENTAL, only_b - word_lists.INCIDENTAL)
+
+    def _weight(self, words: set[str]) -> float:
+        return math.fsum(self._weights.get(word, self._unseen) for word in words)
+
+
+def _nearly_matched(
+    a: Wording, b: Wording, only_a: set[str], only_b: set[str]
+) -> tuple[set[str], set[str]]:
+    """Returns the words of `only_a`, and of `only_b`, that the other nearly has."""
+    near_a: set[str] = set()
+    near_b: set[str] = set()
+    if not 0 < len(only_a) * len(only_b) <= _MOST_COMPARISONS:
+        return near_a, near_b
+    for word_a in only_a - a.numbers:
+        for word_b in only_b - b.numbers:
+            if _are_near(word_a, word_b):
+                near_a.add(word_a)
+                near_b.add(word_b)
+    for own, near, other, others_near in ((only_a, near_a, b, near_b), (only_b, near_b, a, near_a)):
+        initials = "".join(word[0] for word in other.words)
+        for acronym in own:
+            if len(acronym) > 1 and (at := initials.find(acronym)) >= 0:
+                near.add(acronym)
+                others_near.update(other.words[at : at + len(acronym)])
+    return near_a & only_a, near_b & only_b
+
+
+def _are_near(a: str, b: str) -> bool:
+    """Returns whether two words are a typo apart, or one is the other with letters left out."""
+    shorter = min(len(a), len(b))
+    if shorter >= _SHORTEST_WITH_TYPO and OSA.distance(a, b, score_cutoff=1) == 1:
+        return True
+    return a[0] == b[0] and LCSseq.similarity(a, b) == shorter
