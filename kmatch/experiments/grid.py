@@ -13,9 +13,10 @@ from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.identity import model_identity
 from kmatch.planning.plan import plan_run
 from kmatch.settings.data import DataSettings
-from kmatch.settings.run import Settings, defaults, names
+from kmatch.settings.run import LOCATIONS, Settings, defaults, names
 from kmatch.settings.training import TEACHING, DeviceSettings
 from kmatch.storage import artifacts
+from kmatch.storage.sweeps import runs_in
 
 PACE = ("checkpoint_seconds", *names(DeviceSettings))  # These change speed, not the model.
 MOST_CELLS = 1000
@@ -87,7 +88,19 @@ def _cell(values: dict[str, Any], sweep: Path) -> Cell:
     name = ",".join([settings.name, *parts])
     if len(name) > LONGEST_NAME:
         name = f"{name[: LONGEST_NAME - 9]}-{artifacts.fingerprint(name)[:8]}"
-    return Cell(name, settings, model | changed)
+    if kept := _former_defaults(sweep, name, values, chosen):
+        settings = _completed(values | kept, sweep)
+    return Cell(name, settings, model | changed | kept)
+
+
+def _former_defaults(
+    sweep: Path, name: str, values: Mapping[str, Any], chosen: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the defaults that have changed since the cell's first run, which it keeps."""
+    started = (one for one in runs_in(sweep) if one.root.parent.name == name and one.has_started)
+    stored = run.settings if (run := next(started, None)) else {}
+    left_out = stored.keys() - values.keys() - {"seed", *LOCATIONS}
+    return {n: stored[n] for n in left_out if stored[n] not in (None, chosen.get(n))}
 
 
 def _completed(values: dict[str, Any], sweep: Path) -> Settings:

@@ -25,8 +25,13 @@ class Agreement(NamedTuple):
 
     @property
     def is_replacement(self) -> bool:
-        """Whether a word or two stand in place of others, as in "red bag" and "blue bag"."""
-        return all(0 < len(words) <= _MOST_REPLACED for words in (self.only_a, self.only_b))
+        """Whether a word or two stand in place of others, as in "red bag" and "blue bag".
+
+        Numbers alone do not count, since `Conflicts` has the rules for them.
+        """
+        sides = self.only_a, self.only_b
+        are_numbers = all(any(map(str.isdigit, word)) for side in sides for word in side)
+        return all(0 < len(words) <= _MOST_REPLACED for words in sides) and not are_numbers
 
     @property
     def names_a_variant(self) -> bool:

@@ -151,7 +151,7 @@ def _by_model(model: Model, distinct: Records, settings: DuplicateSettings) -> _
 def _rows_of_copies(model: Model | None, texts: list[str]) -> dict[str, list[int]]:
     """Returns the rows of each set of copies, under the set's first text in sorted order.
 
-    Copies have the same `_wording` and the same tokens, if there is a model. Blank rows are left out.
+    Copies have the same `_wording` and, under a model, the same tokens. Blank rows are left out.
     """
     identical: dict[str, list[int]] = collections.defaultdict(list)
     for row, text in enumerate(texts):

@@ -145,6 +145,7 @@ def _trigrams(cells: list[str]) -> Any:
         norm=None,
         dtype=np.float32,
     )
+    cells = cells or [""]  # The vectorizer refuses an empty list.
     parts = (vectorizer.transform(cells[s]) for s in steps(len(cells), _TEXTS_PER_STEP, "Spelling"))
     return scipy.sparse.csr_array(scipy.sparse.vstack(list(parts)))
 

@@ -29,7 +29,7 @@ _TOKEN = regex.compile(
 )
 _INSIDE_CODE = regex.compile(r"(?<=.)[-_]|(?<!\d)[./]|[./](?!\d)")
 _BETWEEN_PARTS = regex.compile(r"[-/_]")
-_NUMBER = regex.compile(r"\d+(?:[./]\d+)*")
+_NUMBER = regex.compile(r"-?\d+(?:[./]\d+)*")
 _QUESTION_END = regex.compile(r"[?!。؟]\W*$")
 _FEWEST_SENTENCE_WORDS, _STOP_WORD_SHARE = 3, 0.25
 

@@ -133,11 +133,40 @@ def test_the_faq_tutorial(search_reader):
     search_reader.follow(Path("1", exports.MODEL_CARD))
 
 
-def test_the_duplicates_tutorial(search_reader):
-    pd.read_csv(SAMPLE)[:100].set_axis(["title", "body", "votes", "id"], axis=1).to_csv("posts.csv")
-    search_reader.follow(DOCS / "duplicates.md")
-    assert (pd.read_csv("clusters.csv").cluster_size >= 5).all()  # Each title has five rows.
-    assert len(pd.read_csv("clusters.pairs.csv")) >= 20 * 4  # Five copies are four pairs.
+@pytest.fixture
+def shops_reader(reader, stage, monkeypatch):
+    """Its user has labelled the sheet before the page trains on it."""
+    streets = [f"{10 + 7 * n} Mill Road" for n in range(40)]
+    shops = pd.DataFrame(
+        {"name": [f"Shop {n:x}{n * n} Ltd" for n in range(40)], "address": streets}
+    )
+    others = pd.DataFrame({"name": shops.name.str.replace("Ltd", "Limited"), "address": streets})
+    pd.concat([shops, others[:30]]).to_csv("shops.csv", index=False)
+    others[30:].to_csv("new_shops.csv", index=False)
+    shops.to_csv("ours.csv", index=False)
+    others.set_axis(["shop", "street"], axis=1).to_csv("theirs.csv", index=False)
+
+    def run(words):
+        if words[0] == "train":
+            sheet = pd.read_csv("to_label.csv")
+            sheet.assign(label=sheet.address_a == sheet.address_b).to_csv("pairs.csv", index=False)
+        stage(*words, **{"matcher": "lexical"} if words[0] == "train" else {})
+
+    reader.kmatch = run
+    for module in ("api", "pipelines.dedupe", "linkage.links"):
+        monkeypatch.setattr(f"kmatch.{module}.default_encoder", lambda *_: None)
+    return reader
+
+
+def test_the_duplicates_tutorial(shops_reader):
+    shops_reader.follow(DOCS / "duplicates.md")
+    assert len(pd.read_csv("clean.csv")) == pd.read_csv("clusters.csv").cluster.nunique() == 40
+    assert (pd.read_csv("all.csv").cluster_size == 2).all()
+
+
+def test_the_linking_tutorial(shops_reader):
+    shops_reader.follow(DOCS / "linking.md")
+    assert pd.read_csv("links.csv").candidate_row.tolist() == list(range(40))
 
 
 def test_the_model_card(reader, exported, monkeypatch):
@@ -150,8 +179,9 @@ def test_the_page_on_models(reader):
     assert reader.variables["model"].optimizer.iterations > 0
 
 
-def test_the_readme(reader):
+def test_the_readme(reader, shops_reader):
     """Its two installing commands are what CI and a new clone run."""
+    del reader.kmatch  # The README trains on the usual pairs.
     page = (DOCS.parent / "README.md").read_text()
     for name, flags in re.findall(r"^python -m stages\.(\w+) (.*)", page, re.M):
         reader.kmatch([name, *flags.split()])

@@ -8,8 +8,8 @@ import pytest
 
 import kmatch
 from kmatch.linkage.clusters import cluster
-from kmatch.linkage.duplicates import Duplicates
 from kmatch.linkage.file_deduper import FileDeduper
+from kmatch.linkage.results import Duplicates, ScoredPairs
 from kmatch.settings.stages import DedupeSettings
 from kmatch.storage.results import read_rows
 from kmatch.tables.writing import write_table
@@ -45,7 +45,10 @@ def test_pairs_are_those_that_pass_both_ways_round(trained, loaded, sample):
 
 
 @pytest.mark.parametrize("share", [0, 0.98])
-def test_a_pretrained_encoder_pairs_near_neighbours(loaded, tiny_backbone, sample, share):
+def test_a_pretrained_encoder_pairs_near_neighbours(
+    loaded, tiny_backbone, sample, share, monkeypatch
+):
+    monkeypatch.setattr("kmatch.linkage.conflicts.Conflicts.between", lambda *_: "")
     model, texts = loaded(tiny_backbone), sample[0]
     vectors = model.embed(texts)
     cosines = vectors @ vectors.T / np.outer(*[np.linalg.norm(vectors, axis=1)] * 2)
@@ -113,15 +116,15 @@ def test_only_an_earlier_pairs_file_is_replaced_unasked(table, tmp_path, extensi
     source = table("posts.csv", text=["How do I pay?", "Where is it?"])
     output, pairs = tmp_path / f"forum.{extension}", tmp_path / f"forum.pairs.{extension}"
     settings = DedupeSettings(model="m", input_file=str(source), output_file=str(output))
-    rows = [[0], [1]] if any(clusters) else [[0, 1]]
-    found = Duplicates(np.array(clusters), 0.9, rows, np.empty((0, 2), int), np.empty(0))
+    nothing = ScoredPairs(np.empty((0, 2), int), np.empty(0), np.empty(0, bool))
+    found = Duplicates(np.array(clusters), 0.9, [], nothing, np.array([[0, 1]])[any(clusters) :])
     for _ in range(2):
-        FileDeduper(settings).write(found)
+        FileDeduper(settings, []).write(found)
 
     write_table(pairs, ["text_a", "text_b"], [["Mine", "Mine too"]], lambda: [str, str])
     with refused("which dedupe did not write"):
-        FileDeduper(settings)
-    FileDeduper(dataclasses.replace(settings, pairs_file=str(pairs)))
+        FileDeduper(settings, [])
+    FileDeduper(dataclasses.replace(settings, pairs_file=str(pairs)), [])
 
 
 def test_the_threshold_is_the_models_own(trained, loaded, tiny_backbone, monkeypatch):
@@ -177,3 +180,25 @@ def test_clusters_are_those_of_the_plain_rule(seed):
             groups = [joined if item in joined else group for item, group in enumerate(groups)]
     numbers = cluster(12, links)
     assert [set(np.flatnonzero(numbers == number)) for number in numbers] == groups
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_fixed_clusters_keep_their_numbers_and_pairs_kept_apart_never_meet(seed):
+    random = np.random.default_rng(seed)
+    pairs = random.permutation(list(itertools.combinations(range(10), 2)))
+    fixed = np.append(random.choice([3, 7, 40], 4), [-1] * 6)
+    pairs = pairs[pairs[:, 1] >= 4]
+    links, apart = pairs[:-3], pairs[-3:]
+    numbers = cluster(10, links, fixed, apart)
+    assert numbers[:4].tolist() == fixed[:4].tolist()
+    assert all(number in fixed or number > fixed.max() for number in numbers)
+    assert (numbers[apart[:, 0]] != numbers[apart[:, 1]]).all()
+    assert len(set(numbers)) < 9
+
+
+def test_conflicts_bind_a_published_encoder_but_not_a_trained_model(trained, loaded, tiny_backbone):
+    texts = ["order 12 is late", "order 13 is late"]
+    published = kmatch.dedupe(loaded(tiny_backbone), texts, threshold=-1)
+    assert [doubt.reason for doubt in published.doubtful] == ["numbers or codes differ"]
+    assert published.clusters.tolist() == [0, 1]
+    assert kmatch.dedupe(loaded(trained()), texts, threshold=-1e6).clusters.tolist() == [0, 0]
