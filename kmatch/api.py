@@ -19,8 +19,8 @@ from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
 from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.links import find_links, paired_up
-from kmatch.linkage.meanings import Meanings, default_encoder
 from kmatch.linkage.results import Duplicates, Links
+from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage

@@ -15,11 +15,12 @@ from kmatch.errors import UserError
 from kmatch.formats.cells import folded
 from kmatch.inference.model import Model
 from kmatch.inference.readability import can_read, require_readable, tokenize
-from kmatch.linkage import sameness, thresholds
+from kmatch.linkage import thresholds
 from kmatch.linkage.clusters import cluster
-from kmatch.linkage.conflicts import Conflicts
-from kmatch.linkage.meanings import Meanings
 from kmatch.linkage.results import Doubt, Duplicates, ScoredPairs
+from kmatch.linkage.unlabelled import sameness
+from kmatch.linkage.unlabelled.conflicts import Conflicts
+from kmatch.linkage.unlabelled.meanings import Meanings
 from kmatch.linkage.unseen import unseen_parts_agree
 from kmatch.progress import with_progress
 from kmatch.search.searcher import PairScorer, Searcher, Shortlist

@@ -11,9 +11,10 @@ from kmatch.formats import records
 from kmatch.formats.cells import as_name
 from kmatch.inference.model import Model
 from kmatch.inference.readability import require_readable
-from kmatch.linkage import likeness, thresholds
-from kmatch.linkage.meanings import Meanings, default_encoder
+from kmatch.linkage import thresholds
 from kmatch.linkage.results import Links, ScoredPairs
+from kmatch.linkage.unlabelled import likeness
+from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.search.searcher import GIVEN, PairScorer, Searcher, Shortlist
 from kmatch.settings.search import LinkingSettings
 from kmatch.tables.in_memory import Records

@@ -4,7 +4,7 @@ from kmatch.inference.loading import find_model_for, likely_columns, load_encode
 from kmatch.inference.model import Model
 from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.file_deduper import FileDeduper
-from kmatch.linkage.meanings import Meanings, default_encoder
+from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.settings.stages import DedupeSettings
 
 

@@ -15,7 +15,7 @@ from kmatch.planning.preparation import prepare
 from kmatch.planning.selection import selection_for
 from kmatch.storage import artifacts, outputs, run_files
 from kmatch.storage.run import Run
-from kmatch.training import workers
+from kmatch.training.distribution import workers
 
 log = logging.getLogger(__name__)
 

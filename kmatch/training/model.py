@@ -14,8 +14,8 @@ from kmatch.layers.layout import Tensor
 from kmatch.regularizers.distance import Distance
 from kmatch.settings.regularizers import SHARE, WassersteinSettings
 from kmatch.tasks import Task, task_from_dict
+from kmatch.training.distribution.shards import match_in_parts
 from kmatch.training.losses import MatchingLoss, is_labelled
-from kmatch.training.shards import match_in_parts
 
 Outputs = dict[str, Tensor]
 Targets = dict[str, Tensor]  # For each pair: `labels`, `weights`, and any other field of `y`.

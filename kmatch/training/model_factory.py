@@ -18,7 +18,7 @@ from kmatch.settings.training import TrainingSettings
 from kmatch.storage.run import Run
 from kmatch.tasks import task_for, task_of
 from kmatch.training import resume_points
-from kmatch.training.devices import uses_xla
+from kmatch.training.distribution.devices import uses_xla
 from kmatch.training.losses import MatchingLoss
 from kmatch.training.model import RegularizedMatcher
 

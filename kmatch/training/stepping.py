@@ -14,7 +14,7 @@ from kmatch.settings.regularizers import WassersteinSettings
 from kmatch.settings.run import Settings
 from kmatch.settings.training import TrainingSettings
 from kmatch.training.critic_passes import CriticPasses
-from kmatch.training.devices import memory_remedy
+from kmatch.training.distribution.devices import memory_remedy
 from kmatch.training.examples import Examples
 from kmatch.training.model import CRITIC_BATCHES, RegularizedMatcher
 

@@ -25,7 +25,8 @@ from kmatch.storage.run import Run
 from kmatch.tasks import metric_of
 from kmatch.tasks.decision import ACCURACY, Decision
 from kmatch.tokenization.vocabulary import Vocabulary
-from kmatch.training import resume_points, workers
+from kmatch.training import resume_points
+from kmatch.training.distribution import workers
 from kmatch.training.finishing import dev_notes
 from kmatch.training.model import RegularizedMatcher
 from kmatch.training.monitor import Monitor

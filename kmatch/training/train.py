@@ -13,9 +13,10 @@ from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, run_files
 from kmatch.storage.run import Run
 from kmatch.tasks import task_for
-from kmatch.training import stepping, workers
+from kmatch.training import stepping
 from kmatch.training.cross_fitting import cross_validated
-from kmatch.training.devices import require_devices
+from kmatch.training.distribution import workers
+from kmatch.training.distribution.devices import require_devices
 from kmatch.training.examples import training_examples
 from kmatch.training.finishing import finish_checkpoint
 from kmatch.training.model import RegularizedMatcher

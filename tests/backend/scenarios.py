@@ -15,7 +15,8 @@ from kmatch.data.batching import TrainingBatches
 from kmatch.data.shuffling import Shuffled
 from kmatch.regularizers import JensenShannon, MaximumMeanDiscrepancy, Wasserstein
 from kmatch.settings.training import DeviceSettings
-from kmatch.training import Classification, RegularizedMatcher, workers
+from kmatch.training import Classification, RegularizedMatcher
+from kmatch.training.distribution import workers
 from kmatch.training.model import CRITIC_BATCHES
 from tests.support.models import as_tokens, random_texts, randomize, tiny_matcher
 

@@ -48,7 +48,7 @@ def test_pairs_are_those_that_pass_both_ways_round(trained, loaded, sample):
 def test_a_pretrained_encoder_pairs_near_neighbours(
     loaded, tiny_backbone, sample, share, monkeypatch
 ):
-    monkeypatch.setattr("kmatch.linkage.conflicts.Conflicts.between", lambda *_: "")
+    monkeypatch.setattr("kmatch.linkage.unlabelled.conflicts.Conflicts.between", lambda *_: "")
     model, texts = loaded(tiny_backbone), sample[0]
     vectors = model.embed(texts)
     cosines = vectors @ vectors.T / np.outer(*[np.linalg.norm(vectors, axis=1)] * 2)

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import kmatch
-from kmatch.linkage import conflicts
-from kmatch.linkage.meanings import Meanings
-from kmatch.linkage.sameness import Sameness
+from kmatch.linkage.unlabelled import conflicts
+from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.sameness import Sameness
 from tests.support.refusals import refused
 
 CONFLICTS = {
@@ -150,13 +150,13 @@ class TestBySpelling:
 
 
 def test_with_no_encoder_to_be_had_it_says_so_and_compares_spelling(monkeypatch, caplog):
-    monkeypatch.setattr("kmatch.linkage.meanings.MINILM", "not a model!")
+    monkeypatch.setattr("kmatch.linkage.unlabelled.meanings.MINILM", "not a model!")
     assert kmatch.dedupe(["Bolt Ltd", "Bolt Limited"]).clusters.tolist() == [0, 0]
     assert "only spelling is compared" in caplog.text
 
 
 def test_only_new_texts_are_embedded_again(loaded, tiny_backbone, sample, tmp_path, monkeypatch):
-    monkeypatch.setattr("kmatch.linkage.meanings._FEWEST_WORTH_KEEPING", 1)
+    monkeypatch.setattr("kmatch.linkage.unlabelled.meanings._FEWEST_WORTH_KEEPING", 1)
     encoder, texts, embedded = loaded(tiny_backbone), sample[0][:12], []
     expected, embed = Meanings(encoder).of(texts), encoder.embed
     Meanings(encoder, output=tmp_path / "o.csv").of(texts[2:][::-1])

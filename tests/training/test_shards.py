@@ -16,7 +16,7 @@ from kmatch.data.shuffling import Shuffled
 from kmatch.layers import PooledDropout
 from kmatch.settings.training import DeviceSettings
 from kmatch.training import Ranking, RegularizedMatcher
-from kmatch.training.shards import match_in_parts
+from kmatch.training.distribution.shards import match_in_parts
 from tests.support.models import as_tokens, assert_close, random_texts, tiny_matcher
 
 PAIRS = 40

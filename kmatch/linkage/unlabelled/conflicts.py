@@ -4,8 +4,8 @@ import itertools
 
 from kmatch.formats import records
 from kmatch.formats.cells import as_name
-from kmatch.linkage import word_lists
-from kmatch.linkage.wording import Wording, stop_words, wording_of
+from kmatch.linkage.unlabelled import word_lists
+from kmatch.linkage.unlabelled.wording import Wording, stop_words, wording_of
 
 NUMBERS, NEGATION, ROLES = "numbers or codes differ", "one is negated", "words swap roles"
 _SHORTEST_STEM = 3

@@ -7,7 +7,7 @@ import regex
 
 from kmatch.formats.cells import folded
 from kmatch.indexes.bm25 import CHARACTER_WORD
-from kmatch.linkage import word_lists
+from kmatch.linkage.unlabelled import word_lists
 
 _REWRITES = [
     (regex.compile(pattern), replacement)

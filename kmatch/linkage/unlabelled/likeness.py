@@ -11,8 +11,8 @@ import scipy
 from kmatch.formats import records
 from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.model import Encoded
-from kmatch.linkage.meanings import Meanings
-from kmatch.linkage.wording import Wording, wording_of
+from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.wording import Wording, wording_of
 from kmatch.progress import steps
 
 THRESHOLD = 0.3  # Below this, `link` finds no match.

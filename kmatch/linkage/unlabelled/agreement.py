@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import OSA, LCSseq
 
-from kmatch.linkage import word_lists
-from kmatch.linkage.wording import Wording
+from kmatch.linkage.unlabelled import word_lists
+from kmatch.linkage.unlabelled.wording import Wording
 
 _NEAR_CREDIT = 0.7  # A word that is only nearly matched counts this much.
 _SHORTEST_WITH_TYPO = 4

@@ -8,11 +8,11 @@ import numpy as np
 
 from kmatch.formats import records
 from kmatch.inference.model import Encoded
-from kmatch.linkage.agreement import Agreement, WordAligner
-from kmatch.linkage.conflicts import Conflicts
-from kmatch.linkage.likeness import Cosines, Likeness
-from kmatch.linkage.meanings import Meanings
-from kmatch.linkage.wording import Wording, wording_of
+from kmatch.linkage.unlabelled.agreement import Agreement, WordAligner
+from kmatch.linkage.unlabelled.conflicts import Conflicts
+from kmatch.linkage.unlabelled.likeness import Cosines, Likeness
+from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.wording import Wording, wording_of
 
 DOUBTFUL, THRESHOLD = 0.5, 0.8
 LOWEST_COSINE = 0.3  # A pair whose embeddings are less alike than this is not scored.

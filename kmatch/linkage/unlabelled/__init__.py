@@ -1,0 +1,1 @@
+"""Comparing records with no labels, by their spelling, words and meaning."""

@@ -1,0 +1,1 @@
+"""Sharing a training step among devices and machines."""
