@@ -7,7 +7,8 @@ import shutil
 import kmatch
 from kmatch import api
 from kmatch.inference import model
-from kmatch.search import duplicates, faq
+from kmatch.linkage import results
+from kmatch.search import faq
 
 TINY = {"embeddings": "random", "hidden_dim": 8, "max_steps": 1}
 
@@ -21,7 +22,10 @@ def test_the_examples_run(trained, pair_files, tmp_path, monkeypatch):
     # The examples share each loaded model, which saves tracing it for every one.
     monkeypatch.setattr(model.Model, "load", functools.cache(model.Model.load))
 
-    for module in (api, model, faq, duplicates):
+    for name in ("api", "linkage.links"):
+        monkeypatch.setattr(f"kmatch.{name}.default_encoder", lambda *_: None)
+
+    for module in (api, model, faq, results):
         flags = doctest.ELLIPSIS
         failed, attempted = doctest.testmod(module, globs={"kmatch": kmatch}, optionflags=flags)
         assert attempted and not failed

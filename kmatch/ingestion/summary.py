@@ -38,6 +38,7 @@ def summarize(source: Source, schema: LabelSchema, splits: dict[str, Split]) -> 
         "source": source.description,
         **dataclasses.asdict(schema),
         "columns": train.rows.columns,
+        "unused_columns": train.rows.unused_columns,
         "splits": {name: summarize_split(split, schema) for name, split in splits.items()},
         "overlaps": {
             name: _overlap(split, train) for name, split in splits.items() if split is not train
@@ -147,7 +148,7 @@ def describe_file(source: str, summary: dict[str, Any]) -> str:
 
 def _report(source: str, summary: Mapping[str, Any], lines: list[tuple[str, str]]) -> str:
     columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
-    columns += not_used(summary["splits"]["train"].get("unused_columns", []))
+    columns += not_used(summary.get("unused_columns", []))
     lines = [("Data", source), ("Columns", columns), *lines]
     lines += [("Warning", warning) for warning in summary["warnings"]]
     return "\n".join(f"{heading + ':':9}{text}" for heading, text in lines)

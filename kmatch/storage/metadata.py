@@ -43,6 +43,7 @@ class DataSummary(TypedDict):
     positive_label: str | None
     label_range: list[float]
     columns: dict[str, str]  # The column's name for each role, such as `text_a`.
+    unused_columns: NotRequired[list[str]]
     splits: dict[str, SplitSummary]
     overlaps: dict[str, dict[str, int]]  # What each held-out split shares with train.
     warnings: list[str]

@@ -133,6 +133,9 @@ def test_what_older_runs_count_as_having_never_changes():
         "min_recall": None,
         "blend": False,
         "folds": None,
+        "critic_activation": "relu",
+        "paired_columns": False,
+        "regularizer_share": None,
     }
 
 

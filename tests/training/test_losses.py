@@ -21,7 +21,6 @@ def random_batch(seed, pairs=24):
         "labels": random.choice([0, 0, 0, 1, 3], pairs),
         "weights": random.random(pairs) < 0.8,
         "teacher_logits": random.normal(0, 3, (pairs, 1)),
-        "is_labelled": random.random(pairs) < 0.7,
     }
     outputs, targets = ({k: v.astype("float32") for k, v in d.items()} for d in (outputs, targets))
     topics = {name: random.integers(0, 6, pairs) for name in ("groups", "topics_a", "topics_b")}
@@ -85,7 +84,10 @@ def test_a_teacher_covers_every_pair_and_the_labels_only_theirs(kind):
         errors[rows] - (kind == "listwise" and len(rows) > 1) * errors[rows].mean()
         for rows in queries(targets)
     ]
-    labelled = targets | {"weights": targets["weights"] * targets["is_labelled"]}
+    is_labelled = (np.arange(len(errors)) % 3 > 0).astype("float32")
+    labelled = targets | {"weights": targets["weights"] * is_labelled}
+    targets["is_labelled"] = is_labelled
+    assert loss(kind, outputs, targets) == pytest.approx(loss(kind, outputs, labelled))
     expected = 0.25 * np.mean(np.concatenate(by_query) ** 2) + 0.75 * loss(kind, outputs, labelled)
     assert loss(kind, outputs, targets, teacher_weight=0.25) == pytest.approx(expected, rel=1e-4)
 

@@ -152,14 +152,14 @@ def _trigrams(cells: list[str]) -> Any:
 
 def _weighted(counts: Any) -> Any:
     """Gives each 3-gram that a row has its inverse document frequency, and each row length 1."""
-    from sklearn.preprocessing import normalize
-
     holders = np.bincount(counts.indices, minlength=_BUCKETS)
     rarities = (1 + np.log((counts.shape[0] + 1) / (holders + 1))).astype(np.float32)
     weighted = scipy.sparse.csr_array(
         (rarities[counts.indices], counts.indices, counts.indptr), counts.shape
     )
-    return normalize(weighted, copy=False)
+    lengths = np.sqrt(weighted.power(2).sum(axis=1))
+    weighted.data /= np.repeat(lengths, np.diff(weighted.indptr))
+    return weighted
 
 
 def _information(values: np.ndarray) -> float:
