@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import kmatch
-from benchmarks import dedupe, scoring, startup, training, workloads
+from benchmarks import scoring, startup, training, workloads
 from benchmarks.commands import cost_of, stage
 from benchmarks.side_by_side import in_turns, peer_speed
 from kmatch.experiments.tables import markdown
@@ -83,7 +83,9 @@ def comparisons(options: argparse.Namespace, runs: dict[str, Path], folder: Path
 
     rows = workloads.wikiqa_rows(options.data_dir, "train")
     questions = list(dict.fromkeys(row[0] for row in rows))[: 3 * options.pairs]
-    questions_file = dedupe.saved(questions, folder / "questions.csv")
+    questions_file = workloads.write_csv(
+        folder / "questions.csv", ["text"], [[q] for q in questions]
+    )
     matrix = tf.random.normal([workloads.MATRIX_SIZE] * 2)
 
     bert, reranker = score("bert"), library("--work=bulk")
@@ -103,7 +105,7 @@ def comparisons(options: argparse.Namespace, runs: dict[str, Path], folder: Path
         Row("Ranking with the encoder", score("encoder", "rank"), same, library("--work=rank")),
         Row(
             f"Duplicates among {len(questions):,} questions, texts a second",
-            partial(dedupe.speed, models["encoder"], questions, workloads.DUPLICATE_THRESHOLD),
+            lambda: len(questions) / workloads.seconds(kmatch.dedupe, models["encoder"], questions),
             "sentence-transformers' `paraphrase_mining`",
             library("--work=dedupe", str(questions_file)),
         ),

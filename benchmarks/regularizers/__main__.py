@@ -1,4 +1,4 @@
-"""Trains the study of the regularizers into sweeps, which `benchmarks.results` then reads.
+"""Trains the study of the regularizers into sweeps, for `benchmarks.results --study=FOLDER`.
 
 python -m benchmarks.regularizers FOLDER --data_dir=DIR    # Ingests. It needs a full install.
 python -m benchmarks.regularizers FOLDER --jobs=16         # Trains. JAX alone will do.
@@ -11,53 +11,19 @@ import concurrent.futures
 import multiprocessing
 import os
 import shutil
-import statistics
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks.regularizers import plan
 from benchmarks.regularizers.datasets import data_flags
-from benchmarks.regularizers.plan import Flags, Grid, Trial
+from benchmarks.regularizers.jobs import Job, confirming_jobs, first_jobs
+from benchmarks.regularizers.plan import Trial
 from kmatch.pipelines.ingest import ingest
 from kmatch.pipelines.train import train
 from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.plan import plan_run
-from kmatch.storage.run import Run
-from kmatch.storage.sweeps import is_complete, prepared_run, run_of
-
-Job = tuple[Run, Run, Flags]  # The run to train, the ingested run that it starts as, and its flags.
-
-
-def job_of(folder: Path, grid: Grid, variant: Flags, seed: int) -> Job:
-    """Places the run where `kmatch sweep` would."""
-    sweep, flags = folder / grid.dataset, grid.common | variant
-    changed = (f"{n}={flags[n]}" for n in sorted(flags.keys() - {"matcher", "regularizer"}))
-    name = "{matcher}_{regularizer}".format(**flags).removesuffix("_none")
-    run = run_of(sweep, ",".join([name, *changed]), seed)
-    kind = "subwords" if flags["matcher"] == "sbert" else "words"
-    if isinstance(grid, Trial) and grid.regularized and variant != plan.NONE:
-        flags |= {flag: str(sweep / ".files" / file) for flag, file in grid.regularized.items()}
-        kind = "unlabelled"
-    return run, prepared_run(sweep, kind), flags | {"seed": seed}
-
-
-def first_jobs(folder: Path, grids: list[Grid]) -> Iterator[Job]:
-    """Yields the runs that depend on no choice. Seeds go in turn, so a study cut short is even."""
-    for turn in range(max(len(grid.seeds) for grid in grids)):
-        for grid in (grid for grid in grids if turn < len(grid.seeds)):
-            yield from (job_of(folder, grid, each, grid.seeds[turn]) for each in grid.variants)
-    for trial in (grid for grid in grids if isinstance(grid, Trial)):
-        yield from (job_of(folder, trial, plan.NONE, seed) for seed in plan.FRESH_SEEDS)
-
-
-def confirming_jobs(folder: Path, trial: Trial) -> Iterator[Job]:
-    def on_dev(variant: Flags) -> float:
-        runs = (job_of(folder, trial, variant, seed)[0] for seed in trial.seeds)
-        return statistics.mean(run.training_summary["best_value"] for run in runs)
-
-    best = max(trial.variants, key=on_dev)
-    return (job_of(folder, trial, best, seed) for seed in plan.FRESH_SEEDS)
+from kmatch.storage.sweeps import is_complete
 
 
 def run_job(job: Job) -> str:

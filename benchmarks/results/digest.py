@@ -52,24 +52,13 @@ def seeds_of(cell: Cell) -> list[int]:
     return [run["seed"] for run in cell["runs"]]
 
 
-def baselines_of(cell: Cell, cells: Sequence[Cell]) -> dict[str, Cell]:
-    """Returns the cells that this one is compared with, of which either may be missing.
-
-    `plain` is the same without a regularizer. `usual` has the default settings of the regularizer
-    and of RI-Match's signals.
-    """
+def baseline_of(cell: Cell, cells: Sequence[Cell]) -> Cell | None:
+    """Returns the cell that is the same but for having no regularizer, if there is one."""
     own = cell["settings"]
     common = {name: value for name, value in own.items() if name not in _OF_REGULARIZERS}
-    wanted = {
-        "plain": common | {"regularizer": "none"},
-        "usual": {name: value for name, value in common.items() if name != "signals"},
-    }
-    return {
-        kind: other
-        for kind, settings in wanted.items()
-        for other in cells
-        if other["sweep"] == cell["sweep"] and other["settings"] == settings != own
-    }
+    wanted = common | {"regularizer": "none"}
+    alike = (c for c in cells if c["sweep"] == cell["sweep"] and c["settings"] == wanted != own)
+    return next(alike, None)
 
 
 def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
@@ -96,7 +85,7 @@ def updated(stored: Sequence[Cell], folder: Path) -> list[Cell]:
     ordered = [cells[key] for key in sorted(cells)]
     for cell in ordered:
         known, cell["against"] = cell["against"], {}
-        for other in baselines_of(cell, ordered).values():
+        if other := baseline_of(cell, ordered):
             compared = _fingerprint(cell, other)
             own, others = (present.get((c["sweep"], c["name"])) for c in (cell, other))
             if own and others:

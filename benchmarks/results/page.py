@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.results import findings, tuning
-from benchmarks.results.digest import BUDGET, METRICS, Cell, seeds_of
+from benchmarks.results import findings, study
+from benchmarks.results.digest import BUDGET, METRICS, Cell
 from benchmarks.results.findings import flags_of, values_of
 from kmatch.experiments import tables
 
@@ -23,97 +23,95 @@ DATASETS = {  # Each one's name, the pairs of its full training set, and who lab
     "scitail": ("SciTail", 23_596, "Khot, Sabharwal and Clark 2018"),
 }
 _METRIC_NAMES = {"accuracy": "accuracy", "f1": "F1", "map": "MAP", "mrr": "MRR"}
+_REGULARIZERS = ("none", "jsd", "mmd", "wd")
+_TABLE_TWO, _OTHER_ROWS = "DDR-Match II", "the papers' rows that are missing below"
+_PROTOCOL = {*BUDGET, "ranking_queries"}
+_PAPERS_WEIGHT = "0.001"  # This is the middle of the range that DDR-Match tunes λ in.
 
 
-def render(cells: Sequence[Cell]) -> str:
+def render(cells: Sequence[Cell], comparisons: Sequence[study.Comparison]) -> str:
     sweeps = {name: own for name in DATASETS if (own := [c for c in cells if c["sweep"] == name])}
-    summary = (
-        _filled(f"- **{DATASETS[name][0]}.** {_in_words(own)}", "  ")
-        for name, own in sweeps.items()
-    )
-    coverage = "The papers' rows that are missing here were not run"
-    if missing := [DATASETS[name][0] for name in DATASETS if name not in sweeps]:
-        coverage += f", including all of {', '.join(missing)}"
+    found = [one for own in sweeps.values() for one in findings.findings(own)]
+    effects = [(_label(one.cell), one.test.value, one.effect) for one in found]
+    summary = study.summary(comparisons)
+    if found:
+        summary.append(f"**With a fixed weight,** the regularizer {findings.in_words(effects)}.")
+    missing = [DATASETS[name][0] for name in DATASETS if name not in sweeps]
+    missing += [*study.not_run(comparisons), _OTHER_ROWS]
+    credits = (f"{DATASETS[name][2]} ({DATASETS[name][0]})" for name in sweeps)
     timed = [cell for cell in cells if cell["sweep"] == TIMING]
     template = (HERE / "template.md").read_text("utf-8")
     return template.format(
-        coverage=_filled(f"{coverage}. `benchmarks/results/published.csv` has them all."),
-        summary="\n".join(summary),
-        tuning=_tuning([cell for own in sweeps.values() for cell in own]),
-        datasets="\n\n".join(block for item in sweeps.items() for block in _dataset(*item)),
+        summary="\n".join(_filled(f"- {line}", "  ") for line in summary),
+        coverage=_filled(f"Not run: {', '.join(missing)}."),
+        study="\n\n".join(study.sections(comparisons)),
+        table_two=_table_two(sweeps, {id(one.cell): one.effect for one in found}),
+        other_tables=_other_tables(sweeps),
+        data=_filled(" ".join([*_samples(sweeps), f"The data is by {'; '.join(credits)}."])),
         cost_conditions=_cost_conditions(timed),
         costs=_costs(timed),
     )
 
 
-def _in_words(cells: Sequence[Cell]) -> str:
-    found, variants = (findings.findings(cells, kind) for kind in ("plain", "usual"))
-    words = findings.in_words(found) if found else "No regularizer has been compared with none."
-    return f"{words} A variant {findings.effects(variants)}." if variants else words
+def _label(cell: Cell) -> str:
+    own = (part for part in cell["name"].split(",") if part.split("=")[0] not in _PROTOCOL)
+    return f"`{','.join(own)}` on {DATASETS[cell['dataset']][0]}"
 
 
-def _tuning(cells: Sequence[Cell]) -> str:
-    """Returns a table of the variants that the configs ship, with their gains on dev."""
-    rows, tried = [["config", "its flags", "gain on dev", "mean"]], tuning.trials(cells)
-    chosen = tuning.chosen(tried)
-    for trial in tried:
-        if chosen[trial.config] == trial.settings:
-            gains = (f"{DATASETS[name][0]} {100 * gain:+.2f}" for name, gain in trial.gains.items())
-            figures = [", ".join(gains), f"{100 * trial.gain:+.2f}"]
-            rows.append([f"`{trial.config}`", flags_of(trial.settings), *figures])
-    return tables.markdown(rows)
+def _matched(sweeps: dict[str, list[Cell]]) -> Iterator[tuple[str, dict[str, str], Cell]]:
+    """Yields each published figure that a cell repeats: its dataset, its line, and the cell."""
+    for dataset, cells in sweeps.items():
+        for line in _published("published.csv"):
+            wanted = _settings(line) | ({"ranking_queries": "all"} if dataset == "trecqa" else {})
+            for cell in cells:
+                if line[dataset] and _but_for_budget(cell) == wanted:
+                    yield dataset, line, cell
 
 
-def _dataset(dataset: str, cells: Sequence[Cell]) -> Iterator[str]:
-    """Yields the paragraphs and tables of one dataset's section."""
-    title, full_size, credit = DATASETS[dataset]
-    metrics = [_METRIC_NAMES[metric] for metric in METRICS[dataset]]
-    precisions = sorted({run["precision"] for cell in cells for run in cell["runs"]})
-    notes = [
-        f"The figures are {' / '.join(metrics)}, and the data is by {credit}.",
-        f"Ours trained in {' and '.join(precisions)}.",
+def _table_two(sweeps: dict[str, list[Cell]], effects: dict[int, str]) -> str:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for dataset, line, cell in _matched(sweeps):
+        if line["source"] == _TABLE_TWO:
+            is_measurable = effects.get(id(cell)) in (findings.HELPED, findings.HURT)
+            row = rows.setdefault((_title(dataset), f"`{cell['settings']['matcher']}`"), {})
+            row[cell["settings"]["regularizer"]] = _beside(line, cell) + "†" * is_measurable
+    body = ([*key, *(row.get(name, "") for name in _REGULARIZERS)] for key, row in rows.items())
+    return tables.markdown([["data", "matcher", *_REGULARIZERS], *body])
+
+
+def _other_tables(sweeps: dict[str, list[Cell]]) -> str:
+    rows = [
+        [
+            line["source"],
+            _title(dataset),
+            flags_of(_settings(line)),
+            _beside(line, cell),
+            str(len(cell["runs"])),
+        ]
+        for dataset, line, cell in _matched(sweeps)
+        if line["source"] != _TABLE_TWO
     ]
-    if (size := cells[0]["pairs"]["train"]) < 0.99 * full_size:
-        notes.append(
-            f"**It had {size:,} of the {full_size:,} training pairs, so its figures are not "
-            "comparable with the published ones.**"
-        )
-    yield f"## {title}"
-    yield _filled(" ".join(notes))
-    yield _beside_published(dataset, cells)
-    if found := findings.findings(cells, "plain"):
-        yield f"Each regularizer is compared with none, by {metrics[0]}:"
-        yield findings.table(found)
-    if found := findings.findings(cells, "usual"):
-        yield f"Each variant is compared with its default, by {metrics[0]}:"
-        yield findings.table(found, with_distances=False)
+    return tables.markdown([["table", "data", "flags", "published / ours", "seeds"], *sorted(rows)])
 
 
-def _beside_published(dataset: str, cells: Sequence[Cell]) -> str:
-    rows = [["flags", "table", "published", "ours", "spread", "95% interval", "seeds"]]
-    shown = []
-    for line in _published("published.csv"):
-        wanted = _settings(line) | ({"ranking_queries": "all"} if dataset == "trecqa" else {})
-        for cell in cells:
-            if line[dataset] and _but_for_budget(cell) == wanted:
-                rows.append(
-                    [flags_of(cell["settings"]), line["source"], line[dataset], *_ours(cell)]
-                )
-                shown.append(cell)
-    rows += [[flags_of(c["settings"]), "", "", *_ours(c)] for c in cells if c not in shown]
-    return tables.markdown(rows)
+def _title(dataset: str) -> str:
+    return f"{DATASETS[dataset][0]}, {_METRIC_NAMES[METRICS[dataset][0]]}"
 
 
-def _ours(cell: Cell) -> list[str]:
-    means, spreads, intervals = [], [], []
-    for metric in METRICS[cell["dataset"]]:
-        values = 100 * np.array(values_of(cell, "test", metric))
-        means.append(f"{values.mean():.2f}")
-        spreads += [f"{values.std(ddof=1):.2f}"] if len(values) > 1 else []
-        # With only two seeds, a t interval can reach outside [0, 1].
-        low, high = 100 * np.array(cell["intervals"][metric], float).clip(0, 1)
-        intervals.append(f"{low:.1f} to {high:.1f}")
-    return [*map(" / ".join, (means, spreads, intervals)), ",".join(map(str, seeds_of(cell)))]
+def _beside(line: dict[str, str], cell: Cell) -> str:
+    """Returns the published figure of the dataset's first metric, and then ours."""
+    ours = 100 * np.mean(values_of(cell, "test", METRICS[cell["dataset"]][0]))
+    return f"{line[cell['dataset']].split(' / ')[0]} / **{ours:.2f}**"
+
+
+def _samples(sweeps: dict[str, list[Cell]]) -> Iterator[str]:
+    for dataset, cells in sweeps.items():
+        title, full_size, _ = DATASETS[dataset]
+        if (size := cells[0]["pairs"]["train"]) < 0.99 * full_size:
+            yield (
+                f"On {title} we had {size:,} of the {full_size:,} training pairs, so those figures "
+                "are not comparable with the published ones."
+            )
 
 
 def _cost_conditions(cells: Sequence[Cell]) -> str:
@@ -154,8 +152,9 @@ def _settings(line: dict[str, str]) -> dict[str, str]:
 
 
 def _but_for_budget(cell: Cell) -> dict[str, str]:
-    """Returns the cell's settings without those that only limit the length of training."""
-    return {name: str(value) for name, value in cell["settings"].items() if name not in BUDGET}
+    """Returns the cell's settings without the papers' weight, or any that shorten training."""
+    own = {name: str(value) for name, value in cell["settings"].items() if name not in BUDGET}
+    return dict(own.items() - {("regularizer_weight", _PAPERS_WEIGHT)})
 
 
 def _filled(text: str, indent: str = "") -> str:

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.results import __main__ as results
-from benchmarks.results import digest, page, tuning
+from benchmarks.results import digest, page
 from kmatch.experiments.seed_metrics import Sample
 from kmatch.metrics.ranking import ranking_metrics
 
@@ -49,6 +49,7 @@ def cell(made_up_run, tmp_path):
 def generate(tmp_path):
     def run():
         files = {"runs": "runs", "digest": "cells.jsonl", "page": "page.md"}
+        files |= {"study": "runs", "study_digest": "comparisons.jsonl"}
         results.main([f"--{flag}={tmp_path / name}" for flag, name in files.items()])
         return re.sub(r"\n  ", " ", (tmp_path / "page.md").read_text())
 
@@ -56,38 +57,8 @@ def generate(tmp_path):
 
 
 def test_the_committed_page_is_what_the_committed_digest_gives():
-    assert results.PAGE.read_text("utf-8") == page.render(digest.read(results.DIGEST))
-
-
-def test_the_shipped_configs_have_the_settings_that_won_on_dev():
-    chosen = tuning.chosen(tuning.trials(digest.read(results.DIGEST)))
-    assert chosen
-    for config, settings in chosen.items():
-        text = (results.PAGE.parents[2] / f"configs/{config}.flags").read_text("utf-8")
-        flags = dict(re.findall(r"^--(\w+)=(.*)", text, re.MULTILINE))
-        assert {name: float(flags[name]) for name in flags.keys() & tuning.TUNED} == settings
-
-
-def test_a_variant_is_shipped_only_if_it_gains_most_over_seeds_and_datasets():
-    def cells(regularizer, values, datasets=("wikiqa", "trecqa"), **settings):
-        runs = [{"seed": seed, "dev": {"map": value}} for seed, value in enumerate(values)]
-        settings |= {"matcher": "re2", "regularizer": regularizer}
-        return [{"sweep": d, "dataset": d, "settings": settings, "runs": runs} for d in datasets]
-
-    tried = tuning.trials(
-        [
-            *cells("wd", [0.5, 0.6, 0.9]),
-            *cells("wd", [0.7, 0.6], regularizer_weight=0.01),
-            *cells("wd", [0.6, 0.6], regularizer_weight=0.1),
-            *cells("wd", [0.9], regularizer_weight=1.0),
-            *cells("wd", [0.9, 0.9], ["wikiqa"], regularizer_weight=2.0),
-            *cells("wd", [0.9, 0.9], positives_only=True),
-            *cells("mmd", [0.6, 0.6]),
-            *cells("mmd", [0.7, 0.4], mmd_bandwidth=1.0),
-        ]
-    )
-    assert [trial.gain for trial in tried] == pytest.approx([-0.05, 0.1, 0.05, 0.35])
-    assert tuning.chosen(tried) == {"re2_wd": {"regularizer_weight": 0.01}, "re2_mmd": {}}
+    digests = map(digest.read, (results.DIGEST, results.STUDY_DIGEST))
+    assert results.PAGE.read_text("utf-8") == page.render(*digests)
 
 
 def test_seeds_that_agree_by_luck_do_not_narrow_a_published_interval():
@@ -104,39 +75,27 @@ def test_figures_stand_beside_the_published_ones_and_the_words_follow_them(cell,
     cell("re2_jsd", 0.001, energy=0.9, regularizer="jsd", seeds=1)
     cell("re2,batch_size=128", 0, seeds=1, sweep="timing", batch_size=128)
     text = generate()
-    wd = "`--matcher=re2 --regularizer=wd`"
-    assert f"| {wd} | DDR-Match II | 75.31† / 76.89 | {100 * np.mean(maps):.2f} / " in text
-    assert re.search(r"=10.0` \| DDR-Match IV \| 74.84 / 76.89 \| \d.*\| 0,1,2,3 \|", text)
-    assert "74.84 / 76.24" not in text  # That is the published figure of a cell with no run.
-    assert "were not run, including all of SICK, TrecQA, Quora, SNLI," in text.replace("\n", " ")
+    gain = 100 * (np.mean(maps) - np.mean(plain))
+    assert f"| 74.96 / **{100 * np.mean(plain):.2f}** | 73.93 / " in text
+    assert f"| 75.31† / **{100 * np.mean(maps):.2f}**† |" in text
+    assert re.search(r"DDR-Match IV \| WikiQA, MAP \| .*=10.0` \| 74.84 / \*\*\d.*\| 4 \|", text)
+    assert "Not run: SICK, TrecQA, Quora, SNLI," in text
     assert (
-        f"The regularizer helped in `re2_wd` (+{100 * (np.mean(maps) - np.mean(plain)):.1f}); "
-        "it made no measurable difference in "
-        "`re2_mmd,mmd_bandwidth=10.0`; it cannot be judged (one seed) in `re2_jsd`. "
-        "The distance fell in `re2_wd`; it did not measurably change in `re2_mmd,"
+        f"the regularizer helped in `re2_wd` on WikiQA ({gain:+.1f}); it made no measurable "
+        "difference in 1 of 3 cells; it cannot be judged (one seed) in 1 of 3 cells."
     ) in text
-    assert "of the 20,360 training pairs" in text
+    assert "of the 20,360 training pairs" in text.replace("\n", " ")
     assert re.search(r"`re2` \| 128 \| 2.8M, 0.0\dM \| 0.12, \d", text)
 
-
-def test_the_words_cover_variants_and_leave_out_the_flags_that_all_cells_share(cell, generate):
-    cell("re2,epochs=2", 9, epochs=2)
-    usual = cell("re2_wd,epochs=2", 9, regularizer="wd", epochs=2)
-    maps = cell("re2_wd,critic_steps=1,epochs=2", 0, regularizer="wd", critic_steps=1, epochs=2)
-    loss = 100 * (np.mean(maps) - np.mean(usual))
-    assert f"A variant hurt in `re2_wd,critic_steps=1` ({loss:.1f})." in generate()
-
-
-def test_an_interval_stops_at_what_a_share_can_be():
-    [one, *_] = (cell for cell in digest.read(results.DIGEST) if cell["dataset"] == "sick")
-    assert "| 0.0 to 100.0 |" in page.render([one | {"intervals": {"accuracy": [-0.2, 1.3]}}])
+    gain = 100 * (np.mean(maps[:3]) - np.mean(plain[:3]))  # The study plans three seeds of RE2.
+    assert re.search(rf"`re2_wd` \| 3, CPU \| [\d.]+ \| \{gain:+.1f}†.*\| 0.[45]\d+ → 0.[01]", text)
 
 
 def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, generate, tmp_path):
     cell("re2", 9)
     cell("re2_wd", 0, regularizer="wd")
     before = generate()
-    assert "The regularizer hurt in `re2_wd`" in before
+    assert "the regularizer hurt in `re2_wd`" in before
     assert str(tmp_path.parent) not in (tmp_path / "cells.jsonl").read_text()
 
     shutil.rmtree(tmp_path / "runs/wikiqa/re2_wd")
@@ -147,4 +106,4 @@ def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, genera
     cell("re2", 1, seeds=2)
     assert generate() == before
     cell("re2", 1)
-    assert "The regularizer was not tested in `re2_wd`" in generate()
+    assert "the regularizer was not tested in 1 of 1 cells" in generate()

@@ -1,0 +1,158 @@
+"""Compares each run of `benchmarks.regularizers` with no regularizer, and words the results."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.regularizers import plan
+from benchmarks.regularizers.jobs import best_on_dev, job_of
+from benchmarks.results import findings
+from benchmarks.results.digest import cautious
+from kmatch.experiments import tables
+from kmatch.experiments.seed_metrics import Measure
+from kmatch.metrics import significance
+from kmatch.storage import artifacts
+from kmatch.storage.run import Run
+from kmatch.storage.sweeps import is_complete
+
+Comparison = dict[str, Any]
+
+# Each part of the plan that the page shows, with its heading and what it is.
+PARTS = {
+    "default": ("At the default strength", ""),
+    "tables": ("On other data", ""),
+    "recipes": (
+        "The authors' recipe, and a fixed weight",
+        "See [how they differ](models.md#regularizers).",
+    ),
+    "gaps": (
+        "Where the two sides differ",
+        "`stsb-en-de` pairs English with German under an English encoder, and `cranfield`\n"
+        "(Cleverdon 1967) short queries with abstracts. `wikiqa-300` has 300 labels, and the\n"
+        "distance is also taken over its other pairs. Each distance was tried at three shares on\n"
+        "dev, and the best then with fresh seeds.",
+    ),
+}
+_DISTANCES = ("energy", "wasserstein")
+
+
+def updated(stored: Sequence[Comparison], folder: Path) -> list[Comparison]:
+    """Adds or replaces each comparison that has two or more finished seeds in `folder`."""
+    found = {(each["part"], each["dataset"], each["name"]): each for each in stored}
+    for part in PARTS:
+        for grid in plan.PLAN[part]:
+            variants, seeds = [each for each in grid.variants if each != plan.NONE], grid.seeds
+            if isinstance(grid, plan.Trial):
+                variants, seeds = list(filter(None, [best_on_dev(folder, grid)])), plan.FRESH_SEEDS
+            for variant in variants:
+                both = (
+                    [job_of(folder, grid, v, seed)[0] for v in (plan.NONE, variant)]
+                    for seed in seeds
+                )
+                pairs = [pair for pair in both if all(map(is_complete, pair))]
+                if len(pairs) > 1:
+                    own = {"part": part, "dataset": grid.dataset, "name": _name(grid, variant)}
+                    found[tuple(own.values())] = own | _compared(*zip(*pairs, strict=True))
+    return list(found.values())
+
+
+def _name(grid: plan.Grid, variant: plan.Flags) -> str:
+    name = f"{grid.common['matcher']}_{variant['regularizer']}"
+    strength = (
+        f",{n}={variant[n]}" for n in ("regularizer_share", "regularizer_weight") if n in variant
+    )
+    return f"{name}_authors" if variant == plan.AUTHORS else name + "".join(strength)
+
+
+def _compared(plain: Sequence[Run], regularized: Sequence[Run]) -> Comparison:
+    def mean_distance(runs: Sequence[Run], name: str) -> float:
+        return statistics.mean(
+            point["separation"][name]
+            for run in runs
+            for point in artifacts.read_json(run.history)["points"]
+            if point["step"] == run.training_summary["best_step"]
+        )
+
+    measure = Measure.like(plain[0], "test")
+    baseline, sample = measure.sample(plain), measure.sample(regularized)
+    return {
+        "metric": measure.metric,
+        "seeds": sample.seeds,
+        "device": plain[0].training_summary["device"],
+        "none": float(baseline.values.mean()),
+        **dataclasses.asdict(cautious(sample, baseline)),
+        **{
+            name: [mean_distance(runs, name) for runs in (plain, regularized)]
+            for name in _DISTANCES
+        },
+    }
+
+
+def summary(comparisons: Sequence[Comparison]) -> list[str]:
+    """Returns a sentence or two on each part that was run."""
+    lines = []
+    for part, own in _by_part(comparisons):
+        named = [
+            (f"`{each['name']}` on `{each['dataset']}`", each["value"], effect)
+            for each, effect in own
+        ]
+        line = f"**{PARTS[part][0]}:** it {findings.in_words(named)}."
+        if part == "default":
+            changes = {
+                name: [each["value"] for each, _ in own if each["name"].endswith(name)]
+                for name in plan.DISTANCES
+            }
+            means = (f"{100 * statistics.mean(v):+.1f} with `{n}`" for n, v in changes.items() if v)
+            line += f" The mean change was {', '.join(means)}."
+        lower = sum(each["energy"][1] < each["energy"][0] for each, _ in own)
+        lines.append(f"{line} The sides' energy distance was lower in {lower} of {len(own)}.")
+    return lines
+
+
+def sections(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    header = ["data", "cell", "seeds", "none", "change", "95% interval", "energy", "Wasserstein"]
+    for part, own in _by_part(comparisons):
+        rows = [
+            [
+                f"`{each['dataset']}`, {each['metric']}",
+                f"`{each['name']}`",
+                f"{len(each['seeds'])}, {each['device']}",
+                f"{100 * each['none']:.1f}",
+                f"{100 * each['value']:+.1f}" + "†" * (effect != findings.LEVEL),
+                f"{100 * each['low']:+.1f} to {100 * each['high']:+.1f}",
+                "{:.3f} → {:.3f}".format(*each["energy"]),
+                "{:.3g} → {:.3g}".format(*each["wasserstein"]),
+            ]
+            for each, effect in own
+        ]
+        heading, about = PARTS[part]
+        yield from filter(None, [f"### {heading}", about, tables.markdown([header, *rows])])
+
+
+def not_run(comparisons: Sequence[Comparison]) -> list[str]:
+    """Names the planned grids that have no comparison."""
+    done = {(each["part"], each["dataset"], each["name"].split("_")[0]) for each in comparisons}
+    lacking = (
+        (part, grid.dataset, grid.common["matcher"]) for part in PARTS for grid in plan.PLAN[part]
+    )
+    return list(
+        dict.fromkeys(f"`{m}` on `{d}` ({p})" for p, d, m in lacking if (p, d, m) not in done)
+    )
+
+
+def _by_part(
+    comparisons: Sequence[Comparison],
+) -> Iterator[tuple[str, list[tuple[Comparison, str]]]]:
+    """Yields each part's comparisons with their effects, under Holm's adjustment in the part."""
+    for part in PARTS:
+        if own := [each for each in comparisons if each["part"] == part]:
+            adjusted = significance.holm([each["p"] for each in own])
+            yield (
+                part,
+                [
+                    (c, findings.effect_of(c["value"], p))
+                    for c, p in zip(own, adjusted, strict=True)
+                ],
+            )
