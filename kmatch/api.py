@@ -17,8 +17,9 @@ from kmatch.formats import records
 from kmatch.inference.loading import likely_columns, load_encoder
 from kmatch.inference.model import Model
 from kmatch.inference.sources import find_model
+from kmatch.linkage.column_pairing import paired_up
 from kmatch.linkage.duplicates import find_duplicates
-from kmatch.linkage.links import find_links, paired_up
+from kmatch.linkage.links import find_links
 from kmatch.linkage.results import Duplicates, Links
 from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.pipelines import train as training

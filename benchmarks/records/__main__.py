@@ -50,6 +50,7 @@ def link(data_dir: Path) -> None:
         "Abt to Buy": (abt, buy),
         "Abt to Buy, titles": (abt.only("title"), buy.only("title")),
         "Abt to half of Buy": (abt, half),
+        "Half of Abt to half of Buy": (abt.part(range(0, len(abt.rows), 2)), half),
     }.items():
         right, f1 = tables.link_scores(kmatch.link(a.rows, b.rows).candidate_rows, a, b)
         print(f"{name}: {right:.3f} of the rows right, F1 {f1:.3f}", flush=True)

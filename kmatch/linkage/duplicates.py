@@ -3,20 +3,18 @@
 All work is on the distinct texts, in sorted order, so the order of the rows cannot matter.
 """
 
-import collections
 import dataclasses
 import logging
 from collections.abc import Sequence
 
 import numpy as np
-import regex
 
 from kmatch.errors import UserError
-from kmatch.formats.cells import folded
 from kmatch.inference.model import Model
 from kmatch.inference.readability import can_read, require_readable, tokenize
 from kmatch.linkage import thresholds
 from kmatch.linkage.clusters import cluster
+from kmatch.linkage.copies import rows_of_copies
 from kmatch.linkage.results import Doubt, Duplicates, ScoredPairs
 from kmatch.linkage.unlabelled import sameness
 from kmatch.linkage.unlabelled.conflicts import Conflicts
@@ -36,8 +34,6 @@ _UNLABELLED_SHORTLIST = 20
 _MOST_EXACT_TEXTS = 20_000  # An exact BM25 search among all the texts takes quadratic time.
 _MOST_POSTINGS = 1000  # Among more texts than that, a word counts for at most this many.
 _SAME_SENTENCE = 0.9  # The cosine that a sentence past the default encoder's cut must reach.
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_SENTENCE_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}(?!\d)")
 
 log = logging.getLogger(__name__)
 
@@ -71,12 +67,11 @@ def find_duplicates(
         settings: The threshold and the shortlist.
         earlier: The clusters of the first rows, which keep them and are not compared again.
     """
-    rows_of = _rows_of_copies(model if isinstance(model, Model) else None, records.texts)
-    distinct = Records(records.names, list(rows_of))
-    firsts = np.array([min(rows) for rows in rows_of.values()], np.int64)
-    known = np.pad(
-        np.array(earlier, np.int64), (0, len(records.texts) - len(earlier)), constant_values=-1
-    )
+    rows_of = rows_of_copies(model if isinstance(model, Model) else None, records.texts)
+    distinct, sets = Records(records.names, list(rows_of)), list(rows_of.values())
+    known = np.full(len(records.texts), -1, np.int64)  # It has each row's earlier cluster.
+    known[: len(earlier)] = earlier
+    fixed = known[list(map(min, sets))]
     require_readable(distinct.texts, encoder)
     if isinstance(model, Model):
         judge = _by_model(model, distinct, settings)
@@ -84,33 +79,35 @@ def find_duplicates(
         judge = _without_labels(model, distinct, settings)
         if len(distinct.texts) > FEW_CANDIDATES and not settings.shortlist_size:
             settings = dataclasses.replace(settings, shortlist_size=_UNLABELLED_SHORTLIST)
-    pairs, scores = _scored(judge, encoder, distinct.texts, known[firsts] < 0, settings)
-    reasons = _objections(judge, distinct.texts, pairs[scores >= judge.doubtful], scores)
-    is_match = np.pad(reasons == "", (0, len(pairs) - len(reasons)))
 
-    apart = pairs[: len(reasons)][(reasons != "") & (reasons != _TOO_LOW)]
-    numbers, clusters = cluster(len(firsts), pairs[is_match], known[firsts], apart), known.copy()
-    # An earlier cluster of blank rows is not among the distinct texts, but its number is taken.
-    numbers[numbers > known[firsts].max(initial=-1)] += known.max(initial=-1) - known[firsts].max(
-        initial=-1
+    pairs, scores = _scored(judge, encoder, distinct.texts, fixed < 0, settings)
+    near = pairs[scores >= judge.doubtful]
+    reasons = _objections(judge, distinct.texts, near, scores)
+    is_match = np.pad(reasons == "", (0, len(pairs) - len(near)))
+    apart = near[(reasons != "") & (reasons != _TOO_LOW)]
+    clusters = _of_rows(cluster(len(sets), pairs[is_match], fixed, apart), fixed, sets, known)
+
+    scored = ScoredPairs(np.array([rows[0] for rows in sets], np.int64)[pairs], scores, is_match)
+    copies = np.array([(rows[0], row) for rows in sets for row in rows[1:]], np.int64).reshape(
+        -1, 2
     )
-    for number, rows in zip(numbers.tolist(), rows_of.values(), strict=True):
-        clusters[rows] = number
+    copies = copies[copies.max(axis=1) >= len(earlier)]
+    return Duplicates(clusters, judge.threshold, _doubts(scored, reasons, clusters), scored, copies)
+
+
+def _of_rows(
+    numbers: np.ndarray, fixed: np.ndarray, sets: list[list[int]], known: np.ndarray
+) -> np.ndarray:
+    """Gives each row the cluster of its set of copies, unless it has a `known` one already."""
+    # Earlier clusters of blank rows are in no set, but new numbers must pass theirs too.
+    last = fixed.max(initial=-1)
+    numbers = np.where(numbers > last, numbers + known.max(initial=-1) - last, numbers)
+    clusters = np.full(len(known), -1, np.int64)
+    clusters[[row for rows in sets for row in rows]] = np.repeat(numbers, list(map(len, sets)))
     clusters = np.where(known >= 0, known, clusters)
     blank = np.flatnonzero(clusters < 0)  # Blank texts are never duplicates.
     clusters[blank] = clusters.max(initial=-1) + 1 + np.arange(len(blank))
-    copies = [
-        (rows[0], row)
-        for rows in rows_of.values()
-        for row in rows[1:]
-        if max(rows[0], row) >= len(earlier)
-    ]
-    leaders = np.array([rows[0] for rows in rows_of.values()], np.int64)
-    scored = ScoredPairs(leaders[pairs], scores, is_match)
-    doubts = _doubts(scored, reasons, clusters)
-    return Duplicates(
-        clusters, judge.threshold, doubts, scored, np.array(copies, np.int64).reshape(-1, 2)
-    )
+    return clusters
 
 
 def _without_labels(meanings: Meanings, distinct: Records, settings: DuplicateSettings) -> _Judge:
@@ -147,34 +144,6 @@ def _by_model(model: Model, distinct: Records, settings: DuplicateSettings) -> _
     floor = thresholds.highest_failing_cosine(model, doubtful)
     conflicts = None if model.source.is_trained else Conflicts(distinct.names)
     return _Judge(model, threshold, doubtful, floor, readable, conflicts, (model, threshold))
-
-
-def _rows_of_copies(model: Model | None, texts: list[str]) -> dict[str, list[int]]:
-    """Returns the rows of each set of copies, under the set's first text in sorted order.
-
-    Copies have the same `_wording` and, under a model, the same tokens. Blank rows are left out.
-    """
-    identical: dict[str, list[int]] = collections.defaultdict(list)
-    for row, text in enumerate(texts):
-        identical[text].append(row)
-    wordings = {text: _wording(text) for text in sorted(filter(None, identical))}
-    counts = collections.Counter(wordings.values())
-    alike = [text for text, wording in wordings.items() if counts[wording] > 1]
-    firsts: dict[tuple[str, bytes], str] = {}
-    tokens = [each.token_ids.tobytes() for each in tokenize(model, alike)] if model else None
-    original = {
-        text: firsts.setdefault((wordings[text], tokens[at] if tokens else b""), text)
-        for at, text in enumerate(alike)
-    }
-    rows_of: dict[str, list[int]] = collections.defaultdict(list)
-    for text in wordings:
-        rows_of[original.get(text, text)] += identical[text]
-    return rows_of
-
-
-def _wording(text: str) -> str:
-    """Removes differences of case, width, spacing and sentence punctuation."""
-    return folded(_SENTENCE_PUNCTUATION.sub(" ", _INVISIBLE.sub("", text))) or text
 
 
 def _scored(

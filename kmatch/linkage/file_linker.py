@@ -5,7 +5,7 @@ from typing import Any
 
 from kmatch.formats.paths import find_one_file
 from kmatch.linkage import label_sheet
-from kmatch.linkage.links import paired_up
+from kmatch.linkage.column_pairing import paired_up
 from kmatch.linkage.results import Links
 from kmatch.settings.stages import LinkSettings
 from kmatch.tables import writing

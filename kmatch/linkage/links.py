@@ -4,69 +4,25 @@ import dataclasses
 import logging
 
 import numpy as np
-import scipy
 
 from kmatch.errors import UserError
-from kmatch.formats import records
-from kmatch.formats.cells import as_name
 from kmatch.inference.model import Model
 from kmatch.inference.readability import require_readable
 from kmatch.linkage import thresholds
+from kmatch.linkage.assignment import Offers, best_of_each
 from kmatch.linkage.results import Links, ScoredPairs
-from kmatch.linkage.unlabelled import likeness
+from kmatch.linkage.unlabelled.likeness import Likeness
 from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.search.searcher import GIVEN, PairScorer, Searcher, Shortlist
 from kmatch.settings.search import LinkingSettings
 from kmatch.tables.in_memory import Records
 
 RESCORED = 10  # A trained model scores this many of a row's likest candidates.
-_MOST_COPIES = 50  # A row is offered at most this many copies of one candidate.
+_CLEAR, _LOWEST_THRESHOLD = 0.5, 0.3
+_OVERLAPS = (0.6, 0.88)  # The threshold falls from one to the other between these shares.
 _MOST_POSTINGS = 20_000
 
 log = logging.getLogger(__name__)
-
-
-def paired_up(
-    a: Records, b: Records, settings: LinkingSettings, as_trained: bool
-) -> tuple[Records, Records]:
-    """Returns both tables with corresponding columns in the same places.
-
-    Flags and a trained model pair them in order. Otherwise columns of one name are paired, and each
-    table's other columns are joined into one.
-    """
-    has_flags = settings.text_column and settings.candidate_column
-    if as_trained or len(a.names) == len(b.names) == 1:
-        return a, b
-    if has_flags and len(a.names) == len(b.names):
-        return a, b
-    keys_a, keys_b = ([as_name(name) for name in side.names] for side in (a, b))
-    shared = [key for key in dict.fromkeys(keys_a) if key in keys_b]
-    groups = [[[keys.index(key)] for key in shared] for keys in (keys_a, keys_b)]
-    rests = [
-        [at for at in range(len(k)) if [at] not in own]
-        for k, own in zip((keys_a, keys_b), groups, strict=True)
-    ]
-    if any(rests):
-        groups = [[*own, rest] for own, rest in zip(groups, rests, strict=True)]
-    if all(rests):
-        joined = (
-            ", ".join(side.names[at] for at in rest)
-            for side, rest in zip((a, b), rests, strict=True)
-        )
-        log.info(
-            "These columns have no namesake, so they are compared as one: %s with %s.", *joined
-        )
-    return _regrouped(a, groups[0]), _regrouped(b, groups[1])
-
-
-def _regrouped(table: Records, groups: list[list[int]]) -> Records:
-    def regroup(cells: list[str], between: str) -> list[str]:
-        return [between.join(filter(None, (cells[at] for at in group))) for group in groups]
-
-    rows = (regroup(records.cells_of(text, len(table.names)), " ") for text in table.texts)
-    return Records(
-        [name or "other" for name in regroup(table.names, "_")], list(map(records.joined, rows))
-    )
 
 
 def find_links(
@@ -90,52 +46,54 @@ def find_links(
     everything = sorted({*queries, *candidates})
     require_readable(everything, model, encoder)
     trained = model if model and model.source.is_trained else None
-    threshold = _threshold(trained, settings)
+    if trained:
+        trained.require_match_score()
+    elif not 0 <= (settings.threshold or 0) <= 1:
+        raise UserError(
+            f"With no trained model, `threshold` is from 0 to 1. Received: {settings.threshold}."
+        )
+
     if not (queries and candidates):
         pairs, scores = np.empty((0, 2), np.int64), np.empty(0, np.float32)
     elif trained and settings.shortlist:
         pairs, scores = _scored(trained, encoder, queries, candidates, settings)
     else:
-        meanings = Meanings(
-            default_encoder(everything, precision) if trained or not model else model
-        )
+        reader = model if model and not trained else default_encoder(everything, precision)
         columns = len(a.names) if len(a.names) == len(b.names) else 1
-        scorer = likeness.Likeness(everything, columns, meanings)
+        scorer = Likeness(everything, columns, Meanings(reader))
         first_stage = dataclasses.replace(settings, shortlist_size=None) if trained else settings
         pairs, scores = _scored(scorer, encoder, queries, candidates, first_stage)
         if trained:
-            pairs = _best_of_each(pairs, scores, settings.shortlist_size or RESCORED)[0]
+            pairs = best_of_each(pairs, scores, settings.shortlist_size or RESCORED)[0]
             scores = _rescored(trained, queries, candidates, pairs)
-
-    good, good_scores = pairs[scores >= threshold], scores[scores >= threshold]
-    if settings.many_to_one:
-        best = _best_of_each(good, good_scores, 1)
-        offers, offered = _between_rows(*best, rows_a, [rows[:1] for rows in rows_b])
-    else:
-        offers, offered = _between_rows(good, good_scores, rows_a, rows_b)
-        chosen = _assigned(offers, offered - threshold)
-        offers, offered = offers[chosen], offered[chosen]
-    matches, own_scores = np.full(len(a.texts), -1), np.full(len(a.texts), np.nan, np.float32)
-    matches[offers[:, 0]], own_scores[offers[:, 0]] = offers[:, 1], offered
-    firsts = [np.array([rows[0] for rows in each], np.int64) for each in (rows_a, rows_b)]
-    rows = np.stack([firsts[0][pairs[:, 0]], firsts[1][pairs[:, 1]]], axis=1)
-    return Links(
-        matches, own_scores, threshold, ScoredPairs(rows, scores, matches[rows[:, 0]] == rows[:, 1])
-    )
+    offers = Offers(pairs, scores, rows_a, rows_b, settings.many_to_one)
+    if (threshold := settings.threshold) is None:
+        threshold = thresholds.own_threshold(trained) if trained else _suited_threshold(offers)
+    return _links(offers, threshold, len(a.texts))
 
 
-def _threshold(trained: Model | None, settings: LinkingSettings) -> float:
-    if trained:
-        trained.require_match_score()
-        return (
-            thresholds.own_threshold(trained) if settings.threshold is None else settings.threshold
-        )
-    threshold = likeness.THRESHOLD if settings.threshold is None else settings.threshold
-    if not 0 <= threshold <= 1:
-        raise UserError(
-            f"With no trained model, `threshold` must be from 0 to 1. Received: {threshold}."
-        )
+def _suited_threshold(offers: Offers) -> float:
+    """Returns a threshold that is lower the more rows have a clear match.
+
+    If nearly all have one, the others probably do too. If not, a weak match is more likely to be a
+    row's sibling, such as another model of one product.
+    """
+    share = offers.matched_share(_CLEAR)
+    threshold = round(float(np.interp(share, _OVERLAPS, (_CLEAR, _LOWEST_THRESHOLD))), 2)
+    log.info(f"The threshold is {threshold}, since {share:.0%} of the rows have a clear match.")
     return threshold
+
+
+def _links(offers: Offers, threshold: float, count: int) -> Links:
+    linked, linked_scores = offers.accepted(threshold)
+    matches, scores = np.full(count, -1), np.full(count, np.nan, np.float32)
+    matches[linked[:, 0]], scores[linked[:, 0]] = linked[:, 1], linked_scores
+    a, b = (
+        np.array([rows[0] for rows in side], np.int64)[positions]
+        for side, positions in zip((offers.rows_a, offers.rows_b), offers.pairs.T, strict=True)
+    )
+    shortlisted = ScoredPairs(np.stack([a, b], axis=1), offers.scores, matches[a] == b)
+    return Links(matches, scores, threshold, shortlisted)
 
 
 def _distinct(texts: list[str]) -> tuple[list[str], list[list[int]]]:
@@ -167,44 +125,3 @@ def _rescored(
     used, positions = np.unique(pairs[:, 1], return_inverse=True)
     searcher = Searcher(model, Shortlist(len(used), GIVEN), [candidates[at] for at in used])
     return searcher.score(searcher.encode(queries), pairs[:, 0], positions)
-
-
-def _best_of_each(
-    pairs: np.ndarray, scores: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keeps each query's `most` best pairs."""
-    order = np.lexsort((-scores, pairs[:, 0]))
-    queries = pairs[order, 0]
-    kept = order[np.arange(len(order)) - np.searchsorted(queries, queries) < most]
-    return pairs[kept], scores[kept]
-
-
-def _between_rows(
-    pairs: np.ndarray, scores: np.ndarray, rows_a: list[list[int]], rows_b: list[list[int]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Turns pairs of distinct texts into pairs of rows.
-
-    Each copy of a query is offered a few copies of the candidate, starting at a different one.
-    """
-    found = [
-        (row, rows_b[b][(number + offset) % len(rows_b[b])], at)
-        for at, (a, b) in enumerate(pairs.tolist())
-        for number, row in enumerate(rows_a[a])
-        for offset in range(min(len(rows_b[b]), _MOST_COPIES))
-    ]
-    table = np.array(found, np.int64).reshape(-1, 3)
-    return table[:, :2], scores[table[:, 2]]
-
-
-def _assigned(pairs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Returns the indices of the pairs with the largest total gain that share no row."""
-    if not len(pairs):
-        return np.empty(0, np.int64)
-    (_, a), (_, b) = (np.unique(side, return_inverse=True) for side in pairs.T)
-    rows, columns = a.max() + 1, b.max() + 1
-    # Each row also has a column of its own, which stands for no match. Costs must be above zero.
-    spare, no_match = np.arange(rows), gains.max() + 1.0
-    costs = np.append(no_match - gains.astype(np.float64) - 1e-9, np.full(rows, no_match))
-    graph = scipy.sparse.csr_array((costs, (np.append(a, spare), np.append(b, columns + spare))))
-    chosen = scipy.sparse.csgraph.min_weight_full_bipartite_matching(graph)[1]
-    return np.flatnonzero(chosen[a] == b)

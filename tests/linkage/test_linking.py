@@ -98,3 +98,12 @@ def test_a_labelled_sheet_trains_a_model_that_links(stage, write, tmp_path):
     assert pd.read_csv(tmp_path / "o.csv").candidate_row.tolist() == list(range(len(OURS)))
     stage("evaluate", run_dir=tmp_path / "run", suspects_file=tmp_path / "wrong.csv")
     assert pd.read_csv(tmp_path / "wrong.csv").line[0] == 2
+
+
+def test_the_threshold_is_higher_where_few_rows_have_a_match():
+    ours, theirs = ([title for title, *_ in table] for table in (OURS, THEIRS))
+    whole = kmatch.link(ours, theirs)
+    partly = kmatch.link(ours[:21], theirs[18:])
+    assert (whole.threshold, partly.threshold) == (0.3, 0.5)
+    assert whole.candidate_rows.tolist() == list(range(len(ours)))
+    assert partly.candidate_rows.tolist() == [-1] * 18 + [0, 1, 2]

@@ -15,7 +15,9 @@ from kmatch.linkage.unlabelled.meanings import Meanings
 from kmatch.linkage.unlabelled.wording import Wording, wording_of
 from kmatch.progress import steps
 
-THRESHOLD = 0.3  # Below this, `link` finds no match.
+_CODE_CONFLICT = (
+    0.2  # A pair loses this share of its score if each has a code that the other lacks.
+)
 _SKETCH_DIM, _BUCKETS = 256, 1 << 20
 _MEANING_IN_VECTORS, _MEANING_IN_SCORES, _CODE_IN_SCORES = 0.35, 0.2, 0.5
 _SHORTEST_CODE, _TELLING_CODE, _FEW_HOLDERS = 4, 8, 3
@@ -104,14 +106,19 @@ class Likeness:
         by_column = np.where(cosines.weights.any(axis=0), cosines.by_column, cosines.whole)
         share = _MEANING_IN_SCORES if self.meanings.dim else 0
         likeness = share * cosines.meaning + (1 - share) * (cosines.whole + by_column) / 2
-        codes = np.fromiter(map(self._shared_code, a.texts, b.texts), np.float32, len(a.texts))
-        return np.minimum(1 - (1 - likeness) * (1 - _CODE_IN_SCORES * codes), 1)
+        found = np.array(list(map(self._compare_codes, a.texts, b.texts))).reshape(-1, 2)
+        shared, conflicts = found.T
+        raised = 1 - (1 - likeness) * (1 - _CODE_IN_SCORES * shared)
+        return np.minimum(raised, 1) * (1 - _CODE_CONFLICT * conflicts)
 
-    def _shared_code(self, text_a: str, text_b: str) -> float:
-        """Returns up to 1 for a long and rare code that one text has, and the other contains."""
+    def _compare_codes(self, text_a: str, text_b: str) -> tuple[float, bool]:
+        """Returns the worth of the best code that both have, and whether their codes conflict."""
         (codes_a, squeezed_a), (codes_b, squeezed_b) = self._codes[text_a], self._codes[text_b]
-        found = [worth for code, worth in codes_a if code in squeezed_b]
-        return max(found + [worth for code, worth in codes_b if code in squeezed_a], default=0.0)
+        best, lacking = 0.0, 0
+        for codes, other in ((codes_a, squeezed_b), (codes_b, squeezed_a)):
+            best = max([best, *(worth for code, worth in codes if code in other)])
+            lacking += any(_is_other_model(code, other) for code, _ in codes)
+        return best, lacking == 2
 
     @functools.cached_property
     def _codes(self) -> dict[str, tuple[list[tuple[str, float]], str]]:
@@ -130,6 +137,12 @@ class Likeness:
 
     def _rows(self, texts: Any) -> np.ndarray:
         return np.fromiter(map(self._row_of.__getitem__, texts), np.int64, len(texts))
+
+
+def _is_other_model(code: str, text: str) -> bool:
+    """Returns whether a model number is missing from a text. Its last two letters may differ."""
+    is_model = len(code) > _SHORTEST_CODE and code.isalnum() and not code.isdigit()
+    return is_model and code[: max(_SHORTEST_CODE + 1, len(code) - 2)] not in text
 
 
 def _trigrams(cells: list[str]) -> Any:
