@@ -22,6 +22,7 @@ from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.links import find_links
 from kmatch.linkage.results import Duplicates, Links
 from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
+from kmatch.linkage.unlabelled.sameness import needs_meaning
 from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
@@ -255,7 +256,9 @@ def dedupe(
     ):
         raise UserError("`clusters` must hold a whole number from 0 for each of the first texts.")
     encoder = load_encoder(options, loaded.metadata["precision"] if loaded else None)
-    scorer = loaded or Meanings(default_encoder(found.texts, None))
+    scorer = loaded or Meanings(
+        default_encoder(found.texts, None) if needs_meaning(found) else None
+    )
     return find_duplicates(scorer, encoder, found, options, earlier.tolist())
 
 

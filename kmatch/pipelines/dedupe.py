@@ -5,6 +5,7 @@ from kmatch.inference.model import Model
 from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.file_deduper import FileDeduper
 from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
+from kmatch.linkage.unlabelled.sameness import needs_meaning
 from kmatch.settings.stages import DedupeSettings
 
 
@@ -17,6 +18,9 @@ def dedupe(settings: DedupeSettings) -> str:
     if source:
         model = Model.load(source, settings.precision)
     else:
-        default = default_encoder(files.records.texts, settings.precision)
+        texts = files.records.texts
+        default = (
+            default_encoder(texts, settings.precision) if needs_meaning(files.records) else None
+        )
         model = Meanings(default, files.earlier_file, files.output)
     return files.write(find_duplicates(model, encoder, files.records, settings, files.earlier))

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def default_encoder(texts: list[str], precision: str | None) -> Model | None:
     """Loads the encoder for the texts' language, or returns None if it cannot be had."""
-    name = MULTILINGUAL_MINILM if languages_in(texts).needs_multilingual else MINILM
+    name = MULTILINGUAL_MINILM if languages_in(sorted(set(texts))).needs_multilingual else MINILM
     try:
         return Model.load(EncoderSource(f"hf://{name}"), precision or "auto")
     except UserError as error:

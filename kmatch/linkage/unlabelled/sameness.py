@@ -13,6 +13,7 @@ from kmatch.linkage.unlabelled.conflicts import Conflicts
 from kmatch.linkage.unlabelled.likeness import Cosines, Likeness
 from kmatch.linkage.unlabelled.meanings import Meanings
 from kmatch.linkage.unlabelled.wording import Wording, wording_of
+from kmatch.tables.in_memory import Records
 
 DOUBTFUL, THRESHOLD = 0.5, 0.8
 LOWEST_COSINE = 0.3  # A pair whose embeddings are less alike than this is not scored.
@@ -23,6 +24,7 @@ _MEANING, _WORDS_ALONE, _BORNE_OUT = (0.78, 0.84), (0.65, 0.88), (0.4, 0.5)
 _OVERLAP_PENALTY, _USUAL_OVERLAP = 0.25, 0.5
 _AGREEING_COLUMN, _SHORTEST_CODE = 0.7, 3
 _SAMPLED_CELLS = 20_000
+_FEWEST_SENTENCES = 0.05  # This share of a column's cells must be sentences for meaning to count.
 _LOWEST_SPELLING, _LOWEST_FOR_SHORT_NAMES, _SHORT_NAME = 0.45, 0.37, 60
 
 
@@ -80,6 +82,18 @@ class Sameness(Likeness):
                 score * THRESHOLD * 0.99
             )  # However alike the rest is, such a pair is only doubtful.
         return score
+
+
+def needs_meaning(table: Records) -> bool:
+    """Returns whether it is worth embedding the rows: they are single texts, or hold sentences."""
+    if len(table.names) == 1:
+        return True
+    texts = sorted(set(table.texts))
+    sample = [records.cells_of(t, len(table.names)) for t in texts[:: len(texts) // 1000 + 1]]
+    shares = (
+        np.mean([wording_of(c).is_sentence for c in cells]) for cells in zip(*sample, strict=True)
+    )
+    return max(shares, default=0) >= _FEWEST_SENTENCES
 
 
 def _of_sentences(meaning: float, share: float, found: list[Agreement]) -> float:
