@@ -31,7 +31,8 @@ def main(arguments: Arguments) -> None:
         print(f"Metrics and predictions are in {folder}")
         return
     print(describe_evaluation(folder))
-    print(describe_mistakes(folder))
+    if not settings.suspects_file:  # That list has taken the place of dev's mistakes.
+        print(describe_mistakes(folder))
     print(f"Metrics, predictions and mistakes are in {folder}")
 
 

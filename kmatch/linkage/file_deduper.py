@@ -1,20 +1,17 @@
 """Reading the records to deduplicate from a file, and writing their clusters and pairs."""
 
 import collections
-import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from kmatch.errors import UserError
-from kmatch.formats import records
-from kmatch.formats.cells import as_text
 from kmatch.formats.files import open_bytes
 from kmatch.formats.grid import read_grid
 from kmatch.formats.paths import find_one_file
 from kmatch.linkage import label_sheet
+from kmatch.linkage.earlier_clusters import EarlierClusters
 from kmatch.linkage.results import Duplicates
+from kmatch.linkage.unlabelled.conflicts import NUMBERS
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import DedupeSettings
 from kmatch.tables import writing
@@ -53,23 +50,25 @@ class FileDeduper:
                 name, "deduplicated_file", inputs
             )
         writing.require_distinct(self._paths)
-        self._column = TextColumn(
-            source, settings.reading, "text", settings.text_column, likely, True
-        )
-        self.records, self.earlier = self._column.records(), list[int]()
-        self._old = _EarlierClusters(self.earlier_file, self._column) if self.earlier_file else None
-        if self._old:
-            self.records.texts[:0], self.earlier = self._old.column.texts(), self._old.clusters
+        new = TextColumn(source, settings.reading, "text", settings.text_column, likely, True)
+        self.records, self.earlier = new.records(), list[int]()
+        self._table: TextColumn | EarlierClusters = new
+        if self.earlier_file:
+            self._table = old = EarlierClusters(self.earlier_file, new)
+            self.records.texts[:0], self.earlier = old.texts, old.clusters
 
     def write(self, found: Duplicates) -> str:
         """Writes each row with its cluster, and the other outputs. Returns a summary to print."""
-        clusters, names, texts = found.clusters.tolist(), self._column.names, self.records.texts
+        clusters, names, texts = found.clusters.tolist(), self._table.names, self.records.texts
         sizes = collections.Counter(clusters)
         writing.write_table(
             self.output,
             writing.distinct_names(names, _CLUSTER_COLUMNS),
-            ([*cells, n, sizes[n]] for cells, n in zip(self._rows(), clusters, strict=True)),
-            types=lambda: [*self._types(), *_CLUSTER_COLUMNS.values()],
+            (
+                [*cells, n, sizes[n]]
+                for (_, cells), n in zip(self._table.rows(), clusters, strict=True)
+            ),
+            types=lambda: [*self._table.types(), *_CLUSTER_COLUMNS.values()],
         )
         lines = [f"Found {found}.", f"Each row with its cluster is in {self.output}"]
 
@@ -87,24 +86,22 @@ class FileDeduper:
             found.doubtful,
             f"{len(found.doubtful):,} doubtful pairs were kept apart, and are",
         )
+        reasons = collections.Counter(doubt.reason for doubt in found.doubtful)
+        for reason, count in reasons.most_common(1) if len(self.records.names) > 1 else ():
+            if reason.startswith(NUMBERS):
+                lines.append(
+                    f"In {count:,} of the doubtful pairs, {reason}. If that column may differ "
+                    "between duplicates, leave it out with --text_column."
+                )
         if path := self._paths.get("deduplicated_file"):
             kept = set(found.kept_rows.tolist())
-            rows = (cells for row, cells in enumerate(self._rows()) if row in kept)
-            writing.write_table(path, writing.distinct_names(names, ()), rows, self._types)
+            rows = (cells for row, (_, cells) in enumerate(self._table.rows()) if row in kept)
+            writing.write_table(path, writing.distinct_names(names, ()), rows, self._table.types)
             lines.append(f"The first row of each cluster, {len(kept):,} in all, is in {path}")
         if path := self._paths["label_file"]:
             sheet = path, found.shortlisted, self.records, self.records, self._settings
             lines.append(label_sheet.write_sheet(*sheet))
         return "\n".join(lines)
-
-    def _rows(self) -> Iterator[list[Any]]:
-        new = (cells for _, cells in self._column.rows())
-        return itertools.chain(self._old.rows() if self._old else (), new)
-
-    def _types(self) -> list[Any]:
-        types = self._column.types()
-        old = self._old.arranged(self._old.column.types()) if self._old else types
-        return [own if own == other else str for own, other in zip(types, old, strict=True)]
 
     def _list_path(self, kind: str, inputs: list[Path]) -> Path | None:
         """Returns where a list of pairs goes. Unasked, only an earlier such list is replaced."""
@@ -120,43 +117,6 @@ class FileDeduper:
                 f"`output_file`, a `{setting}`, or `pairs=False`."
             )
         return path
-
-
-class _EarlierClusters:
-    """Reads an earlier output of dedupe, which must have the columns of the `new` rows."""
-
-    def __init__(self, path: Path, new: TextColumn) -> None:
-        own, reading = writing.distinct_names(new.names, ()), FileSettings(header="yes")
-        used = records.as_flag(own[at] for at in new.side)
-        self.column = TextColumn(
-            path, reading, "text", own[new.side[0]] if len(new.side) == 1 else used
-        )
-        names = self.column.names
-        added = [name for name in names if name not in own]
-        numbered = [name for name in added if re.fullmatch("(kmatch_)*cluster", name)]
-        if not numbered:
-            raise UserError(f"{path} has no column 'cluster'. Pass an earlier `output_file`.")
-        extra = [name for name in added if not re.fullmatch("(kmatch_)*cluster(_size)?", name)]
-        if differing := extra + [name for name in own if name not in names]:
-            raise UserError(
-                f"Only one of {path} and {new.path} has {', '.join(map(repr, differing))}. Give "
-                "both the same columns."
-            )
-        self._places, at = list(map(names.index, own)), names.index(numbered[-1])
-        numbers = [as_text(cells[at]) for _, cells in self.column.rows()]
-        for row, number in enumerate(numbers):
-            if not re.fullmatch("[0-9]{1,15}", number):
-                raise UserError(
-                    f"{path}: row {row + 1} has the cluster {number!r}, not a whole number."
-                )
-        self.clusters = list(map(int, numbers))
-
-    def arranged(self, cells: list[Any]) -> list[Any]:
-        """Puts a row's cells in the order of the new rows' columns."""
-        return [cells[at] for at in self._places]
-
-    def rows(self) -> Iterator[list[Any]]:
-        return (self.arranged(cells) for _, cells in self.column.rows())
 
 
 def _has_columns(path: Path, names: list[str]) -> bool:

@@ -19,6 +19,7 @@ from kmatch.tables.in_memory import Records
 
 RESCORED = 10  # A trained model scores this many of a row's likest candidates.
 _CLEAR, _LOWEST_THRESHOLD = 0.5, 0.3
+_LOWEST_IF_SHARED = 0.45  # With `many_to_one`, no better claim can displace a weak match.
 _OVERLAPS = (0.6, 0.88)  # The threshold falls from one to the other between these shares.
 _MOST_POSTINGS = 20_000
 
@@ -79,7 +80,8 @@ def _suited_threshold(offers: Offers) -> float:
     row's sibling, such as another model of one product.
     """
     share = offers.matched_share(_CLEAR)
-    threshold = round(float(np.interp(share, _OVERLAPS, (_CLEAR, _LOWEST_THRESHOLD))), 2)
+    lowest = _LOWEST_IF_SHARED if offers.many_to_one else _LOWEST_THRESHOLD
+    threshold = round(float(np.interp(share, _OVERLAPS, (_CLEAR, lowest))), 2)
     log.info(f"The threshold is {threshold}, since {share:.0%} of the rows have a clear match.")
     return threshold
 

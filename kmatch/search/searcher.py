@@ -103,7 +103,7 @@ class Searcher(Generic[Scorer]):
     ) -> None:
         if shortlist.method != GIVEN:
             count = f"{len(texts):,} distinct candidates"
-            log.info(f"There are {count}. For each query, the model scores {shortlist}.")
+            log.info(f"Of {count}, each text is compared with {shortlist}.")
         self.model, self.shortlist, self.texts = model, shortlist, texts
         self.candidates = self.encode(texts)
         self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None

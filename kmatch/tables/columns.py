@@ -293,7 +293,7 @@ def find_text_column(
     found = (trained_columns(table, name) for name in likely)
     side = find_flagged_side(table, role, flag) if flag else next(filter(None, found), ())
     if len(trained) > 1 and len(side) != len(trained) and likely[0] not in table.names:
-        ask(table, f"the model needs columns for {', '.join(trained)}", role)
+        ask(table, f"the model needs {len(trained)} columns, for {', '.join(trained)}", role)
     if side or whole_record:
         return side or describing_columns(table, role)
     named = {at: name for at, name in enumerate(table.names) if not known.is_id(name)}

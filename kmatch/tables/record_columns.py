@@ -16,7 +16,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*|\d+")
 _ROW_NAMES = re.compile(r"row(id|no|num|number)?|[qps]id|uu?id|guid|pk|idx|unnamed0|recno|#")
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|[0-9a-f]{24}", re.IGNORECASE)
 _BOOKKEEPING = re.compile(
-    r"(date|last)?(created|updated|modified|imported|inserted|added)(at|on|by|date|time)?"
+    r"(date|last)?(created|updated|modified|imported|inserted|added|signup|signedup|registered"
+    r"|registration|joined|join|login|seen)(at|on|by|date|time)?|(member|customer)since"
     r"|timestamp|source|(kmatch)*cluster(size)?|split|fold|lang|language|annotator|rater"
 )
 _LONGEST_ROW_NUMBER = 6

@@ -71,9 +71,12 @@ class TestBySpelling:
             (("Café Müller", "Cafe Muller"), "merged"),
             (("How do I change my pasword?", "How do I change my password?"), "merged"),
             (("Maria Lopez", "Mario Lopez"), "doubtful"),
-            (("Senior C++ backend developer", "Senior C# backend developer"), "apart"),
+            (("Senior C++ backend developer", "Senior C# backend developer"), "doubtful"),
             (("Zeta 300 phone 128GB blue", "Zeta 300 Pro phone 128GB blue"), "doubtful"),
             (("Canvas tote 450 large red", "Canvas tote 450 large green"), "doubtful"),
+            (("Volt AA batteries 12 pack", "Volt AAA batteries 12 pack"), "doubtful"),
+            (("Fizz cola 330ml can", "Diet Fizz cola 330ml can"), "doubtful"),
+            (("Do you ship to Austria?", "Do you ship to Australia?"), "apart"),
             (("Northwind Cycles", "Harbour Lights"), "apart"),
         ],
     )
@@ -82,8 +85,9 @@ class TestBySpelling:
         is_merged = found.clusters[0] == found.clusters[1]
         assert ("merged" if is_merged else "doubtful" if found.doubtful else "apart") == outcome
 
-    def test_two_people_at_one_address_stay_two(self):
-        rows = [(name, "Okafor", "77 Elm Road", "555 0142") for name in ("Grace", "Peter")]
+    @pytest.mark.parametrize("names", ["Grace Peter", "Eric Erica", "Daniel Danielle", "Mr Mrs"])
+    def test_two_people_at_one_address_stay_two(self, names):
+        rows = [(name, "Okafor", "77 Elm Road", "555 0142") for name in names.split()]
         assert len(kmatch.dedupe(rows).kept_rows) == 2
 
     def test_records_give_one_result_in_any_form_and_order(self):
@@ -103,7 +107,9 @@ class TestBySpelling:
         kept = pd.read_csv(file).iloc[[0, 1, 3, 5]].reset_index(drop=True)
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "clean.csv"), kept)
         review = pd.read_csv(tmp_path / "o.review.csv")
-        assert review[["row_a", "row_b", "reason"]].values.tolist() == [[0, 3, conflicts.NUMBERS]]
+        assert review[["row_a", "row_b", "reason"]].values.tolist() == [
+            [0, 3, f"{conflicts.NUMBERS} in address"]
+        ]
 
     def test_new_rows_join_old_clusters_which_are_not_scored_again(
         self, stage, write, tmp_path, monkeypatch
@@ -122,7 +128,10 @@ class TestBySpelling:
         stage("dedupe", input_file=new_file, clusters_file=old_file, output_file=tmp_path / "o.csv")
         rows = pd.read_csv(tmp_path / "o.csv")
         assert rows.cluster.tolist() == [5, 9, 2, 30, 2, 31, 9]
-        assert rows.name[0] == SHOPS[1][0]
+        assert list(rows)[:3] == COLUMNS and rows.name[[0, 4]].tolist() == [
+            SHOPS[1][0],
+            SHOPS[2][0],
+        ]
         assert scored and all("LTD" in a + b or "310" in a + b for a, b in scored)
 
     @pytest.mark.parametrize(
@@ -131,6 +140,7 @@ class TestBySpelling:
             ([["name"], ["Acme"]], "no column 'cluster'"),
             ([["name", "cluster"], ["Acme", "x"]], "row 1 has the cluster 'x'"),
             ([["name", "city", "cluster"], ["Acme", "Oslo", 0]], "Only one of .* has 'city'"),
+            ([["title", "cluster"], ["Acme", 0]], "Only one of .* has 'name', 'title'"),
         ],
     )
     def test_an_unfit_clusters_file_is_refused(self, stage, write, tmp_path, old, message):

@@ -12,6 +12,8 @@ from kmatch.linkage.unlabelled.wording import Wording
 
 _NEAR_CREDIT = 0.7  # A word that is only nearly matched counts this much.
 _SHORTEST_WITH_TYPO = 4
+_LONGEST_ABBREVIATION = 0.67  # This is a share of the whole word's length.
+_KNOWN_WORD = 5  # Two words that are each in this many cells are not typos of each other.
 _MOST_COMPARISONS = 400
 _MOST_REPLACED = 2
 
@@ -34,6 +36,12 @@ class Agreement(NamedTuple):
         return all(0 < len(words) <= _MOST_REPLACED for words in sides) and not are_numbers
 
     @property
+    def is_addition(self) -> bool:
+        """Whether one cell only adds a word or two to the other, as "Diet Cola" does to "Cola"."""
+        added = self.only_a | self.only_b
+        return not (self.only_a and self.only_b) and 0 < len(added) <= _MOST_REPLACED
+
+    @property
     def names_a_variant(self) -> bool:
         return not word_lists.VARIANTS.isdisjoint(self.only_a | self.only_b)
 
@@ -44,15 +52,18 @@ class WordAligner:
     def __init__(self, sample: Iterable[Wording]) -> None:
         cells = [wording.distinct for wording in sample]
         counts = collections.Counter(word for words in cells for word in words)
+        self._known = {word for word, count in counts.items() if count >= _KNOWN_WORD}
         self._unseen = 1 + math.log(len(cells) + 1)
         self._weights = {word: self._unseen - math.log(count) for word, count in counts.items()}
 
     def compare(self, a: Wording, b: Wording) -> Agreement:
         only_a, only_b = a.missing_from(b), b.missing_from(a)
-        near_a, near_b = _nearly_matched(a, b, only_a, only_b)
-        only_a, only_b = only_a - near_a, only_b - near_b
+        near_a, near_b = _nearly_matched(a, b, only_a, only_b, self._known)
         lost = self._weight(only_a) + self._weight(only_b)
-        lost += (1 - _NEAR_CREDIT) * (self._weight(near_a) + self._weight(near_b))
+        lost -= _NEAR_CREDIT * (self._weight(near_a) + self._weight(near_b))
+        only_a, only_b = only_a - near_a, only_b - near_b
+        if len(only_a) == len(only_b) == 1 and OSA.distance(*only_a, *only_b, score_cutoff=1) == 1:
+            lost -= _NEAR_CREDIT * self._weight(only_a | only_b)  # It may still be a typo.
         total = self._weight(a.distinct) + self._weight(b.distinct)
         share = 1 - lost / total if total else 0.0
         return Agreement(share, only_a - word_lists.INCIDENTAL, only_b - word_lists.INCIDENTAL)
@@ -62,7 +73,7 @@ class WordAligner:
 
 
 def _nearly_matched(
-    a: Wording, b: Wording, only_a: set[str], only_b: set[str]
+    a: Wording, b: Wording, only_a: set[str], only_b: set[str], known: set[str]
 ) -> tuple[set[str], set[str]]:
     """Returns the words of `only_a`, and of `only_b`, that the other nearly has."""
     near_a: set[str] = set()
@@ -71,7 +82,8 @@ def _nearly_matched(
         return near_a, near_b
     for word_a in only_a - a.numbers:
         for word_b in only_b - b.numbers:
-            if _are_near(word_a, word_b):
+            is_typo = _is_typo(word_a, word_b) and not {word_a, word_b} <= known
+            if is_typo or _abbreviates(*sorted((word_a, word_b), key=len)):
                 near_a.add(word_a)
                 near_b.add(word_b)
     for own, near, other, others_near in ((only_a, near_a, b, near_b), (only_b, near_b, a, near_a)):
@@ -83,9 +95,17 @@ def _nearly_matched(
     return near_a & only_a, near_b & only_b
 
 
-def _are_near(a: str, b: str) -> bool:
-    """Returns whether two words are a typo apart, or one is the other with letters left out."""
-    shorter = min(len(a), len(b))
-    if shorter >= _SHORTEST_WITH_TYPO and OSA.distance(a, b, score_cutoff=1) == 1:
-        return True
-    return a[0] == b[0] and LCSseq.similarity(a, b) == shorter
+def _is_typo(a: str, b: str) -> bool:
+    """Returns whether one edit turns a word into the other.
+
+    Another last letter makes another word, as in "Mario" and "Maria", unless it is a plural's.
+    """
+    if min(len(a), len(b)) < _SHORTEST_WITH_TYPO or OSA.distance(a, b, score_cutoff=1) > 1:
+        return False
+    return a[-1] == b[-1] or a + "s" == b or b + "s" == a
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    """Returns whether `short` is `long` with a good part of its letters left out."""
+    is_short = len(long) >= _SHORTEST_WITH_TYPO and len(short) <= _LONGEST_ABBREVIATION * len(long)
+    return is_short and short[0] == long[0] and LCSseq.similarity(short, long) == len(short)

@@ -15,18 +15,18 @@ class Conflicts:
     """Compares records whose columns have these `names`, each cell with its counterpart."""
 
     def __init__(self, names: list[str]) -> None:
-        self.is_contact = [bool(word_lists.CONTACT_COLUMN.fullmatch(as_name(n))) for n in names]
-        if len(names) == 1:
-            self.is_contact = [False]
+        matches = (word_lists.CONTACT_COLUMN.fullmatch(as_name(name)) for name in names)
+        self.is_contact = [bool(match) and len(names) > 1 for match in matches]
+        self._places = [f" in {name}" if len(names) > 1 else "" for name in names]
 
     def between(self, text_a: str, text_b: str) -> str:
         """Returns the first conflict between two records, or "" if there is none."""
         cells = (records.cells_of(text, len(self.is_contact)) for text in (text_a, text_b))
-        for a, b, is_contact in zip(*cells, self.is_contact, strict=True):
+        for a, b, is_contact, place in zip(*cells, self.is_contact, self._places, strict=True):
             if is_contact or a == b or not (a and b):
                 continue
             if conflict := _conflict(wording_of(a), wording_of(b)):
-                return conflict
+                return conflict + place
         return ""
 
 

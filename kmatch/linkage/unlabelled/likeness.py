@@ -178,7 +178,7 @@ def _weighted(counts: Any) -> Any:
 def _information(values: np.ndarray) -> float:
     """Returns how surprising it is that two random rows have the same value, in nats."""
     counts = np.bincount(values).astype(np.float64)
-    total = max(len(values), 1)
+    total = len(values) + 20  # A few rows show little, so some distinct ones are imagined.
     chance = (counts * (counts - 1)).sum() / total**2 + 1 / total
     return max(-math.log(chance), 0.1)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from kmatch.formats import records
 from kmatch.inference.model import Encoded
+from kmatch.linkage.unlabelled import word_lists
 from kmatch.linkage.unlabelled.agreement import Agreement, WordAligner
 from kmatch.linkage.unlabelled.conflicts import Conflicts
 from kmatch.linkage.unlabelled.likeness import Cosines, Likeness
@@ -23,6 +24,8 @@ _MEANING, _WORDS_ALONE, _BORNE_OUT = (0.78, 0.84), (0.65, 0.88), (0.4, 0.5)
 # An encoder overrates sentences that share most words, so those lose this much of the overlap.
 _OVERLAP_PENALTY, _USUAL_OVERLAP = 0.25, 0.5
 _AGREEING_COLUMN, _SHORTEST_CODE = 0.7, 3
+_TELLING_CODE = 4
+_LONG_NAME = 5  # A name with this many words is an organisation's, and not a relative's.
 _SAMPLED_CELLS = 20_000
 _FEWEST_SENTENCES = 0.05  # This share of a column's cells must be sentences for meaning to count.
 _LOWEST_SPELLING, _LOWEST_FOR_SHORT_NAMES, _SHORT_NAME = 0.45, 0.37, 60
@@ -76,12 +79,38 @@ class Sameness(Likeness):
             score = _scaled(weights @ np.maximum(shares, spelled) / weights.sum(), _BORNE_OUT)
         else:
             score = _scaled(share, _WORDS_ALONE)
-        names = (found[c] for c in filled if c not in sentences and not self._is_contact[c])
-        if any(each.is_replacement or each.names_a_variant for each in names):
-            return (
-                score * THRESHOLD * 0.99
-            )  # However alike the rest is, such a pair is only doubtful.
+        names = [column for column in filled if column not in sentences]
+        if score > DOUBTFUL and self._may_be_siblings(names, cells, found):
+            return (DOUBTFUL + score) / 2  # This is under the threshold, however alike the rest is.
         return score
+
+    def _may_be_siblings(
+        self,
+        names: list[int],
+        cells: dict[int, tuple[Wording, Wording]],
+        found: dict[int, Agreement],
+    ) -> bool:
+        """Returns whether a column of `names` replaces or adds a word, as a sibling's would.
+
+        Another column that identifies the row, such as its address, excuses some such differences.
+        """
+        identifying = {
+            column
+            for column in names
+            if found[column].share >= _AGREEING_COLUMN
+            and (self._is_contact[column] or _share_a_code(*cells[column], shortest=1))
+        }
+
+        def differs(column: int) -> bool:
+            agreement, (a, b), is_vouched_for = found[column], cells[column], identifying - {column}
+            if agreement.is_addition and not is_vouched_for:
+                return not _share_a_code(a, b, _TELLING_CODE)
+            if agreement.is_replacement:
+                return not (is_vouched_for and min(len(a.words), len(b.words)) >= _LONG_NAME)
+            return False
+
+        own = (column for column in names if not self._is_contact[column])
+        return any(found[column].names_a_variant or differs(column) for column in own)
 
 
 def needs_meaning(table: Records) -> bool:
@@ -108,12 +137,13 @@ def _is_borne_out(
     """Returns whether two telling columns agree, or a cell shares both a code and some words."""
     if np.sum((shares >= _AGREEING_COLUMN) & (weights >= weights.max() / 2)) > 1:
         return True
-    return any(
-        len(code) >= _SHORTEST_CODE
-        for a, b in cells
-        if (a.distinct & b.distinct) - a.numbers
-        for code in a.numbers & b.numbers
-    )
+    return any(_share_a_code(a, b, _SHORTEST_CODE) for a, b in cells)
+
+
+def _share_a_code(a: Wording, b: Wording, shortest: int) -> bool:
+    """Returns whether two cells have both some words and a number in common, other than a size."""
+    codes = (code for code in a.numbers & b.numbers if not word_lists.QUANTITY.fullmatch(code))
+    return bool(a.distinct & b.distinct - a.numbers) and any(len(c) >= shortest for c in codes)
 
 
 def _scaled(value: float, anchors: tuple[float, float]) -> float:

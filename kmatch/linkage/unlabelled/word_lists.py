@@ -26,12 +26,16 @@ DATES = frozenset(
     monday tuesday wednesday thursday friday saturday sunday
     """.split()  # noqa: SIM905
 )
-# Adding one of these to a name makes it the name of something else.
+# Adding one of these to a name makes it the name of something else, however much else agrees.
 VARIANTS = frozenset("pro max mini plus lite ultra xl xxl xs jr sr + #".split())  # noqa: SIM905
+# A size or a year is shared by many products, so it does not identify one.
+QUANTITY = re.compile(
+    r"[\d.]+([kmcµ]?[gml]|[kmgt]b|[kmg]?hz|k?w|v|m?ah|oz|lbs?|in|ft|pk|pack|x|p)|(19|20)\d\d"
+)
 # Two spellings of one name or address often differ in these.
 INCIDENTAL = frozenset(
     """
-    the a an and of at limited incorporated corporation company llc plc gmbh
+    the an and of at limited incorporated corporation company llc plc gmbh
     st avenue road boulevard dr lane place
     """.split()  # noqa: SIM905
 )
