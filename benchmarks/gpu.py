@@ -97,8 +97,8 @@ def main() -> None:
     parser.add_argument("--time", nargs="*", choices=TIMED, default=list(TIMED))
     parser.add_argument("--steps", type=int, default=600, help="Of each timed run.")
     parser.add_argument("--rounds", type=int, default=3)
-    for matcher in TIMED:
-        parser.add_argument(f"--{matcher}_peer", help=PEER_HELP)
+    parser.add_argument("--re2_peer", help=PEER_HELP)
+    parser.add_argument("--bert_peer", help=PEER_HELP)
     options = parser.parse_args()
     if options.data_dir:
         prepare(options.folder, options.data_dir)

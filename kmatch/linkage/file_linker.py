@@ -9,6 +9,7 @@ from kmatch.linkage.column_pairing import paired_up
 from kmatch.linkage.results import Links
 from kmatch.settings.stages import LinkSettings
 from kmatch.tables import writing
+from kmatch.tables.in_memory import Records
 from kmatch.tables.text_column import TextColumn
 
 _LINK_COLUMNS = {"candidate_row": int, "score": float}
@@ -33,6 +34,12 @@ class FileLinker:
         )
         tables = self._rows.records(), self._candidates.records()
         self.a, self.b = paired_up(*tables, settings, as_trained=bool(likely[0]))
+        self._for_sheet = [self.a, self.b]
+        if not all(
+            {*own.names} <= {*read.names} for own, read in zip(self._for_sheet, tables, strict=True)
+        ):
+            # No model could find columns that were merged, so the sheet has each row as one text.
+            self._for_sheet = [Records(["text"], table.texts) for table in tables]
 
     def write(self, links: Links) -> str:
         """Writes a row for each input row, and any sheet to label. Returns a summary to print."""
@@ -47,8 +54,10 @@ class FileLinker:
         )
         lines = [f"Found {links}: {self._output}"]
         if self._sheet:
-            sheet = self._sheet, links.shortlisted, self.a, self.b, self._settings
-            lines.append(label_sheet.write_sheet(*sheet))
+            a, b = self._for_sheet
+            lines.append(
+                label_sheet.write_sheet(self._sheet, links.shortlisted, a, b, self._settings)
+            )
         return "\n".join(lines)
 
     def _linked_rows(self, links: Links) -> Iterator[list[Any]]:

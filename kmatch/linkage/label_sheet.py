@@ -11,6 +11,7 @@ from kmatch.linkage.results import ScoredPairs
 from kmatch.settings.stages import RecordSettings
 from kmatch.tables import writing
 from kmatch.tables.in_memory import Records
+from kmatch.tables.table import UNNAMED
 
 
 def checked_sheet(settings: RecordSettings, inputs: Iterable[Path]) -> Path | None:
@@ -52,7 +53,11 @@ def write_sheet(
     stems = [a.names, a.names] if sizes[0] == sizes[1] else [a.names, b.names]
     if max(sizes) == 1:
         stems = [["text"], ["text"]]
-    names = [f"{name}_{side}" for side, own in zip("ab", stems, strict=True) for name in own]
+    names = [
+        f"{name.replace(UNNAMED, 'field_')}_{side}"
+        for side, own in zip("ab", stems, strict=True)
+        for name in own
+    ]
     names = writing.distinct_names(names, ["label"])
     rows = (
         [*records.cells_of(a.texts[x], sizes[0]), *records.cells_of(b.texts[y], sizes[1]), None]

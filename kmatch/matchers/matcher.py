@@ -37,8 +37,8 @@ class Matcher(keras.Model):
 
     Returns:
         A dict of float32 tensors: `logits`, which is `[pairs, num_outputs]`, and `features_a` and
-        `features_b`, which are `[pairs, feature_dim]`. A regularizer reads the last two. In
-        training there is also `head_input`, if the matcher has a `head_logits`.
+        `features_b`, which are `[pairs, feature_dim]`. A regularizer reads the last two. There
+        is also `head_input`, if the matcher has a `head_logits`.
     """
 
     def __init__(
@@ -100,7 +100,7 @@ class Matcher(keras.Model):
         if self.framing.both_orders:
             logits = sum(ops.split(logits, 2)) / 2
             vectors = [ops.split(each, 2)[0] for each in vectors]
-        names = ["features_a", "features_b", *["head_input"] * bool(training)]
+        names = ("features_a", "features_b", "head_input")
         return {"logits": logits, **dict(zip(names, vectors, strict=False))}
 
     def apply_head(self, head: Any, a: Tensor, b: Tensor, **kwargs: Any) -> Tensor:

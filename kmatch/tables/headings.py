@@ -11,6 +11,7 @@ _NOUNS = (
     *("utterance", "phrase", "prompt", "review", "post", "tweet", "document", "passage"),
     *("paragraph", "abstract", "caption", "keyword", "term", "entry", "candidate", "response"),
     *("product", "item", "company", "address", "note", "string", "value", "input", "id", "sku"),
+    *("city", "town", "street", "country", "phone", "email", "brand", "vendor", "supplier"),
 )
 _OWNERS = (
     *("", "product", "item", "customer", "user", "company", "job", "ticket", "issue", "post"),

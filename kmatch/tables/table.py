@@ -191,7 +191,8 @@ def _is_header(first: list[str], below: list[list[str]], expected: frozenset[str
     below = [row for row in below if row != first]
     columns = [list(filter(None, cells)) for cells in itertools.zip_longest(*below)]
     if known_names or any(
-        top and are_numbers(cells) for top, cells in zip(first, columns, strict=False)
+        top and (are_numbers(cells) or _lacks_their_digits(top, cells))
+        for top, cells in zip(first, columns, strict=False)
     ):
         return True
     stands_out = below and not any(are_names(row) for row in below)
@@ -199,6 +200,12 @@ def _is_header(first: list[str], below: list[list[str]], expected: frozenset[str
     if stands_out and (has_classes or " " not in "".join(first)):
         return True
     return None
+
+
+def _lacks_their_digits(top: str, cells: list[str]) -> bool:
+    """Returns whether `top` has no digit, though the many cells below it do, as addresses would."""
+    has_digit = [any(map(str.isdigit, cell)) for cell in (top, *cells)]
+    return len(cells) >= 20 and not has_digit[0] and all(has_digit[1:])
 
 
 def _could_be_header(first: list[str], below: list[list[str]]) -> bool:

@@ -76,18 +76,25 @@ def test_the_pairs_to_label_are_balanced_and_near_the_boundary(matches, others):
     assert np.median(abs(chosen - matches)) <= len(scores) / 3
 
 
-def test_a_labelled_sheet_trains_a_model_that_links(stage, write, tmp_path):
+@pytest.mark.parametrize(
+    "theirs", ["title make price", pytest.param("item brand price", marks=pytest.mark.slow)]
+)
+def test_a_labelled_sheet_trains_a_model_that_links(stage, write, tmp_path, theirs):
     names = ["title", "make", "price"]
     files = {
         "input_file": write([names, *OURS]),
-        "candidates_file": write([names, *THEIRS], "b.csv"),
+        "candidates_file": write([theirs.split(), *THEIRS], "b.csv"),
     }
     files["output_file"], sheet = tmp_path / "o.csv", tmp_path / "sheet.csv"
     stage("link", **files, label_file=sheet, label_count=70)
     pairs = pd.read_csv(sheet)
     assert pairs.label.isna().all() and len(pairs) == 70
     row_of = {row[0]: at for table in (OURS, THEIRS) for at, row in enumerate(table)}
-    pairs["label"] = (pairs.title_a.map(row_of) == pairs.title_b.map(row_of)).astype(int)
+    a, b = (
+        pairs.filter(like=f"_{side}").iloc[:, 0].str.split(" \\|").str[0].map(row_of)
+        for side in "ab"
+    )
+    pairs["label"] = (a == b).astype(int)
     pairs.loc[0, "label"] ^= 1
     pairs.to_csv(sheet, index=False)
     with pytest.raises(SystemExit, match="may hold labels"):

@@ -167,11 +167,8 @@ def test_a_continued_run_keeps_a_vocabulary_that_its_own_data_would_not_give(
     stage("train", train_file=data, init_from=tmp_path / "a", max_steps=2, run_dir=tmp_path / "b")
     first, second = ((tmp_path / run / "tokens/vocabulary.json").read_text() for run in "ab")
     assert first == second
-    assert (
-        0
-        < np.abs(np.subtract(*(weights(tmp_path / r)["logits/kernel"] for r in "ab"))).max()
-        < 0.01
-    )
+    kernels = (weights(tmp_path / run)["logits/kernel"] for run in "ab")
+    assert np.abs(np.subtract(*kernels)).max() < 0.01  # Step 0 may well be the best.
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def needs_meaning(table: Records) -> bool:
     shares = (
         np.mean([wording_of(c).is_sentence for c in cells]) for cells in zip(*sample, strict=True)
     )
-    return max(shares, default=0) >= _FEWEST_SENTENCES
+    return any(share >= _FEWEST_SENTENCES for share in shares)
 
 
 def _of_sentences(meaning: float, share: float, found: list[Agreement]) -> float:
