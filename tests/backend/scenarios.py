@@ -37,7 +37,10 @@ TOKENS = as_tokens(
 
 def model_of(matcher, regularizer, clip_norm=None):
     task = Classification(("no", "yes"), "yes")
-    model = RegularizedMatcher(matcher, task, REGULARIZERS[regularizer](), 1.0, critic_steps=2)
+    strength = {"regularizer_share" if regularizer == "mmd" else "regularizer_weight": 1.0}
+    model = RegularizedMatcher(
+        matcher, task, REGULARIZERS[regularizer](), critic_steps=2, **strength
+    )
     randomize(model, scale=0.3)
     model.compile(keras.optimizers.SGD(RATE, global_clipnorm=clip_norm), keras.optimizers.SGD(0.1))
     return model

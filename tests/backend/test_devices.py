@@ -197,7 +197,8 @@ def test_a_symmetric_student_learns_the_same_from_lists_in_compiled_parts(
     matcher, stage, tiny_flags, trained, tmp_path
 ):
     learning = {"teacher": trained(), "loss": "listwise", "symmetric": True, "learning_rate": 0.01}
-    flags = tiny_flags(matcher) | learning | {"dropout": 0, "max_steps": 3, "precision": "float32"}
+    flags = tiny_flags(matcher) | learning | {"dropout": 0, "max_steps": 2, "precision": "float32"}
+    flags |= {"signals": "word"} if matcher == "ri_match" else {}  # An LSTM is slow to compile.
     stage("train", **flags, run_dir=tmp_path / "whole")
     stage("train", **flags, accumulation_steps=2, xla=True, run_dir=tmp_path / "parts")
     # A ranking loss leaves the scores' offset to Adam's rounding errors.

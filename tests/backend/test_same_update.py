@@ -60,8 +60,9 @@ def test_two_devices_on_tensorflow(run, alone):
 
 
 def test_two_workers_on_jax(run, alone, two_workers):
-    for moved in run(*(("jax", "movement", worker) for worker in two_workers())):
-        assert_same_movement(moved, alone)
+    cases = ["mmd", "wd_fresh"]  # Workers run the program that two devices do, tested below.
+    for moved in run(*(("jax", "movement", worker, *cases) for worker in two_workers())):
+        assert_same_movement(moved, alone, cases)
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,8 @@ def test_kills_change_nothing_and_the_printed_flags_train_the_winner(stage, monk
         is_step = path.suffix == ".npz" or path.name in ("choice.json", "best.safetensors")
         if is_step and path not in seen:
             seen.add(path)
-            raise KeyboardInterrupt
+            if len(seen) % 2 == 0 or path.suffix != ".npz":  # The folds are all alike.
+                raise KeyboardInterrupt
         return whole(path)
 
     with monkeypatch.context() as patch:

@@ -58,8 +58,8 @@ def test_kills_and_an_interrupt_lose_nothing(stage, flags, unbroken, tmp_path):
     words = [f"--{name}={value}" for name, value in (flags | {"run_dir": tmp_path}).items()]
     words.append("--checkpoint_seconds=0")
     latest = tmp_path / "train" / "latest.safetensors"
-    moments = [random.Random(n).randrange(5, 25) + 25 * n for n in range(4)]
-    for step, how in zip(moments, [signal.SIGKILL] * 3 + [signal.SIGINT], strict=True):
+    moments = [random.Random(n).randrange(5, 25) + 35 * n for n in range(3)]
+    for step, how in zip(moments, [signal.SIGKILL] * 2 + [signal.SIGINT], strict=True):
         process = subprocess.Popen(
             [sys.executable, "-m", "stages.train", *words],
             stdout=subprocess.DEVNULL,

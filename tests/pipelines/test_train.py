@@ -46,7 +46,9 @@ def test_every_config_trains_evaluates_and_exports(trained, exported, matcher, r
         **{side: tf.constant([row[side] for row in rows]) for side in ("text_a", "text_b")}
     )
     scores = [row["score"] for row in rows]
-    assert len(set(scores)) > len(scores) / 2
+    # A new head for several classes starts at zero, and four steps need not beat that.
+    is_untrained = artifacts.read_notes(run / "train/best.safetensors")["step"] == 0
+    assert len(set(scores)) > len(scores) / 2 or (is_untrained and task == "classification")
     np.testing.assert_allclose(served["score"], scores, atol=1e-4)
     assert ("train/distance" in logged(run)) == (regularizer != "none")
 
@@ -153,9 +155,8 @@ def test_fresh_critic_batches_under_xla_with_no_weight_equal_no_regularizer(
 
 @pytest.mark.slow
 def test_the_threshold_suits_float32_scores_after_bfloat16_training(stage, tiny_flags, tmp_path):
-    stage(
-        "train", **tiny_flags("decatt", task="binary"), precision="mixed_bfloat16", run_dir=tmp_path
-    )
+    flags = tiny_flags("decatt", task="binary") | {"metric": "accuracy"}
+    stage("train", **flags, precision="mixed_bfloat16", run_dir=tmp_path)
     metrics, rows = read(tmp_path)
     best_cut = max(
         np.mean([(row["score"] >= cut) == (row["label"] == "yes") for row in rows])

@@ -53,7 +53,7 @@ def test_classification(report, trained):
     (_, *classes), *rows = page.tables("confusion")[0].rows
     assert classes == ["contradiction", "entailment", "neutral"]
     assert rows == [[true, *(str(counts[true, guess]) for guess in classes)] for true in classes]
-    shown = dict(zip(*page.section("Results").tables("figures")[0].rows, strict=True))
+    shown = dict(zip(*page.section("Results").tables("figures")[0].rows[:2], strict=True))
     assert shown["accuracy"] == f"{sum(counts[c, c] for c in classes) / len(predictions):.4f}"
 
     mistakes = read_rows(run.evaluations / "dev/mistakes.jsonl")[:10]

@@ -126,7 +126,10 @@ def test_without_xla_no_part_of_a_step_is_compiled(is_allowed, monkeypatch):
     model = RegularizedMatcher(tiny_matcher("bert"), Ranking())
     model.compile()
     batch = packed(model.matcher, random_texts([3, 2]), random_texts([2, 4]))
-    step = backend.compiled(lambda x: model.learn_from((x, np.array([0.0, 1.0]))), batch)
+    import tensorflow as tf
+
+    step = tf.function(lambda x: model.learn_from((x, np.array([0.0, 1.0]))), autograph=False)
+    batch = keras.tree.map_structure(tf.constant, batch)
     with backend.allowing_xla(is_allowed):
-        graph = step.get_concrete_function().graph.as_graph_def()
+        graph = step.get_concrete_function(batch).graph.as_graph_def()
     assert (b"_XlaMustCompile\x12\x02(\x01" in graph.SerializeToString()) == is_allowed
