@@ -6,7 +6,7 @@ from typing import ClassVar
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
-SHARE = 0.03
+SHARE = 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
