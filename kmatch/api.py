@@ -21,8 +21,8 @@ from kmatch.linkage.column_pairing import paired_up
 from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.links import find_links
 from kmatch.linkage.results import Duplicates, Links
-from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
-from kmatch.linkage.unlabelled.sameness import needs_meaning
+from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.sameness import encoder_if_useful
 from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
@@ -256,9 +256,7 @@ def dedupe(
     ):
         raise UserError("`clusters` must hold a whole number from 0 for each of the first texts.")
     encoder = load_encoder(options, loaded.metadata["precision"] if loaded else None)
-    scorer = loaded or Meanings(
-        default_encoder(found.texts, None) if needs_meaning(found) else None
-    )
+    scorer = loaded or Meanings(encoder_if_useful(found, None))
     return find_duplicates(scorer, encoder, found, options, earlier.tolist())
 
 

@@ -22,7 +22,7 @@ def test_the_examples_run(trained, pair_files, tmp_path, monkeypatch):
     # The examples share each loaded model, which saves tracing it for every one.
     monkeypatch.setattr(model.Model, "load", functools.cache(model.Model.load))
 
-    for name in ("api", "linkage.links"):
+    for name in ["linkage.unlabelled.sameness", "linkage.links"]:
         monkeypatch.setattr(f"kmatch.{name}.default_encoder", lambda *_: None)
 
     for module in (api, model, faq, results):

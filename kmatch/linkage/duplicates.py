@@ -88,9 +88,8 @@ def find_duplicates(
     clusters = _of_rows(cluster(len(sets), pairs[is_match], fixed, apart), fixed, sets, known)
 
     scored = ScoredPairs(np.array([rows[0] for rows in sets], np.int64)[pairs], scores, is_match)
-    copies = np.array([(rows[0], row) for rows in sets for row in rows[1:]], np.int64).reshape(
-        -1, 2
-    )
+    copy_pairs = [(rows[0], row) for rows in sets for row in rows[1:]]
+    copies = np.array(copy_pairs, np.int64).reshape(-1, 2)
     copies = copies[copies.max(axis=1) >= len(earlier)]
     return Duplicates(clusters, judge.threshold, _doubts(scored, reasons, clusters), scored, copies)
 

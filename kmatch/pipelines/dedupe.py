@@ -4,8 +4,8 @@ from kmatch.inference.loading import find_model_for, likely_columns, load_encode
 from kmatch.inference.model import Model
 from kmatch.linkage.duplicates import find_duplicates
 from kmatch.linkage.file_deduper import FileDeduper
-from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
-from kmatch.linkage.unlabelled.sameness import needs_meaning
+from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.sameness import encoder_if_useful
 from kmatch.settings.stages import DedupeSettings
 
 
@@ -18,9 +18,6 @@ def dedupe(settings: DedupeSettings) -> str:
     if source:
         model = Model.load(source, settings.precision)
     else:
-        texts = files.records.texts
-        default = (
-            default_encoder(texts, settings.precision) if needs_meaning(files.records) else None
-        )
+        default = encoder_if_useful(files.records, settings.precision)
         model = Meanings(default, files.earlier_file, files.output)
     return files.write(find_duplicates(model, encoder, files.records, settings, files.earlier))

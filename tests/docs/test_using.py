@@ -153,7 +153,7 @@ def shops_reader(reader, stage, monkeypatch):
         stage(*words, **{"matcher": "lexical"} if words[0] == "train" else {})
 
     reader.kmatch = run
-    for module in ("api", "pipelines.dedupe", "linkage.links"):
+    for module in ["linkage.unlabelled.sameness", "linkage.links"]:
         monkeypatch.setattr(f"kmatch.{module}.default_encoder", lambda *_: None)
     return reader
 

@@ -5,5 +5,5 @@ import pytest
 
 @pytest.fixture
 def spelling_only(monkeypatch):
-    for module in ("api", "pipelines.dedupe", "linkage.links"):
+    for module in ["linkage.unlabelled.sameness", "linkage.links"]:
         monkeypatch.setattr(f"kmatch.{module}.default_encoder", lambda *_: None)

@@ -15,9 +15,8 @@ from kmatch.linkage.unlabelled.meanings import Meanings
 from kmatch.linkage.unlabelled.wording import Wording, wording_of
 from kmatch.progress import steps
 
-_CODE_CONFLICT = (
-    0.2  # A pair loses this share of its score if each has a code that the other lacks.
-)
+# A pair loses this share of its score if each text has a code that the other lacks.
+_CODE_CONFLICT = 0.2
 _SKETCH_DIM, _BUCKETS = 256, 1 << 20
 _MEANING_IN_VECTORS, _MEANING_IN_SCORES, _CODE_IN_SCORES = 0.35, 0.2, 0.5
 _SHORTEST_CODE, _TELLING_CODE, _FEW_HOLDERS = 4, 8, 3
@@ -178,7 +177,7 @@ def _weighted(counts: Any) -> Any:
 def _information(values: np.ndarray) -> float:
     """Returns how surprising it is that two random rows have the same value, in nats."""
     counts = np.bincount(values).astype(np.float64)
-    total = len(values) + 20  # A few rows show little, so some distinct ones are imagined.
+    total = len(values) + 20  # Adding 20 distinct values steadies it on small tables.
     chance = (counts * (counts - 1)).sum() / total**2 + 1 / total
     return max(-math.log(chance), 0.1)
 

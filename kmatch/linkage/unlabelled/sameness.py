@@ -7,12 +7,12 @@ columns, or a shared code, bear the match out.
 import numpy as np
 
 from kmatch.formats import records
-from kmatch.inference.model import Encoded
+from kmatch.inference.model import Encoded, Model
 from kmatch.linkage.unlabelled import word_lists
 from kmatch.linkage.unlabelled.agreement import Agreement, WordAligner
 from kmatch.linkage.unlabelled.conflicts import Conflicts
 from kmatch.linkage.unlabelled.likeness import Cosines, Likeness
-from kmatch.linkage.unlabelled.meanings import Meanings
+from kmatch.linkage.unlabelled.meanings import Meanings, default_encoder
 from kmatch.linkage.unlabelled.wording import Wording, wording_of
 from kmatch.tables.in_memory import Records
 
@@ -111,6 +111,11 @@ class Sameness(Likeness):
 
         own = (column for column in names if not self._is_contact[column])
         return any(found[column].names_a_variant or differs(column) for column in own)
+
+
+def encoder_if_useful(table: Records, precision: str | None) -> Model | None:
+    """Loads the default encoder, unless the rows can be compared by their spelling alone."""
+    return default_encoder(table.texts, precision) if needs_meaning(table) else None
 
 
 def needs_meaning(table: Records) -> bool:
