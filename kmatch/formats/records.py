@@ -6,6 +6,7 @@ names a record's columns in the same way.
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 BAR = "|"
@@ -37,6 +38,17 @@ def shared_columns(text_a: str, text_b: str) -> int:
     """Returns how many columns two sides can be compared by, given their names. It may be 0."""
     count = len(names_of(text_a))
     return count if 1 < count == len(names_of(text_b)) else 0
+
+
+def input_names(columns: dict[str, str]) -> list[str]:
+    """Names the `records` signature's inputs after the columns, or else `a_1`, `a_2` and so on."""
+    a, b = (names_of(columns[side]) for side in ("text_a", "text_b"))
+    names = [re.sub(r"[ .-]", "_", name).lower() for name in a + b]
+    # Over REST, a name that ends in `_bytes` would be read as base64.
+    are_plain = all(re.fullmatch(r"[a-z][a-z0-9_]*(?<!_bytes)", name) for name in names)
+    if are_plain and len(set(names)) == len(names):
+        return names
+    return [f"{side}_{n + 1}" for side, own in (("a", a), ("b", b)) for n in range(len(own))]
 
 
 def as_flag(names: Iterable[object]) -> str:

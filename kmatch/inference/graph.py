@@ -1,6 +1,5 @@
 """The TensorFlow graph from raw strings to scores, which exports and loaded runs both execute."""
 
-import re
 from collections.abc import Callable
 from typing import Any, Self, cast
 
@@ -81,7 +80,8 @@ class ServingGraph:
         self.signatures = {"serving_default": signature(self._score, "text_a", "text_b")}
         self._record_sizes = [len(records.names_of(columns[side])) for side in ("text_a", "text_b")]
         if max(self._record_sizes) > 1:
-            self.signatures["records"] = signature(self._score_records, *record_inputs(columns))
+            inputs = records.input_names(columns)
+            self.signatures["records"] = signature(self._score_records, *inputs)
         if bi_encoder:
             self.signatures["embed"] = signature(self._embed, "text")
             names = ["embedding_a", "embedding_b", *(["text_a", "text_b"] if self.blend else [])]
@@ -168,17 +168,6 @@ def require_tensorflow_backend() -> None:
     """Refuses any other Keras backend, since the graph tokenizes with TensorFlow's ops."""
     if keras.backend.backend() != "tensorflow":
         raise UserError("Scoring raw texts needs TensorFlow. Set KERAS_BACKEND=tensorflow.")
-
-
-def record_inputs(columns: dict[str, str]) -> list[str]:
-    """Names the inputs of `records` after the columns, or else `a_1`, `a_2` and so on."""
-    a, b = (records.names_of(columns[side]) for side in ("text_a", "text_b"))
-    names = [re.sub(r"[ .-]", "_", name).lower() for name in a + b]
-    # Over REST, a name that ends in `_bytes` would be read as base64.
-    are_plain = all(re.fullmatch(r"[a-z][a-z0-9_]*(?<!_bytes)", name) for name in names)
-    if are_plain and len(set(names)) == len(names):
-        return names
-    return [f"{side}_{n + 1}" for side, own in (("a", a), ("b", b)) for n in range(len(own))]
 
 
 def signature(function: Callable[..., Outputs], *names: str, dim: int | None = None) -> Any:

@@ -257,7 +257,7 @@ class Model:
                 "score or rank, or train with `blend=False`."
             )
         a, b = np.asarray(embeddings_a, np.float32), np.asarray(embeddings_b, np.float32)
-        return self.runtime.compare(a, b)
+        return self.runtime.compare(a, b)["score"]
 
     def outputs(self, pairs: Any) -> dict[str, np.ndarray]:
         """Returns TF Serving's outputs: `score`, and any `label` and `probabilities`."""
@@ -277,11 +277,15 @@ class Model:
 
     def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray:
         """Returns the `float32[pairs]` scores of each row of `a` with the same row of `b`."""
+        return self.outputs_encoded(a, b)["score"]
+
+    def outputs_encoded(self, a: Encoded, b: Encoded) -> dict[str, np.ndarray]:
+        """Returns all the outputs for each row of `a` with the same row of `b`."""
         if self.embeds and self.blended:
             return self.runtime.rescore(a.embeddings, b.embeddings, list(a.texts), list(b.texts))
         if self.embeds:
-            return self.compare(a.embeddings, b.embeddings)
-        return self.score(zip(a.texts, b.texts, strict=True))
+            return self.runtime.compare(a.embeddings, b.embeddings)
+        return self.outputs(zip(a.texts, b.texts, strict=True))
 
     @property
     def prediction_types(self) -> dict[str, type]:

@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+Outputs = dict[str, np.ndarray]
+
 
 class TokenBatch(NamedTuple):
     """The tokens of several texts end to end, each cut at the tokenizer's limit."""
@@ -25,18 +27,18 @@ class Runtime(Protocol):
     def embeds(self) -> bool:
         """Whether the model is a bi-encoder. Only then do `embed` and `compare` work."""
 
-    def score(self, text_a: list[str], text_b: list[str]) -> dict[str, np.ndarray]:
+    def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""
 
     def embed(self, texts: list[str]) -> np.ndarray:
         """Returns `float32[texts, dim]` embeddings."""
 
-    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> np.ndarray:
-        """Returns the `float32[pairs]` scores of two `float32[pairs, dim]` arrays, row by row."""
+    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> Outputs:
+        """Returns what `score` does, from two `float32[pairs, dim]` arrays, row by row."""
 
     def rescore(
         self, embeddings_a: np.ndarray, embeddings_b: np.ndarray, a: list[str], b: list[str]
-    ) -> np.ndarray:
+    ) -> Outputs:
         """Does what `compare` does for a blended model, which also needs the texts `a` and `b`."""
 
     def tokenize(self, texts: list[str]) -> TokenBatch:

@@ -10,7 +10,7 @@ import tensorflow_text  # noqa: F401  This registers the tokenizer's ops.
 from google.protobuf.message import DecodeError
 
 from kmatch.errors import UserError
-from kmatch.inference.runtime import Runtime, TokenBatch
+from kmatch.inference.runtime import Outputs, Runtime, TokenBatch
 
 
 class TensorFlowRuntime(Runtime):
@@ -37,33 +37,34 @@ class TensorFlowRuntime(Runtime):
     def embeds(self) -> bool:
         return "embed" in self.signatures
 
-    def score(self, text_a: list[str], text_b: list[str]) -> dict[str, np.ndarray]:
-        served = self.signatures["serving_default"](
-            text_a=as_tensor(text_a), text_b=as_tensor(text_b)
-        )
-        outputs = {name: tensor.numpy() for name, tensor in served.items()}
-        if "label" in outputs:
-            outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
-        return outputs
+    def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
+        return self._outputs("serving_default", text_a=as_tensor(text_a), text_b=as_tensor(text_b))
 
     def embed(self, texts: list[str]) -> np.ndarray:
         return self.signatures["embed"](text=as_tensor(texts))["embedding"].numpy()
 
-    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> np.ndarray:
+    def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> Outputs:
         a, b = tf.constant(embeddings_a), tf.constant(embeddings_b)
-        return self.signatures["compare"](embedding_a=a, embedding_b=b)["score"].numpy()
+        return self._outputs("compare", embedding_a=a, embedding_b=b)
 
     def rescore(
         self, embeddings_a: np.ndarray, embeddings_b: np.ndarray, a: list[str], b: list[str]
-    ) -> np.ndarray:
+    ) -> Outputs:
         inputs = {"embedding_a": tf.constant(embeddings_a), "text_a": as_tensor(a)}
         inputs |= {"embedding_b": tf.constant(embeddings_b), "text_b": as_tensor(b)}
-        return self.signatures["rescore"](**inputs)["score"].numpy()
+        return self._outputs("rescore", **inputs)
 
     def tokenize(self, texts: list[str]) -> TokenBatch:
         token_ids, word_ids, truncated = self.module.tokenizer.tokenize(as_tensor(texts))
         tensors = token_ids.values, word_ids.values, token_ids.row_splits, truncated
         return TokenBatch(*(tensor.numpy() for tensor in tensors))
+
+    def _outputs(self, signature: str, **inputs: tf.Tensor) -> Outputs:
+        served = self.signatures[signature](**inputs)
+        outputs = {name: tensor.numpy() for name, tensor in served.items()}
+        if "label" in outputs:
+            outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
+        return outputs
 
 
 def as_tensor(texts: list[str]) -> tf.Tensor:
