@@ -1,6 +1,7 @@
 """Scores each pair in a file, and writes its rows again with the predictions added.
 
 kmatch predict --model=saved_models/faq --input_file=new.csv --output_file=scored.jsonl
+kmatch predict --model=saved_models/faq --input_file='parts/*.csv' --output_file=scored.csv
 """
 
 from kmatch.pipelines.predict import predict

@@ -1,4 +1,4 @@
-"""Scoring a table of pairs of any size, and writing each row with its prediction."""
+"""Scoring tables of pairs of any size, and writing each row with its prediction."""
 
 import collections
 import dataclasses
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kmatch.formats.paths import find_one_file
+from kmatch.formats.paths import find_files
 from kmatch.progress import chunks, with_progress
 from kmatch.settings.data import FileSettings
 from kmatch.settings.stages import PredictSettings
@@ -15,12 +15,13 @@ from kmatch.tables import writing
 from kmatch.tables.columns import UnclearSidesError, find_columns
 from kmatch.tables.flagged import not_used
 from kmatch.tables.rows import Row, read_rows
-from kmatch.tables.table import EMPTY_ROW, UNNAMED, Table, open_table
+from kmatch.tables.table import EMPTY_ROW, UNNAMED, OnSkip, Table, open_table
 
 if TYPE_CHECKING:
     from kmatch.inference.model import Model
 
 ERROR = "error"  # The name of the output's last column, which says why a row has no score.
+FILE = "input_file"  # With several inputs, this column says which one a row came from.
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 2048, 1 << 22
 
 log = logging.getLogger(__name__)
@@ -47,48 +48,37 @@ class Report:
         return "\n".join(lines)
 
 
-class FilePredictor:
-    """Making one checks the paths and the columns, which needs no model. It can `write` once."""
+class _Input:
+    """One table of pairs. Making one finds its columns, and keeps no file open.
+
+    Attributes:
+        keys: Each column's name, and how many earlier columns share it. These align the tables.
+        unclear_sides: The error to raise unless the model is symmetric, if there is one.
+        description: Which columns hold the texts.
+    """
 
     def __init__(
-        self, settings: PredictSettings, reading: FileSettings, training_columns: Mapping[str, str]
+        self, path: Path, reading: FileSettings, training_columns: Mapping[str, str]
     ) -> None:
-        self._input = find_one_file(settings.input_file, "input_file")
-        output = writing.checked_output(settings.output_file, "output_file", [self._input])
-        self._reading, self._known_names = reading, list(training_columns.values())
-        self._report = Report(output)
-        self._table = self._open()
-        self._unclear_sides: UnclearSidesError | None = None
+        self.path, self._reading, self._known_names = path, reading, list(training_columns.values())
+        table = self.open()
+        self.keys = [(name, table.names[:at].count(name)) for at, name in enumerate(table.names)]
+        self.unclear_sides: UnclearSidesError | None = None
         try:
-            columns = find_columns(self._table, reading, labelled=False, preferred=training_columns)
+            columns = find_columns(table, reading, labelled=False, preferred=training_columns)
         except UnclearSidesError as error:  # Only the model can say whether the order matters.
-            columns, self._unclear_sides = error.columns, error
-        self._text_columns, self._names = columns.texts, list(columns.named(self._table).values())
-        named = columns.named(self._table).items()
-        if not self._unclear_sides:
-            used = ", ".join(f"{role} = {name}" for role, name in named)
-            log.info("Columns: %s%s", used, not_used(columns.unused(self._table)))
+            columns, self.unclear_sides = error.columns, error
+        named = columns.named(table)
+        self._text_columns, self._text_names = columns.texts, list(named.values())
+        used = ", ".join(f"{role} = {name}" for role, name in named.items())
+        self.description = used + not_used(columns.unused(table))
 
-    def write(self, model: "Model") -> Report:
-        if self._unclear_sides and not model.symmetric:
-            raise self._unclear_sides
-        added = {**model.prediction_types, ERROR: str}
-        names = writing.distinct_names(self._table.names, added)
-        self._report.error_column = names[-1]
-        writing.write_table(
-            self._report.output,
-            names,
-            self._predicted_rows(model),
-            types=lambda: [*writing.column_types(self._open()), *added.values()],
-        )
-        return self._report
-
-    def _open(self) -> Table:
-        table = open_table(self._input, self._reading, self._known_names)
+    def open(self) -> Table:
+        table = open_table(self.path, self._reading, self._known_names)
         if table.has_header or not (self._reading.text_a_column and self._reading.text_b_column):
             return table
         # Only the user's positions define this table, so a longer row is not a shifted one.
-        rows = open_table(self._input, self._reading, self._known_names).rows()
+        rows = open_table(self.path, self._reading, self._known_names).rows()
         width = max(len(cells) for _, cells in rows)
         return dataclasses.replace(
             table,
@@ -96,34 +86,72 @@ class FilePredictor:
             sample=[row + [""] * (width - len(row)) for row in table.sample],
         )
 
-    def _predicted_rows(self, model: "Model") -> Iterator[list[Any]]:
-        """Yields each input row's cells, followed by its prediction and its error."""
-        report, width = self._report, len(self._table.names)
-        blanks = [None] * len(model.prediction_types)
-        rows = read_rows(
-            self._table,
-            self._text_columns,
-            lambda _, reason: report.skipped.update([reason]),
-            keep_blank=True,
-            keep_bad=True,
+    def rows(self, on_skip: OnSkip) -> Iterator[Row]:
+        return read_rows(self.open(), self._text_columns, on_skip, keep_blank=True, keep_bad=True)
+
+    def why_unscorable(self, row: Row) -> str | None:
+        if "" in row.texts:
+            return f"{self._text_names[row.texts.index('')]} is blank"
+        return row.problem
+
+
+class FilePredictor:
+    """Making one checks the paths and the columns, which needs no model. It can `write` once."""
+
+    def __init__(
+        self, settings: PredictSettings, reading: FileSettings, training_columns: Mapping[str, str]
+    ) -> None:
+        paths = find_files(settings.input_file, "input_file")
+        self._report = Report(writing.checked_output(settings.output_file, "output_file", paths))
+        self._inputs = [_Input(path, reading, training_columns) for path in paths]
+        self._keys = list(dict.fromkeys(key for each in self._inputs for key in each.keys))
+        self._names_files = len(paths) > 1
+        clear = (each.description for each in self._inputs if not each.unclear_sides)
+        for description in dict.fromkeys(clear):
+            log.info("Columns: %s", description)
+
+    def write(self, model: "Model") -> Report:
+        for each in self._inputs:
+            if each.unclear_sides and not model.symmetric:
+                raise each.unclear_sides
+        added = {**({FILE: str} if self._names_files else {}), **model.prediction_types, ERROR: str}
+        names = writing.distinct_names([name for name, _ in self._keys], added)
+        self._report.error_column = names[-1]
+        rows = (row for each in self._inputs for row in self._predicted_rows(each, model))
+        writing.write_table(
+            self._report.output,
+            names,
+            with_progress(rows, "Scoring", "rows"),
+            types=lambda: [*self._column_types(), *added.values()],
         )
-        shown = with_progress(rows, "Scoring", "rows")
-        for chunk in chunks(shown, _count_characters, _CHUNK_ROWS, _CHUNK_CHARACTERS):
-            errors = list(map(self._why_unscorable, chunk))
+        return self._report
+
+    def _column_types(self) -> list[Any]:
+        """Returns the type of each input column. One whose type differs between files is text."""
+        seen = collections.defaultdict(set)
+        for each in self._inputs:
+            for key, kind in zip(each.keys, writing.column_types(each.open()), strict=True):
+                seen[key].add(kind)
+        return [seen[key].pop() if len(seen[key]) == 1 else str for key in self._keys]
+
+    def _predicted_rows(self, source: _Input, model: "Model") -> Iterator[list[Any]]:
+        """Yields each row's cells in the output's columns, then its prediction and its error."""
+        report, blanks = self._report, [None] * len(model.prediction_types)
+        file = [str(source.path)] if self._names_files else []
+        places = [source.keys.index(key) if key in source.keys else None for key in self._keys]
+        rows = source.rows(lambda _, reason: report.skipped.update([reason]))
+        for chunk in chunks(rows, _count_characters, _CHUNK_ROWS, _CHUNK_CHARACTERS):
+            errors = list(map(source.why_unscorable, chunk))
             pairs = [row.texts for row, error in zip(chunk, errors, strict=True) if not error]
             predictions = iter(model.predict(pairs))
             report.scored += len(pairs)
             for row, error in zip(chunk, errors, strict=True):
                 if error:
                     report.unscored += 1
-                    report.first_error = report.first_error or f"line {row.line}: {error:.200}"
-                prediction = blanks if error else next(predictions).values()
-                yield [*row.cells[:width], *prediction, error]
-
-    def _why_unscorable(self, row: Row) -> str | None:
-        if "" in row.texts:
-            return f"{self._names[row.texts.index('')]} is blank"
-        return row.problem
+                    where = " of ".join([f"line {row.line}", *file])
+                    report.first_error = report.first_error or f"{where}: {error:.200}"
+                cells = [None if at is None else row.cells[at] for at in places]
+                yield [*cells, *file, *(blanks if error else next(predictions).values()), error]
 
 
 def _count_characters(row: Row) -> int:

@@ -64,6 +64,26 @@ def json_lines(path, rows):
     return path
 
 
+@pytest.mark.parametrize("output", ["out.jsonl", "out.parquet"])
+def test_a_glob_joins_its_files_by_their_columns_names(predict, tmp_path, output):
+    (parts := tmp_path / "parts").mkdir()
+    (parts / "1.csv").write_text("id,asked,said\nx,a,bb\n")
+    rows = [{"said": "c", "asked": "ddd", "id": 7, "n": 5}, {"said": "", "asked": "e", "id": 8}]
+    second = json_lines(parts / "2.jsonl", rows)
+    report = predict(parts / "*", output)
+    written = records(report) if "jsonl" in output else pq.read_table(report.output).to_pylist()
+    assert list(written[0]) == ["id", "asked", "said", "n", "input_file", "score", "error"]
+    assert [(str(row["id"]), row["asked"], row["n"], row["score"]) for row in written] == [
+        ("x", "a", None, 1.2),
+        ("7", "ddd", 5, 3.1),
+        ("8", "e", None, None),
+    ]
+    assert [row["input_file"] for row in written] == [str(parts / "1.csv"), *[str(second)] * 2]
+    assert f"line 2 of {second}: said is blank" in str(report)
+    with refused("--output_file"):
+        predict(parts / "*", "parts/1.csv")
+
+
 def test_the_stage_writes_what_evaluate_did(stage, trained, exported, evaluated, tmp_path):
     pairs, expected = evaluated(trained(task="binary"))
     source = json_lines(tmp_path / "in.jsonl", [{"answer": b, "question": a} for a, b in pairs])
