@@ -1,4 +1,4 @@
-"""Trains text-pair matchers and exports them for TF Serving.
+"""Trains text-pair matchers, and serves them.
 
 Usage: kmatch STAGE [--flag=value ...]     `kmatch STAGE --help` lists a stage's flags.
 """
@@ -13,6 +13,7 @@ STAGES = (
     "train",
     "evaluate",
     "export",
+    "serve",
     "predict",
     "rank",
     "dedupe",

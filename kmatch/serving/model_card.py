@@ -26,7 +26,11 @@ A kmatch `{matcher}` model for {task}, from step {step:,} of its training, in {p
 
 ## Use
 
-From the folder that holds the versions:
+From the folder that holds the versions, start either kmatch's server or TF Serving:
+
+```sh
+kmatch serve --model={name}=.
+```
 
 ```sh
 docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
@@ -39,7 +43,7 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 ```
 
 {outputs}
-- A REST request fails after 30 s. For large ones, start the server with a higher
+- In TF Serving, a REST request fails after 30 s. For large ones, start it with a higher
   `--rest_api_timeout_in_ms`.
 {faq}
 ## Data

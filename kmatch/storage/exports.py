@@ -33,10 +33,23 @@ def default_folder(run: Run) -> Path:
     return Path("saved_models", run.root.resolve().name)
 
 
+def served_name(folder: Path) -> str:
+    """Returns the name that a server gives to the model in `folder`. It goes in a URL."""
+    return re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)
+
+
+def is_numbered(path: Path) -> bool:
+    return path.name.isascii() and path.name.isdecimal()
+
+
+def versions(folder: Path) -> list[Path]:
+    """Returns the versions in `folder`, from the highest number down."""
+    return sorted(filter(is_numbered, folder.glob("*")), key=lambda path: -int(path.name))
+
+
 def newest(folder: Path) -> Path | None:
-    """Returns the version with the highest number, which is the one that TF Serving serves."""
-    numbered = [path for path in folder.glob("*") if path.name.isascii() and path.name.isdecimal()]
-    return max(numbered, key=lambda path: int(path.name), default=None)
+    """Returns the version with the highest number, which is the one that a server serves."""
+    return next(iter(versions(folder)), None)
 
 
 def next_version(folder: Path) -> Path:

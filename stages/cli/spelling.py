@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from kmatch.errors import SETTING
-from kmatch.settings import experiments, run, stages  # noqa: F401
+from kmatch.settings import experiments, run, serve, stages  # noqa: F401
 from kmatch.settings.options import Options
 
 

@@ -1,53 +1,35 @@
 """Runs the fenced commands of the pages on using a model, with tiny settings."""
 
+import contextlib
 import functools
-import http.server
 import json
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import tensorflow as tf
 
 import kmatch
 import stages.__main__
+from kmatch.settings.serve import KEY_VARIABLE, ServeSettings
 from kmatch.storage import exports
+from stages.cli import command_line
 from tests.support.inputs import SAMPLE
+from tests.support.servers import serving
 
 DOCS = Path(__file__).parents[2] / "docs"
 TINY = {"embeddings": "random", "hidden_dim": 8, "blocks": 1, "encoder_layers": 1, "max_steps": 1}
 
 
-class RestStandIn(http.server.BaseHTTPRequestHandler):
-    """Takes TF Serving's two forms of request, for the server's `model` under its `name`."""
-
-    def do_POST(self):
-        assert self.path == f"/v1/models/{self.server.name}:predict"
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        frame = pd.DataFrame(body.get("instances") or body["inputs"])
-        signature = self.server.model.runtime.signatures[
-            body.get("signature_name", "serving_default")
-        ]
-        outputs = signature(**{name: tf.constant(list(texts)) for name, texts in frame.items()})
-        reply = json.dumps(
-            {k: v.numpy().tolist() for k, v in outputs.items()}, default=bytes.decode
-        )
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(reply.encode())
-
-
 class Reader:
-    """Does what a page says. A stand-in takes the place of `docker run`."""
+    """Does what a page says. `docker run` starts kmatch's server in place of TF Serving."""
 
-    def __init__(self, server, monkeypatch):
-        self.server, self.monkeypatch, self.variables = server, monkeypatch, {}
+    def __init__(self, running, monkeypatch):
+        self.running, self.monkeypatch, self.variables = running, monkeypatch, {}
 
     def follow(self, page):
         blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
@@ -57,7 +39,7 @@ class Reader:
                 exec(code, self.variables)
             else:
                 for line in code.replace("\\\n", "").splitlines():
-                    program, *words = shlex.split(line)
+                    program, *words = shlex.split(line.replace("kmatch serve", "serve"))
                     getattr(self, program)(words)
 
     def kmatch(self, words):
@@ -65,17 +47,22 @@ class Reader:
         self.monkeypatch.setattr(sys, "argv", ["kmatch", *words, *tiny])
         stages.__main__.main()
 
+    def serve(self, words):
+        self.running.close()
+        settings = command_line.parse(words, [ServeSettings]).values
+        self.port = self.running.enter_context(serving(**settings)).base_url.port
+
     def docker(self, words):
         local, mounted, _ = words[words.index("-v") + 1].replace("$PWD", ".").split(":")
         files = dict(word.replace(mounted, local).split("=") for word in words if "=" in word)
         assert all(Path(file).is_file() for file in files.values())
         config = Path(files["--model_config_file"]).read_text()
         assert f'base_path: "{mounted}"' in config
-        self.server.name = re.search(r'name: "(.*)"', config)[1]
-        self.server.model = kmatch.load(local)
+        name = re.search(r'name: "(.*)"', config)[1]
+        self.serve([f"--model={name}={local}"])
 
     def curl(self, words):
-        address = f"127.0.0.1:{self.server.server_port}"
+        address = f"127.0.0.1:{self.port}"
         words = [word.replace("localhost:8501", address) for word in words]
         assert address in words[-1]
         assert json.loads(subprocess.check_output(["curl", "-fsS", "--noproxy", "*", *words]))
@@ -87,16 +74,15 @@ def reader(pair_files, tmp_path, monkeypatch):
     monkeypatch.setattr(kmatch, "train", functools.partial(kmatch.train, **TINY))
     shutil.copy(pair_files["binary"], "pairs.csv")
     pd.read_csv("pairs.csv").drop(columns="label").to_csv("new.csv", index=False)
-    with http.server.HTTPServer(("127.0.0.1", 0), RestStandIn) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield Reader(server, monkeypatch)
-        server.shutdown()
+    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+    with contextlib.ExitStack() as running:
+        yield Reader(running, monkeypatch)
 
 
 def test_the_tutorial_and_the_pages_that_build_on_it(reader):
     shutil.copy("pairs.csv", "held_out.csv")
-    for page in ("tutorial.md", "evaluation.md", "predict.md", "python.md", "serving.md"):
-        reader.follow(DOCS / page)
+    for page in ("tutorial", "evaluation", "predict", "python", "serving", "tf_serving"):
+        reader.follow(DOCS / f"{page}.md")
     assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
     assert "<html" in Path("faq.html").read_text()
     assert exports.newest(Path("saved_models/faq")).name == "2"
@@ -184,7 +170,7 @@ def test_the_readme(reader, shops_reader):
     del reader.kmatch  # The README trains on the usual pairs.
     page = (DOCS.parent / "README.md").read_text()
     for name, flags in re.findall(r"^python -m stages\.(\w+) (.*)", page, re.M):
-        reader.kmatch([name, *flags.split()])
+        reader.serve(flags.split()) if name == "serve" else reader.kmatch([name, *flags.split()])
     [code] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
     exec(code, {})
     assert len(pd.read_csv("scored.csv")) == len(pd.read_csv("new.csv"))
