@@ -1,16 +1,18 @@
-"""This module reads ELECTRA checkpoints in the format of Hugging Face transformers."""
+"""This module describes ELECTRA checkpoints."""
 
 from typing import ClassVar
 
 from kmatch.backbones.bert import Bert
 from kmatch.backbones.family import Json, Unsupported
+from kmatch.backbones.transformers_family import Layers
 
 
 class Electra(Bert):
-    """Reads ELECTRA, which is BERT with another classification head."""
+    """Describes ELECTRA, which is BERT with another classification head."""
 
+    class_name = "Electra"
     prefix = "electra."
-    head_layers: ClassVar = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
+    head_layers: ClassVar[Layers] = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
     head_activation = "gelu"
 
     def encoder_arguments(self, config: Json) -> Json:

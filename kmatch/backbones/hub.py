@@ -10,12 +10,7 @@ from kmatch.storage import artifacts, cache
 from kmatch.storage.run import Run
 
 # Only configs, tokenizers and arrays are downloaded, since none can run code when it is loaded.
-_FILES = [
-    "config.json",
-    "config_sentence_transformers.json",
-    "sentence_bert_config.json",
-    "modules.json",
-    "[0-9]_*/config.json",
+TOKENIZER_FILES = [
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -24,13 +19,23 @@ _FILES = [
     "vocab.json",
     "merges.txt",
     "sentencepiece.bpe.model",
+]
+_SETTINGS_FILES = [
+    "config.json",
+    "config_sentence_transformers.json",
+    "sentence_bert_config.json",
+    "modules.json",
+    "[0-9]_*/config.json",
+    *TOKENIZER_FILES,
+    "task.json",  # This and the next belong to keras-hub presets.
+    "assets/tokenizer/*",
+]
+_WEIGHTS_FILES = [
     "model.safetensors",
     "model-*.safetensors",
     "model.safetensors.index.json",
-    # The rest belong to keras-hub presets.
-    "task.json",
-    "assets/tokenizer/*",
-    "model.weights.json",
+    "[0-9]_*/model.safetensors",
+    "model.weights.json",  # This and the next belong to keras-hub presets.
     "model*.weights.h5",
 ]
 _WEIGHTS = re.compile(r"model[^/]*\.(safetensors|weights\.h5)")
@@ -41,10 +46,11 @@ _MODEL_SUFFIXES = (".json", ".txt", ".model", ".spm", ".safetensors", ".h5")
 _TIMEOUT_SECONDS = 10
 
 
-def model_folder(name: str, setting: str | None) -> Path:
+def model_folder(name: str, setting: str | None, with_weights: bool = True) -> Path:
     """Returns the folder that holds the model `name`, which it downloads if need be.
 
-    A hub model's name may end in `@revision`. Errors blame `setting`, unless that is None.
+    A hub model's name may end in `@revision`. Errors blame `setting`, unless that is None. Without
+    its weights a model is a small download, which is enough to tell whether kmatch can run it.
     """
     if folder := local_folder(name):
         return folder
@@ -52,11 +58,11 @@ def model_folder(name: str, setting: str | None) -> Path:
     require_hub_name(name, setting)
     if _PRESET_NAME.fullmatch(name) and (folder := _preset_folder(name, setting)):
         return folder
-    cached = _cached(repository, revision or None)
+    cached = _cached(repository, revision or None, with_weights)
     if cached and (revision or _is_listed(repository)):
         return cached
     try:
-        return _download(repository, revision or None, setting)
+        return _download(repository, revision or None, setting, with_weights)
     except UserError:
         if cached:
             return cached
@@ -143,17 +149,26 @@ def _preset_folder(name: str, setting: str | None) -> Path | None:
         ) from None
 
 
-def _cached(repository: str, revision: str | None) -> Path | None:
-    """Returns the folder of a hub model whose weights are in the cache, or else None."""
+def _files(with_weights: bool) -> list[str]:
+    return _SETTINGS_FILES + _WEIGHTS_FILES * with_weights
+
+
+def _cached(repository: str, revision: str | None, with_weights: bool = True) -> Path | None:
+    """Returns the folder of a hub model whose weights, or else config, are cached, or None."""
     import huggingface_hub  # It is slow to import, and most commands never need it.
 
     with contextlib.suppress(OSError, ValueError):
         folder = Path(
             huggingface_hub.snapshot_download(
-                repository, revision=revision, allow_patterns=_FILES, local_files_only=True
+                repository,
+                revision=revision,
+                allow_patterns=_files(with_weights),
+                local_files_only=True,
             )
         )
         if any(_WEIGHTS.fullmatch(path.name) for path in folder.iterdir()):
+            return folder
+        if not with_weights and (folder / "config.json").exists():
             return folder
     return None
 
@@ -172,7 +187,9 @@ def _is_listed(repository: str) -> bool:
         return False
 
 
-def _download(repository: str, revision: str | None, setting: str | None) -> Path:
+def _download(
+    repository: str, revision: str | None, setting: str | None, with_weights: bool
+) -> Path:
     import huggingface_hub
     from huggingface_hub import errors
 
@@ -181,7 +198,9 @@ def _download(repository: str, revision: str | None, setting: str | None) -> Pat
         info = huggingface_hub.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
         if any(_WEIGHTS.fullmatch(file.rfilename) for file in info.siblings or []):
             download = huggingface_hub.snapshot_download
-            return Path(download(repository, revision=revision, allow_patterns=_FILES))
+            return Path(
+                download(repository, revision=revision, allow_patterns=_files(with_weights))
+            )
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):

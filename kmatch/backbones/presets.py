@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.backbones.family import Family, Json, Weights, fuse_attention, layer_weights
+from kmatch.backbones.family import Family, Json, Weights
 
 _SIZES = ("vocabulary_size", "num_layers", "num_heads", "hidden_dim", "intermediate_dim")
 # This maps kmatch's name for each layer of a block to keras-hub's.
@@ -59,17 +59,17 @@ class Preset(Family):
         shards = folder / "model.weights.json"
         model.load_weights(shards if shards.exists() else folder / "model.weights.h5")
 
-        weights = layer_weights("encoder/norm", *_arrays_of(model, "embeddings_layer_norm"))
+        weights = _layer_weights("encoder/norm", *_arrays_of(model, "embeddings_layer_norm"))
         for kind in ("token", "position", "segment"):
             if tables := _arrays_of(model, f"{kind}_embedding"):
                 weights[f"encoder/{kind}s/embeddings"] = tables[0]
         for index, block in enumerate(model.transformer_layers):
             for ours, theirs in _BLOCK_LAYERS.items():
                 arrays = _arrays_of(block, theirs)
-                weights |= layer_weights(f"encoder/block_{index}/{ours}", *arrays)
+                weights |= _layer_weights(f"encoder/block_{index}/{ours}", *arrays)
         if pooler := _arrays_of(model, "pooled_dense"):
-            weights |= layer_weights("pooler", *pooler)
-        return fuse_attention(weights, encoder["num_layers"])
+            weights |= _layer_weights("pooler", *pooler)
+        return _fuse_attention(weights, encoder["num_layers"])
 
 
 PRESETS = {
@@ -85,3 +85,22 @@ PRESETS = {
 def _arrays_of(layer: Any, name: str) -> list[np.ndarray]:
     """Returns the weights of the sublayer called `name`, at any depth inside `layer`."""
     return [weight.numpy() for weight in layer.weights if weight.path.split("/")[-2] == name]
+
+
+def _layer_weights(name: str, weight: np.ndarray, bias: np.ndarray) -> Weights:
+    """Returns the two arrays of a dense or a normalization layer, under Keras' names for them."""
+    if name.endswith("norm"):
+        return {f"{name}/gamma": weight, f"{name}/beta": bias}
+    # keras-hub's attention kernels have an extra axis for the heads, which this flattens.
+    return {f"{name}/kernel": weight.reshape(-1, bias.size), f"{name}/bias": bias.ravel()}
+
+
+def _fuse_attention(weights: Weights, num_layers: int) -> Weights:
+    """Returns `weights` with each block's query, key and value joined into one projection."""
+    weights = dict(weights)
+    for index in range(num_layers):
+        block = f"encoder/block_{index}"
+        for kind in ("kernel", "bias"):
+            parts = [weights.pop(f"{block}/{name}/{kind}") for name in ("query", "key", "value")]
+            weights[f"{block}/query_key_value/{kind}"] = np.concatenate(parts, axis=-1)
+    return weights

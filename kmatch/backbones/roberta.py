@@ -1,16 +1,18 @@
-"""This module reads RoBERTa and XLM-R checkpoints in the format of Hugging Face transformers."""
+"""This module describes RoBERTa and XLM-R checkpoints."""
 
 from typing import ClassVar
 
 from kmatch.backbones.bert import Bert
 from kmatch.backbones.family import Json
+from kmatch.backbones.transformers_family import Layers
 
 
 class Roberta(Bert):
-    """Reads RoBERTa, and XLM-R, which is the same network with another tokenizer."""
+    """Describes RoBERTa, which is BERT with no segments and with another head."""
 
+    class_name = "Roberta"
     prefix = "roberta."
-    head_layers: ClassVar = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
+    head_layers: ClassVar[Layers] = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
     has_segments = False
 
     def encoder_arguments(self, config: Json) -> Json:
@@ -18,3 +20,9 @@ class Roberta(Bert):
         # RoBERTa numbers its positions from just after the id of its padding token.
         arguments["max_positions"] -= config.get("pad_token_id", 1) + 1
         return arguments
+
+
+class XLMRoberta(Roberta):
+    """Describes XLM-R, which is the same network with another tokenizer."""
+
+    class_name = "XLMRoberta"

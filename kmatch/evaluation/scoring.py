@@ -85,5 +85,7 @@ def served_logits(
         texts = (
             Texts(ids.padded(rows), words.padded(rows), ids.lengths(rows)) for ids, words in sides
         )
-        logits[rows] = rule.apply(np, logits[rows], *(rule.summarize(np, side) for side in texts))
+        a, b = texts
+        summaries = rule.summarize(np, a, "a"), rule.summarize(np, b, "b")
+        logits[rows] = rule.apply(np, logits[rows], *summaries)
     return logits

@@ -10,7 +10,7 @@ from typing import Self
 
 from kmatch.data.packing import Array, Texts
 from kmatch.tasks import Classification, Regression, Task
-from kmatch.tokenization.vocabulary import Vocabulary
+from kmatch.tokenization.vocabulary import SIDES, Vocabulary
 
 # These levels say how many of a text's tokens are unknown: none, at least one, more than one and
 # over a quarter, or over half.
@@ -32,17 +32,23 @@ class UnreadableRule:
 
     unknown_id: int  # It is -1 for the words tokenizer, which gives unknown words different ids.
     task: Task
+    prompt_lengths: tuple[int, int] = (0, 0)  # The tokens of a side's prompt do not count.
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, task: Task) -> Self:
-        return cls(-1 if vocabulary.kind == "words" else vocabulary.unknown_id, task)
+        unknown_id = -1 if vocabulary.kind == "words" else vocabulary.unknown_id
+        return cls(unknown_id, task, vocabulary.prompt_lengths)
 
-    def summarize(self, xp: ModuleType, texts: Texts) -> Array:
+    def summarize(self, xp: ModuleType, texts: Texts, side: str = "a") -> Array:
         """Returns `int[texts, 3]`, all that the rule needs of each text.
 
         The columns are how much of it is unknown, a hash of its known tokens, and a hash of its
         unknown words (or of all its words, if most are unknown).
         """
+        if skipped := self.prompt_lengths[SIDES.index(side)]:
+            texts = Texts(
+                texts.token_ids[:, skipped:], texts.word_ids[:, skipped:], texts.lengths - skipped
+            )
         is_real = xp.cumsum(xp.ones_like(texts.token_ids), axis=1) <= texts.lengths[:, None]
         is_unknown = is_real & (texts.token_ids == self.unknown_id)
         count = xp.sum(xp.where(is_unknown, 1, 0), axis=1)

@@ -27,6 +27,7 @@ from kmatch.tasks import Classification
 from kmatch.tokenization import graph_spelling
 from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Ids, Tokenizer
+from kmatch.tokenization.vocabulary import SIDES
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
@@ -43,7 +44,8 @@ class ServingGraph:
 
     Attributes:
         signatures: `serving_default`, and for a bi-encoder also `embed` and `compare`. If its score
-            is blended, `rescore` takes the place of `compare`. A model of records adds `records`.
+            is blended, `rescore` takes the place of `compare`. A model of records adds `records`,
+            and one whose two sides have different prompts adds `embed_b`.
         module: The object to save. It owns every variable and table that the signatures read.
         runtime: Calls the signatures for a `Model`.
     """
@@ -56,13 +58,15 @@ class ServingGraph:
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
         bi_encoder = self.matcher.as_bi_encoder()
         head = bi_encoder.head if bi_encoder else None
+        self._sides_differ = len(set(vocabulary.prompts)) > 1
+        is_similarity = head not in (None, "concat") and not self._sides_differ
         metadata = {
             "format_version": FORMAT_VERSION,
             **self.task.to_dict(),
             "matcher": notes["matcher"],
             "step": notes["step"],
             "precision": self.matcher.dtype_policy.name,
-            "symmetric": self.matcher.symmetric or (head == "cosine" and not self.blend),
+            "symmetric": self.matcher.symmetric or (is_similarity and not self.blend),
             "blended": self.blend is not None,
             "head": head,
             # The words tokenizer has no such id, since it tells unknown words apart.
@@ -83,7 +87,9 @@ class ServingGraph:
             inputs = records.input_names(columns)
             self.signatures["records"] = signature(self._score_records, *inputs)
         if bi_encoder:
-            self.signatures["embed"] = signature(self._embed, "text")
+            self.signatures["embed"] = signature(lambda text: self._embed(text, "a"), "text")
+            if self._sides_differ:
+                self.signatures["embed_b"] = signature(lambda text: self._embed(text, "b"), "text")
             names = ["embedding_a", "embedding_b", *(["text_a", "text_b"] if self.blend else [])]
             # A blend needs the texts too, so its signature has another name than `compare`.
             self.signatures["rescore" if self.blend else "compare"] = signature(
@@ -105,15 +111,21 @@ class ServingGraph:
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits_and_summaries(a: Texts, b: Texts) -> tf.Tensor:
             outputs = self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))
-            return tf.concat([outputs["logits"], self._summary(a), self._summary(b)], axis=1)
+            return tf.concat(
+                [outputs["logits"], self._summary(a, "a"), self._summary(b, "b")], axis=1
+            )
 
         message = "text_a and text_b must hold the same number of texts."
         with tf.control_dependencies([tf.Assert(tf.size(text_a) == tf.size(text_b), [message])]):
             texts = [tf.identity(text_a), tf.identity(text_b)]
         if encoder := self.matcher.as_bi_encoder():
-            vectors, summaries = self._encode(tf.concat(texts, 0))
-            logits = encoder.compare(*tf.split(vectors, 2))
-            return self._outputs(logits, tf.split(summaries, 2), texts)
+            if self._sides_differ:
+                vectors, summaries = zip(*map(self._encode, texts, SIDES), strict=True)
+            else:
+                vectors, summaries = (
+                    tf.split(v, 2) for v in self._encode(tf.concat(texts, 0), "a")
+                )
+            return self._outputs(encoder.compare(*vectors), list(summaries), texts)
         sizes = [self.matcher.num_outputs, _SUMMARY, _SUMMARY]
         results = _map_tokens(logits_and_summaries, list(map(self.tokenizer, texts)), sum(sizes))
         logits, *summaries = tf.split(results, sizes, axis=1)
@@ -123,8 +135,8 @@ class ServingGraph:
         first = self._record_sizes[0]
         return self._score(*map(graph_spelling.joined, (cells[:first], cells[first:])))
 
-    def _embed(self, text: tf.Tensor) -> Outputs:
-        return {"embedding": with_summaries(*self._encode(text))}
+    def _embed(self, text: tf.Tensor, side: str) -> Outputs:
+        return {"embedding": with_summaries(*self._encode(text, side))}
 
     def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
         return self._rescore(embedding_a, embedding_b, None, None)
@@ -136,21 +148,22 @@ class ServingGraph:
         summaries = [summaries_in(embedding_a), summaries_in(embedding_b)]
         return self._outputs(logits, summaries, [text_a, text_b])
 
-    def _encode(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _encode(self, text: tf.Tensor, side: str) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns a bi-encoder's `[texts, dim]` embeddings, and the unreadable rule's summaries."""
         encoder = cast(BiEncoder, self.matcher)
 
         def encode(texts: Texts) -> tf.Tensor:
             [vectors] = encoder.embed(pack_texts(ops, [texts], encoder.framing, _SIZING))
-            return tf.concat([vectors, self._summary(texts)], axis=1)
+            return tf.concat([vectors, self._summary(texts, side)], axis=1)
 
         dim = encoder.feature_dim
         distinct, places = tf.unique(text)  # A query is repeated for each of its candidates.
-        encoded = tf.gather(_map_tokens(encode, [self.tokenizer(distinct)], dim + _SUMMARY), places)
+        ids = self.tokenizer(self.tokenizer.prompted(distinct, side))
+        encoded = tf.gather(_map_tokens(encode, [ids], dim + _SUMMARY), places)
         return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
 
-    def _summary(self, texts: Texts) -> tf.Tensor:
-        return tf.cast(self.unreadable.summarize(ops, texts), tf.float32)
+    def _summary(self, texts: Texts, side: str) -> tf.Tensor:
+        return tf.cast(self.unreadable.summarize(ops, texts, side), tf.float32)
 
     def _outputs(
         self, logits: tf.Tensor, summaries: list[tf.Tensor], texts: list[tf.Tensor]

@@ -30,8 +30,8 @@ class Runtime(Protocol):
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""
 
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """Returns `float32[texts, dim]` embeddings."""
+    def embed(self, texts: list[str], side: str = "a") -> np.ndarray:
+        """Returns `float32[texts, dim]` embeddings, for texts on the `side` a or b of a pair."""
 
     def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> Outputs:
         """Returns what `score` does, from two `float32[pairs, dim]` arrays, row by row."""

@@ -40,8 +40,9 @@ class TensorFlowRuntime(Runtime):
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         return self._outputs("serving_default", text_a=as_tensor(text_a), text_b=as_tensor(text_b))
 
-    def embed(self, texts: list[str]) -> np.ndarray:
-        return self.signatures["embed"](text=as_tensor(texts))["embedding"].numpy()
+    def embed(self, texts: list[str], side: str = "a") -> np.ndarray:
+        name = "embed_b" if side == "b" and "embed_b" in self.signatures else "embed"
+        return self.signatures[name](text=as_tensor(texts))["embedding"].numpy()
 
     def compare(self, embeddings_a: np.ndarray, embeddings_b: np.ndarray) -> Outputs:
         a, b = tf.constant(embeddings_a), tf.constant(embeddings_b)

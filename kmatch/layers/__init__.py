@@ -11,6 +11,7 @@ from kmatch.layers.encoders import ConvEncoder
 from kmatch.layers.feed_forward import FeedForward
 from kmatch.layers.fusion import Fusion
 from kmatch.layers.heads import PairHead
+from kmatch.layers.module_chain import ModuleChain
 from kmatch.layers.pooling import KMaxPooling
 from kmatch.layers.signal_blend import SignalBlend
 from kmatch.layers.spatial_gru import SpatialGRU
@@ -22,6 +23,7 @@ __all__ = [
     "FeedForward",
     "Fusion",
     "KMaxPooling",
+    "ModuleChain",
     "NormalizedDense",
     "PairHead",
     "PooledDropout",

@@ -1,17 +1,19 @@
 """This module implements BERT as a cross-encoder (Devlin et al. 2019)."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from kmatch.data.batching import pack_rows
+from kmatch.backbones.backbone import Backbone
+from kmatch.backbones.family import Weights
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema, Pairs
-from kmatch.data.tokens import Tokens
-from kmatch.layers import PooledDropout
+from kmatch.layers import ModuleChain, PooledDropout
+from kmatch.layers.activations import ACTIVATIONS
 from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
@@ -23,7 +25,6 @@ from kmatch.storage.run import Run
 from kmatch.tasks import Regression, task_for
 from kmatch.tokenization.vocabulary import Vocabulary
 
-_SAMPLED_PAIRS, _PAIRS_AT_ONCE = 128, 16
 _SLACK = 0.25  # Outputs that overshoot 0 or 1 by less than this are on the labels' scale.
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ class BERT(TransformerMatcher):
     Args:
         *args: The arguments of `TransformerMatcher`.
         head_activation: The activation of the MLP's hidden layer.
+        modules: The modules of a `ModuleChain` that takes the place of that layer.
+        pooling: What the MLP reads: the first state (`"cls"`), or the states' `"mean"` or `"max"`.
         **kwargs: The keyword arguments of `TransformerMatcher`.
 
     `Matcher` describes the inputs and the outputs.
@@ -55,23 +58,34 @@ class BERT(TransformerMatcher):
 
     joins_pairs = True
 
-    def __init__(self, *args: Any, head_activation: str = "tanh", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        head_activation: str = "tanh",
+        modules: Sequence[dict[str, Any]] | None = None,
+        pooling: str = "cls",
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self.pooling = pooling
         small = keras.initializers.TruncatedNormal(stddev=0.02)
-        self.pooler = keras.layers.Dense(
-            self.encoder.hidden_dim, head_activation, dtype="float32", name="pooler"
-        )
+        if modules is None:
+            width, activation = self.encoder.hidden_dim, ACTIVATIONS[head_activation]
+            self.pooler = keras.layers.Dense(width, activation, dtype="float32", name="pooler")
+        else:
+            self.pooler = ModuleChain(modules, name="modules")
         self.dropout = PooledDropout(self.encoder.dropout.rate, dtype="float32")
         self.logits = keras.layers.Dense(
             self.num_outputs, kernel_initializer=small, dtype="float32", name="logits"
         )
 
     def match(self, batch: Batch, training: bool) -> Outputs:
-        states, [first] = self.encoder(batch, training=training)
+        states, firsts = self.encoder(batch, training=training)
+        [pooled] = self.pooled(states, firsts, batch, self.pooling)
         [grid], [real] = to_grids(ops.cast(states, "float32"), batch), grid_masks(batch)
         [segments] = to_grids(batch["segments"], batch)
         a, b = (masked_mean(grid, real & ops.equal(segments, side)) for side in (0, 1))
-        return self.head_logits(first, training), a, b, first
+        return self.head_logits(pooled, training), a, b, pooled
 
     def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
         return self.logits(self.dropout(self.pooler(head_input), training=training))
@@ -81,20 +95,16 @@ class BERT(TransformerMatcher):
         cls, settings: BERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
         backbone, vocabulary = backbone_of(run, settings), Vocabulary.load(run.tokens)
-        weights, labels = backbone.read_weights(), backbone.head_labels
-        kwargs["head_activation"] = backbone.family.head_activation
+        weights, labels = cls.weights_of(backbone), backbone.head_labels
+        kwargs |= backbone.head
         mixing = trained_head.mixing_by_names(labels, schema)
         if mixing is None and trained_head.can_mix_by_examples(labels, schema):
             own = kwargs | {"num_outputs": len(labels)}
-            rows, logits = cls.pretrained(backbone, weights, settings, vocabulary, **own)._sample(
-                run
-            )
+            as_published = cls.pretrained(backbone, weights, settings, vocabulary, **own)
+            rows, logits = as_published.sample_logits(run)
             examples = Pairs.open(run.pairs_of("train")).labels[rows]
             mixing = trained_head.mixing_by_examples(logits, examples, schema)
-        for name in weights.keys() & {"logits/kernel", "logits/bias"}:
-            trained = weights.pop(name)
-            if mixing is not None:
-                weights[name] = trained @ mixing
+        weights = trained_head.mixed(weights, mixing)
         if mixing is None:
             log.info("The backbone has no trained head for these labels, so it gets a new one.")
         matcher = cls.pretrained(backbone, weights, settings, vocabulary, **kwargs)
@@ -102,16 +112,10 @@ class BERT(TransformerMatcher):
             matcher._rescale_head(run)
         return matcher
 
-    def _sample(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
-        """Returns evenly spaced rows of train, and the logits for them."""
-        tokens = Tokens.open(run.tokens_of("train"))
-        rows = np.unique(np.linspace(0, len(tokens) - 1, _SAMPLED_PAIRS).astype(np.int64))
-        logits = []
-        for chunk in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
-            batch = pack_rows(tokens, chunk, self.framing)
-            outputs = self(keras.tree.map_structure(ops.convert_to_tensor, batch))
-            logits.append(ops.convert_to_numpy(outputs["logits"]))
-        return rows, np.concatenate(logits)
+    @staticmethod
+    def weights_of(backbone: Backbone) -> Weights:
+        """Returns the backbone's weights. Its modules count only if they are a cross-encoder's."""
+        return backbone.read_weights(with_modules=bool(backbone.sentence.scorer))
 
     def _rescale_head(self, run: Run) -> None:
         """Rescales a trained head, so that its outputs on a sample of train span 0 to 1.
@@ -122,7 +126,7 @@ class BERT(TransformerMatcher):
         kernel, bias = self.logits.get_weights()
         if not kernel.any():
             return
-        _, logits = self._sample(run)
+        _, logits = self.sample_logits(run)
         low, high = np.min(logits), np.max(logits)
         if high > low and not (low > -_SLACK and high < 1 + _SLACK):
             self.logits.set_weights([kernel / (high - low), (bias - low) / (high - low)])

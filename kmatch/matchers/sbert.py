@@ -1,5 +1,6 @@
 """This module implements Sentence-BERT (Reimers and Gurevych 2019)."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
@@ -7,20 +8,27 @@ import numpy as np
 from keras import ops
 
 from kmatch.backbones.backbone import Backbone
+from kmatch.backbones.sentence_config import SentenceConfig
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema
-from kmatch.errors import UserError
+from kmatch.layers import ModuleChain
 from kmatch.layers.config import config_from_constructor
-from kmatch.layers.layout import Tensor, grid_masks, to_grids
-from kmatch.layers.masked import masked_max, masked_mean, unit_length
+from kmatch.layers.layout import Tensor
+from kmatch.layers.masked import unit_length
 from kmatch.matchers.bi_encoder import BiEncoder
-from kmatch.matchers.transformer_matcher import TransformerMatcher, backbone_of
+from kmatch.matchers.transformer_matcher import POOLS, TransformerMatcher, backbone_of
 from kmatch.settings.matchers import SBERTSettings
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Regression, task_for
 from kmatch.tokenization.vocabulary import Vocabulary
 
-_POOLS = {"mean": masked_mean, "max": masked_max}
+# These compare two `[pairs, dim]` embeddings as sentence-transformers' functions do.
+_SIMILARITIES = {
+    "cosine": lambda u, v: ops.sum(unit_length(u) * unit_length(v), axis=1),
+    "dot": lambda u, v: ops.sum(u * v, axis=1),
+    "euclidean": lambda u, v: -ops.sqrt(ops.sum(ops.square(u - v), axis=1) + 1e-12),
+    "manhattan": lambda u, v: -ops.sum(ops.abs(u - v), axis=1),
+}
 _GAIN = 5.0  # This value was chosen on the dev sets of SICK, SNLI and Quora.
 
 
@@ -33,9 +41,11 @@ class SBERT(TransformerMatcher, BiEncoder):
         *args: The arguments of `TransformerMatcher`.
         pooling: How token states become an embedding: by their `"mean"`, by their `"max"`, or as
             the first token's state (`"cls"`).
-        normalize: Whether to scale embeddings to length 1.
-        head: What the head reads: the `"cosine"` of the embeddings u and v, or the `"concat"` of
-            u, v and |u - v|.
+        modules: The modules of a `ModuleChain` that follows the pooling.
+        normalize: Whether to then scale embeddings to length 1.
+        truncate_dim: How many of an embedding's values to keep at the end. By default, all.
+        head: What the head reads: the `"cosine"` of the embeddings u and v, another similarity
+            (`"dot"`, `"euclidean"` or `"manhattan"`), or the `"concat"` of u, v and |u - v|.
         gain: A factor on the inputs of the concat head, which makes it learn that much faster.
         **kwargs: The keyword arguments of `TransformerMatcher`.
 
@@ -60,32 +70,32 @@ class SBERT(TransformerMatcher, BiEncoder):
         normalize: bool = False,
         head: str = "cosine",
         gain: float = 1.0,
+        modules: Sequence[dict[str, Any]] = (),
+        truncate_dim: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        if pooling not in ("cls", *_POOLS) or head not in ("cosine", "concat"):
+        if pooling not in ("cls", *POOLS) or head not in ("concat", *_SIMILARITIES):
             raise ValueError(
-                "`pooling` must be mean, max or cls, and `head` cosine or concat. "
+                "`pooling` must be mean, max or cls, and `head` a similarity or concat. "
                 f"Received: pooling={pooling!r}, head={head!r}"
             )
         self.pooling, self.normalize, self.head, self.gain = pooling, normalize, head, gain
+        self.chain, self.truncate_dim = ModuleChain(modules, name="modules"), truncate_dim
         self.logits = keras.layers.Dense(self.num_outputs, dtype="float32", name="head")
 
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
         states, firsts = self.encoder(batch, training=training)
-        if self.pooling == "cls":
-            vectors = [ops.cast(first, "float32") for first in firsts]
-        else:
-            grids = to_grids(ops.cast(states, "float32"), batch)
-            vectors = list(map(_POOLS[self.pooling], grids, grid_masks(batch)))
-        return list(map(unit_length, vectors)) if self.normalize else vectors
+        vectors = map(self.chain, self.pooled(states, firsts, batch, self.pooling))
+        vectors = map(unit_length, vectors) if self.normalize else vectors
+        return [each[:, : self.truncate_dim] for each in vectors]
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
         return self.apply_head(self._head, u, v)
 
     def _head(self, u: Tensor, v: Tensor) -> Tensor:
-        if self.head == "cosine":
-            features = ops.sum(unit_length(u) * unit_length(v), axis=1, keepdims=True)
+        if self.head in _SIMILARITIES:
+            features = _SIMILARITIES[self.head](u, v)[:, None]
         else:
             # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
             scale = self.gain * (u.shape[-1] ** 0.5 if self.normalize else 1.0)
@@ -97,7 +107,21 @@ class SBERT(TransformerMatcher, BiEncoder):
         cls, settings: SBERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
         backbone, vocabulary = backbone_of(run, settings), Vocabulary.load(run.tokens)
-        return cls.from_backbone(backbone, vocabulary, settings, schema, **kwargs)
+        matcher = cls.from_backbone(backbone, vocabulary, settings, schema, **kwargs)
+        if matcher.head not in ("cosine", "concat"):
+            matcher._rescale_similarity(run)
+        return matcher
+
+    def _rescale_similarity(self, run: Run) -> None:
+        """Rescales the head so that, on a sample of train, it reads values from 0 to 1.
+
+        A new head expects a cosine's range, and dot products can be in the hundreds.
+        """
+        slopes, offsets = self.logits.get_weights()
+        self.logits.set_weights([np.ones_like(slopes), np.zeros_like(offsets)])
+        _, similarities = self.sample_logits(run)
+        slopes = slopes / (np.ptp(similarities) or 1)
+        self.logits.set_weights([slopes, offsets - slopes[0] * similarities.min()])
 
     @classmethod
     def from_backbone(
@@ -109,15 +133,21 @@ class SBERT(TransformerMatcher, BiEncoder):
         **kwargs: Any,
     ) -> Self:
         """Returns a built matcher that embeds texts as the backbone's own library does."""
-        head = settings.head or _default_head(schema)
-        _require_reproducible(backbone, head)
+        head, sentence = settings.head or _default_head(schema), backbone.sentence
+        if sentence.scorer:  # Those modules are a cross-encoder's head.
+            sentence = SentenceConfig()
         kwargs |= {
-            "pooling": settings.pooling or backbone.sentence.pooling,
-            "normalize": backbone.sentence.normalize,
-            "head": head,
+            "pooling": settings.pooling or sentence.pooling,
+            "modules": [module.arguments for module in sentence.modules],
+            "normalize": sentence.normalize,
+            "truncate_dim": sentence.truncate_dim,
+            "head": sentence.comparison(backbone.encoder["hidden_dim"])
+            if head == "cosine"
+            else head,
             "gain": _GAIN,
         }
-        matcher = cls.pretrained(backbone, backbone.read_weights(), settings, vocabulary, **kwargs)
+        weights = backbone.read_weights(with_modules=bool(sentence.modules))
+        matcher = cls.pretrained(backbone, weights, settings, vocabulary, **kwargs)
         matcher.start_head(schema)
         return matcher
 
@@ -128,7 +158,7 @@ class SBERT(TransformerMatcher, BiEncoder):
         return {"head": settings.head or (stored["head"] if same_labels else _default_head(schema))}
 
     def start_head(self, schema: LabelSchema) -> None:
-        if self.head == "cosine":
+        if self.head in _SIMILARITIES:
             slopes, offsets = _cosine_map(schema)
             self.logits.set_weights([slopes[None], offsets])
         elif self.num_outputs == 1:
@@ -144,21 +174,6 @@ class SBERT(TransformerMatcher, BiEncoder):
 
 def _default_head(schema: LabelSchema) -> str:
     return "concat" if isinstance(task_for(schema), Classification) else "cosine"
-
-
-def _require_reproducible(backbone: Backbone, head: str) -> None:
-    """Refuses settings under which sentence-transformers would embed or compare otherwise."""
-    sentence = backbone.sentence
-    if sentence.truncate_dim and sentence.truncate_dim < backbone.encoder["hidden_dim"]:
-        problem = f"truncate_dim={sentence.truncate_dim}, and kmatch keeps whole embeddings"
-    elif head == "cosine" and not sentence.ranks_by_cosine:
-        problem = f"similarity_fn_name={sentence.similarity}, and kmatch compares by the cosine"
-    else:
-        return
-    raise UserError(
-        f"{backbone.subject} has {problem}. Choose another model or, to use it so anyway, remove "
-        "that setting from config_sentence_transformers.json in a copy of its folder."
-    )
 
 
 def _cosine_map(schema: LabelSchema) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,17 @@
 import numpy as np
 import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 
+from kmatch.backbones.family import Weights
 from kmatch.data.pairs import LabelSchema
 from kmatch.tasks import Classification, task_for
+
+
+def mixed(weights: Weights, mixing: np.ndarray | None) -> Weights:
+    """Returns the weights with their last layer multiplied by `mixing` or, with none, removed."""
+    others = {name: weight for name, weight in weights.items() if not name.startswith("logits/")}
+    if mixing is None:
+        return others
+    return others | {name: weights[name] @ mixing for name in weights.keys() - others.keys()}
 
 
 def mixing_by_names(head_labels: tuple[str, ...], schema: LabelSchema) -> np.ndarray | None:

@@ -3,17 +3,28 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import keras
+import numpy as np
+from keras import ops
+
 from kmatch.backbones import hub
 from kmatch.backbones.backbone import Backbone, read_backbone
 from kmatch.backbones.family import Weights
-from kmatch.data.packing import Framing
+from kmatch.data.batching import pack_rows
+from kmatch.data.packing import Batch, Framing
+from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
 from kmatch.layers import TransformerEncoder
 from kmatch.layers.config import config_from_constructor
+from kmatch.layers.layout import Tensor, grid_masks, to_grids
+from kmatch.layers.masked import masked_max, masked_mean
 from kmatch.matchers.matcher import Matcher
 from kmatch.settings.matchers import TransformerSettings
 from kmatch.storage.run import Run
 from kmatch.tokenization.vocabulary import Vocabulary
+
+POOLS = {"mean": masked_mean, "max": masked_max}
+_SAMPLED_PAIRS, _PAIRS_AT_ONCE = 128, 16
 
 
 @config_from_constructor
@@ -73,13 +84,33 @@ class TransformerMatcher(Matcher):
         matcher.build(None)
         for name, variable in matcher.named_weights().items():
             if name.startswith("encoder/") or name in weights:
-                if weights[name].shape != variable.shape:
+                if name not in weights or weights[name].shape != variable.shape:
                     raise UserError(
                         f"{backbone.subject}: its config.json and its weights differ in the shape "
                         f"of {name}."
                     )
                 variable.assign(weights[name])
         return matcher
+
+    def pooled(
+        self, states: Tensor, firsts: list[Tensor], batch: Batch, pooling: str
+    ) -> list[Tensor]:
+        """Returns a float32 `[sequences, hidden_dim]` for each grid, from the encoder's outputs."""
+        if pooling == "cls":
+            return [ops.cast(first, "float32") for first in firsts]
+        grids = to_grids(ops.cast(states, "float32"), batch)
+        return list(map(POOLS[pooling], grids, grid_masks(batch)))
+
+    def sample_logits(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
+        """Returns evenly spaced rows of train, and the logits for them."""
+        tokens = Tokens.open(run.tokens_of("train"))
+        rows = np.unique(np.linspace(0, len(tokens) - 1, _SAMPLED_PAIRS).astype(np.int64))
+        logits = []
+        for chunk in np.array_split(rows, -(-len(rows) // _PAIRS_AT_ONCE)):
+            batch = pack_rows(tokens, chunk, self.framing)
+            outputs = self(keras.tree.map_structure(ops.convert_to_tensor, batch))
+            logits.append(ops.convert_to_numpy(outputs["logits"]))
+        return rows, np.concatenate(logits)
 
 
 def backbone_of(run: Run, settings: TransformerSettings) -> Backbone:

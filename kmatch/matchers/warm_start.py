@@ -48,11 +48,14 @@ def continued_matcher(
     if layers:
         weights = _with_layers(weights, layers, network["num_layers"])
         network["num_layers"] = len(layers)
+        if blocks := (network.get("positions") or {}).get("blocks"):
+            network["positions"]["blocks"] = [blocks[layer] for layer in layers]
     matcher = kind(**config | head)
     matcher.build(None)
     new = set() if keeps_head else set(map(id, matcher.logits.weights))
     for name, variable in matcher.named_weights().items():
-        if id(variable) not in new:
+        # ModernBERT's first block has no input norm, so anywhere else it gets a neutral one.
+        if id(variable) not in new and (name in weights or "attention_norm" not in name):
             variable.assign(weights[name])
     if new:
         log.info("The earlier run's head does not suit these labels, so it gets a new one.")

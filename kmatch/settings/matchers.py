@@ -15,6 +15,7 @@ MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-
 RI_MATCH_SIGNALS = ("full", "word", "word_without_cosine", "sentence")
 
 _MAX_LENGTH = "The most tokens kept of a text (for bert, of a pair). A backbone brings its own."
+_LONGEST_BY_DEFAULT = 512  # A training batch of longer texts would fill most machines' memory.
 _HIDDEN_DIM = "The width of the hidden layers."
 _SHARPNESS = "Multiplies attention's learned scale at the start. The papers have 1."
 _DROPOUT = "The share of values dropped in training. A backbone brings its own."
@@ -29,6 +30,8 @@ class BackboneTraits(Protocol):
     def max_length(self) -> int: ...
     @property
     def head_labels(self) -> tuple[str, ...]: ...
+    @property
+    def has_prompts(self) -> bool: ...
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -151,7 +154,7 @@ class TransformerSettings(MatcherSettings):
     dropout: float | None = option(None, _DROPOUT, at_least=0, below=1)
 
     def for_backbone(self, backbone: BackboneTraits) -> Self:
-        max_length = self.max_length or backbone.max_length
+        max_length = self.max_length or min(backbone.max_length, _LONGEST_BY_DEFAULT)
         if max_length > (most := backbone.encoder["max_positions"]):
             raise UserError(f"`max_length` must be at most {most} for `backbone={self.backbone}`.")
         return dataclasses.replace(self, max_length=max_length)
@@ -169,6 +172,24 @@ class SBERTSettings(TransformerSettings):
         "How two embeddings become logits. By default concat for classification, else cosine.",
         ("cosine", "concat"),
     )
+    prompts: str | None = option(
+        None,
+        "Which of the backbone's prompts open the texts: those for a query and for a document "
+        "(sides), or one for both (shared). The default, auto, means sides only for ranking.",
+        ("auto", "sides", "shared", "none"),
+        before=None,
+    )
+
+    @property
+    def tokenizing(self) -> dict[str, Any]:
+        return super().tokenizing | ({"prompts": self.prompts} if self.prompts else {})
+
+    def for_backbone(self, backbone: BackboneTraits) -> Self:
+        prompts = self.prompts or "auto"
+        if self.symmetric and prompts in ("auto", "sides"):
+            prompts = "shared"
+        suited = super().for_backbone(backbone)
+        return dataclasses.replace(suited, prompts=prompts if backbone.has_prompts else None)
 
     @property
     def has_cosine_head(self) -> bool:

@@ -1,4 +1,4 @@
-"""This module implements RoBERTa's byte-level BPE tokenizer as a TensorFlow graph.
+"""This module implements the byte-level BPE of RoBERTa and ModernBERT as a TensorFlow graph.
 
 The merging is done by SentencePiece's op, because that is fast and TF Serving includes it.
 """
@@ -6,10 +6,13 @@ The merging is done by SentencePiece's op, because that is fast and TF Serving i
 import hashlib
 import itertools
 import math
+import re
 
 import tensorflow as tf
 import tensorflow_text as tf_text
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+from kmatch.tokenization.vocabulary import Vocabulary
 
 Merges = list[tuple[str, ...]]  # These are pairs of tokens, in the order in which they are merged.
 
@@ -18,8 +21,28 @@ _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 ALPHABET = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256)]
 
 SPACE = r"\t-\r\x{85}\p{Z}"  # In TensorFlow's patterns, \s matches only ASCII.
-_CUT = b"\xff"  # This byte is not UTF-8, so no text holds it and no pattern matches it.
-_WORD = rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{SPACE}\pL\pN]+|[{SPACE}]+"
+# These bytes are not UTF-8, so no text holds them and no pattern matches them.
+_CUT, _ADDED = b"\xff", b"\xfe"
+USED_BYTES = [octet for octet in range(0xF5) if octet not in (0xC0, 0xC1)]
+
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD, _ENDING = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_O200K_WORDS = (
+    rf"{_LEAD}{_UPPER}*{_LOWER}+{_ENDING}|{_LEAD}{_UPPER}+{_LOWER}*{_ENDING}|\p{{N}}{{1,3}}"
+)
+# This is how a `tokenizer.json` states the pattern of OpenAI's o200k, which granite uses.
+O200K = _O200K_WORDS + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+# Each way to split a text has the spaces that leave a run to start the next word, and a word.
+WORD_PATTERNS = {
+    "gpt2": (
+        f"[{SPACE}]",
+        rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{SPACE}\pL\pN]+|[{SPACE}]+",
+    ),
+    "o200k": (
+        r"[\t\v\f\x{85}\p{Z}]",
+        rf"{_O200K_WORDS}| ?[^{SPACE}\pL\pN]+[\r\n/]*|[{SPACE}]*[\r\n]+|[{SPACE}]+",
+    ),
+}
 
 
 def merging_model(tokens: list[str], merges: Merges, unknown_id: int) -> bytes:
@@ -58,23 +81,60 @@ def _completing_rank(token: str, ranks: dict[tuple[str, ...], int]) -> float | N
 class BytePairEncoder(tf.Module):
     """Maps texts of valid UTF-8 to ragged token ids, and to each token's length in bytes."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self._merger = sentencepiece(model)
+        self._vocabulary = vocabulary
+        self._merger = sentencepiece(vocabulary.sentencepiece_model)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        # In a run of spaces, the last one belongs to the next word. RoBERTa's pattern finds it by
-        # looking ahead, which TensorFlow's regular expressions cannot do.
-        texts = tf.strings.regex_replace(texts, f"[{SPACE}][^{SPACE}]", _CUT + rb"\0")
-        words = split_after(texts, _WORD)
+        words = self._split_words(texts)
         distinct, which = tf.unique(words.values, tf.int64)
-        pieces = self._merger.tokenize(_in_alphabet(distinct))  # [distinct words, pieces]
+        token_ids, sizes = self._merge(distinct)  # Both are [distinct words, tokens].
         rows = tf.ragged.range(
-            tf.gather(pieces.row_starts(), which), tf.gather(pieces.row_limits(), which)
+            tf.gather(token_ids.row_starts(), which), tf.gather(token_ids.row_limits(), which)
         )
-        token_ids = tf.gather(self._merger.string_to_id(pieces.values), rows.values)
-        sizes = tf.gather(tf.strings.length(pieces.values, unit="UTF8_CHAR"), rows.values)
-        return by_text(rows.with_values(token_ids), words), sizes
+        by_word = rows.with_values(tf.gather(token_ids.values, rows.values))
+        return by_text(by_word, words), tf.gather(sizes, rows.values)
+
+    def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Returns each text's words. An added token is one, and is marked by a leading `_ADDED`."""
+        last_space, word = WORD_PATTERNS[self._vocabulary.word_pattern]
+        # In a run of spaces, the last one belongs to the next word. The original patterns find it
+        # by looking ahead, which TensorFlow's regular expressions cannot do.
+        if added := sorted(self._vocabulary.added_tokens, key=len, reverse=True):
+            found = "|".join(map(re.escape, added))
+            texts = tf.strings.regex_replace(texts, found, _CUT + _ADDED + rb"\0" + _CUT)
+        parts = tf.strings.split(texts, _CUT)
+        cut = tf.strings.regex_replace(parts.values, f"{last_space}[^{SPACE}]", _CUT + rb"\0")
+        cut = tf.strings.regex_replace(cut, word, rb"\0" + _CUT)
+        cut = tf.where(_is_added(parts.values), parts.values, cut)
+        return by_text(tf.strings.split(cut, _CUT), parts)
+
+    def _merge(self, words: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """Returns each word's ragged token ids, and the flat lengths of those tokens in bytes."""
+        spelled, is_whole = _in_alphabet(words), _is_added(words)
+        if self._vocabulary.ignore_merges:  # A word that is a token itself is not split first.
+            is_whole |= self._merger.string_to_id(spelled) != self._vocabulary.unknown_id
+        merged = spelled
+        if dropped := "".join(ALPHABET[octet] for octet in self._vocabulary.dropped_bytes):
+            merged = tf.strings.regex_replace(spelled, f"[{re.escape(dropped)}]", "")
+        # A whole word passes through the op as one letter, which holds its place.
+        pieces = self._merger.tokenize(tf.where(is_whole, "a", merged))
+        word_of_piece = pieces.value_rowids()
+        whole = tf.gather(spelled, word_of_piece)
+        tokens = tf.where(tf.gather(is_whole, word_of_piece), whole, pieces.values)
+        marks = tf.cast(tf.gather(_is_added(words), word_of_piece), tf.int32)
+        sizes = tf.strings.length(tokens, unit="UTF8_CHAR") - marks
+        return pieces.with_values(self._merger.string_to_id(tokens)), sizes
+
+
+def added_token_name(token: str) -> str:
+    """Returns the name of an added token in the model. No word of a text can have that name."""
+    return "".join(ALPHABET[octet] for octet in _ADDED + token.encode())
+
+
+def _is_added(words: tf.Tensor) -> tf.Tensor:
+    return tf.strings.substr(words, 0, 1) == _ADDED
 
 
 def sentencepiece(model: bytes) -> tf_text.SentencepieceTokenizer:

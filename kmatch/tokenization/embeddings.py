@@ -44,7 +44,7 @@ def _input_table(folder: Path, subject: str) -> np.ndarray:
         try:
             with safetensors.safe_open(path, "numpy") as weights:
                 for name in weights.keys():  # noqa: SIM118, it is not iterable
-                    if name.endswith("word_embeddings.weight"):
+                    if name.endswith(("word_embeddings.weight", "tok_embeddings.weight")):
                         return weights.get_tensor(name)
         except safetensors.SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Download it again.") from None

@@ -10,7 +10,7 @@ from kmatch.storage.run import Run
 
 
 def tokens_fingerprint(
-    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int
+    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int, prompts: str = ""
 ) -> str:
     """Returns a digest that changes whenever `write_tokens` would write other tokens for `run`."""
     return artifacts.fingerprint(
@@ -18,6 +18,7 @@ def tokens_fingerprint(
         embeddings and embeddings_identity(embeddings),
         backbone and hub.model_identity(backbone),
         max_length,
+        *[prompts] * bool(prompts),
     )
 
 

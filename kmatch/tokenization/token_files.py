@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from kmatch.backbones import hub
+from kmatch.backbones.backbone import read_backbone
 from kmatch.data import tokens
 from kmatch.data.arrays import Ragged, RaggedWriter, copy_out
 from kmatch.data.languages import languages_of
@@ -35,7 +36,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def write_tokens(
-    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int
+    run: Run, *, embeddings: str | None, backbone: str | None, max_length: int, prompts: str = ""
 ) -> None:
     """Tokenizes the run's splits, with the tokenizer of either `embeddings` or a `backbone`."""
     source = embeddings or backbone
@@ -43,7 +44,7 @@ def write_tokens(
         raise UserError("Pass either `embeddings` or `backbone`.")
     splits = {name: Pairs.open(run.pairs_of(name)) for name in filter(run.has_split, SPLITS)}
     inputs: dict[str, Any] = {"embeddings": embeddings, "backbone": backbone}
-    inputs["max_length"] = max_length
+    inputs |= {"max_length": max_length} | ({"prompts": prompts} if prompts else {})
     fingerprint = sources.tokens_fingerprint(run, **inputs)
 
     with artifacts.new_artifact(run.tokens, fingerprint=fingerprint, **inputs) as draft:
@@ -54,8 +55,9 @@ def write_tokens(
         elif embeddings:
             vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
         else:
-            model = hub.model_folder(source, "backbone")
-            vocabulary = read_vocabulary(model, hub.subject_of(source, "backbone"))
+            is_ranking = run.data_summary["task"] == "ranking" if prompts == "auto" else False
+            mode = {"auto": "sides" if is_ranking else "shared"}.get(prompts, prompts)
+            vocabulary = backbone_vocabulary(source, "backbone", mode)
         vocabulary.save(draft)
 
         tokenizer = Tokenizer(vocabulary, max_length)
@@ -79,6 +81,21 @@ def write_tokens(
         artifacts.write_json(draft / artifacts.SUMMARY, summary)
 
 
+def backbone_vocabulary(name: str, setting: str | None, prompts: str = "") -> Vocabulary:
+    """Returns a backbone's vocabulary, with its `prompts` if those are `sides` or `shared`.
+
+    It also downloads the weights, now that nothing else can refuse the model.
+    """
+    folder = hub.model_folder(name, setting, with_weights=False)
+    vocabulary = read_vocabulary(folder, hub.subject_of(name, setting))
+    hub.model_folder(name, setting)
+    if not prompts:
+        return vocabulary
+    return tokenizers.with_prompts(
+        vocabulary, read_backbone(name, setting).sentence.prompts, prompts
+    )
+
+
 def load_tokenizer(folder: Path) -> Tokenizer:
     """Returns the tokenizer that wrote `folder`, which is a run's tokens folder."""
     max_length = artifacts.read_manifest(folder)["max_length"]
@@ -96,7 +113,7 @@ def tokenize_split(tokenizer: Tokenizer, pairs: Pairs, folder: Path) -> dict[str
             RaggedWriter(folder / f"word_ids_{side}", np.int32) as word_writer,
         ):
             for chunk in _chunks(texts):
-                token_ids, word_ids, was_cut = tokenizer.tokenize(chunk)
+                token_ids, word_ids, was_cut = tokenizer.tokenize(tokenizer.prompted(chunk, side))
                 values = token_ids.values.numpy()
                 lengths.append(np.diff(token_ids.row_splits.numpy()).astype(np.int32))
                 token_writer.append(values, lengths[-1])

@@ -1,8 +1,11 @@
 """This module turns text into ids, in one TensorFlow graph that ingest and exports both run."""
 
+import dataclasses
+
 import tensorflow as tf
 import tensorflow_text as tf_text
 
+from kmatch.backbones.sentence_config import Prompts
 from kmatch.tokenization.byte_pairs import (
     SPACE,
     BytePairEncoder,
@@ -11,7 +14,7 @@ from kmatch.tokenization.byte_pairs import (
     split_after,
 )
 from kmatch.tokenization.normalization import fold, lowercase, strip, utf8_start
-from kmatch.tokenization.vocabulary import Vocabulary
+from kmatch.tokenization.vocabulary import SIDES, Vocabulary
 
 # Texts are cut to this many bytes a token before any other work. Real text needs under 20.
 _BYTES_PER_TOKEN = 64
@@ -65,10 +68,29 @@ class Tokenizer(tf.Module):
             truncated,
         )
 
+    def prompted(self, texts: tf.Tensor, side: str) -> tf.Tensor:
+        """Opens each text with the prompt of its `side`, a or b, unless it has a prompt already."""
+        prompts = self.vocabulary.prompts
+        if not (prompt := prompts[SIDES.index(side)]):
+            return texts
+        texts = strip(texts)
+        has_one = [tf.strings.substr(texts, 0, len(p.encode())) == p for p in prompts if p]
+        return tf.where(tf.reduce_any(has_one, axis=0), texts, prompt + texts)
+
     def spell(self, text: str) -> list[str]:
         """Returns the text's tokens as strings, for people to read."""
         tokens = self._encode.spell(readable_start(tf.constant([text]), self.max_length))
         return [token.decode() for token in tokens[: self.max_length].numpy()]
+
+
+def with_prompts(vocabulary: Vocabulary, prompts: Prompts, mode: str) -> Vocabulary:
+    """Returns the vocabulary with a backbone's prompts for the `sides`, or its `shared` one."""
+    chosen = {"sides": (prompts.query, prompts.document), "shared": (prompts.shared,) * 2}
+    a, b = chosen.get(mode, ("", ""))
+    if not (a or b):
+        return vocabulary
+    length_a, length_b = map(len, Tokenizer(vocabulary, 512)([a, b])[0].to_list())
+    return dataclasses.replace(vocabulary, prompts=(a, b), prompt_lengths=(length_a, length_b))
 
 
 def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
@@ -154,18 +176,20 @@ class _WordPiece(tf.Module):
 
 
 class _SentencePiece(tf.Module):
-    """Tokenizes as XLM-R does, with a SentencePiece unigram model."""
+    """Tokenizes as XLM-R and DeBERTa-v3 do, with a SentencePiece unigram model."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self._lowercase = vocabulary.lowercase
+        self._vocabulary = vocabulary
         self._pieces = sentencepiece(vocabulary.sentencepiece_model)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        if self._lowercase:
+        if self._vocabulary.lowercase:
             texts = lowercase(texts)
+        if self._vocabulary.next_line_is_space:
+            texts = tf.strings.regex_replace(texts, r"\x{85}", " ")
         # Like Hugging Face, this splits words first, which keeps sums of scores small and exact.
-        words = tf.strings.split(tf.strings.regex_replace(texts, r"\x{85}", " "), " ")
+        words = tf.strings.split(texts, " ")
         # Pieces come as strings, in which an unknown one keeps its text.
         pieces = by_text(self._pieces.tokenize(words.values), words)
         token_ids = pieces.with_values(self._pieces.string_to_id(pieces.values))
@@ -193,12 +217,12 @@ class _SentencePiece(tf.Module):
 
 
 class _BytePairs(tf.Module):
-    """Tokenizes as RoBERTa does. Its tokens hold every byte of the text, spaces included."""
+    """Tokenizes as RoBERTa and ModernBERT do. Spaces are part of the tokens."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._vocabulary = vocabulary
-        self._encode = BytePairEncoder(vocabulary.sentencepiece_model)
+        self._encode = BytePairEncoder(vocabulary)
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         texts = self._normalise(texts)
@@ -221,6 +245,8 @@ class _BytePairs(tf.Module):
         return tf.strings.reduce_join(tf.gather(shown, tf.ragged.range(first, last + 1)), axis=1)
 
     def _normalise(self, texts: tf.Tensor) -> tf.Tensor:
+        if self._vocabulary.compose:
+            texts = tf_text.normalize_utf8(texts, "NFC")
         if self._vocabulary.prefix_space:
             texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
         return lowercase(texts) if self._vocabulary.lowercase else texts

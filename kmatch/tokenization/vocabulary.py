@@ -8,6 +8,7 @@ import numpy as np
 
 from kmatch.storage import artifacts
 
+SIDES = ("a", "b")
 _SETTINGS = "vocabulary.json"
 _SENTENCEPIECE_MODEL = "sentencepiece.model"
 
@@ -35,6 +36,17 @@ class Vocabulary:
     strip_accents: bool = False
     split_chinese: bool = True
     prefix_space: bool = False
+    next_line_is_space: bool = True  # Whether SentencePiece splits words at U+0085.
+    compose: bool = False  # Whether texts are first normalized to NFC.
+    word_pattern: str = "gpt2"  # How BPE splits a text: see `byte_pairs.WORD_PATTERNS`.
+    ignore_merges: bool = False  # Whether BPE leaves whole any word that is a token.
+    added_tokens: tuple[str, ...] = dataclasses.field(
+        default=(), repr=False
+    )  # BPE finds them first.
+    dropped_bytes: tuple[int, ...] = ()  # BPE has no token for these, and skips them.
+
+    prompts: tuple[str, str] = ("", "")  # These open the texts of side a and those of side b.
+    prompt_lengths: tuple[int, int] = (0, 0)  # These count the prompts' tokens.
 
     def is_unknown(self, token_ids: np.ndarray) -> np.ndarray:
         """Returns whether each id stands for text that is not in the vocabulary."""
@@ -55,8 +67,7 @@ class Vocabulary:
     def load(cls, folder: Path) -> Self:
         settings = artifacts.read_versioned(folder / _SETTINGS)
         del settings["format_version"]
-        for name in ("tokens", "prefix", "suffix", "separator"):
-            settings[name] = tuple(settings[name])
+        settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
         if settings["kind"] in ("sentencepiece", "bpe"):
             settings["sentencepiece_model"] = (folder / _SENTENCEPIECE_MODEL).read_bytes()
         return cls(**settings)

@@ -61,7 +61,10 @@ def checkpoint(tmp_path):
         if pooling:
             write_json(tmp_path / "Pooling" / "config.json", pooling)
             modules = ["Transformer", "Pooling", *modules]
-        listed = [{"type": f"sentence_transformers.models.{m}", "path": m} for m in modules]
+        listed = [
+            {"type": f"sentence_transformers.models.{m}", "path": m * (m != "Transformer")}
+            for m in modules
+        ]
         write_json(tmp_path / "modules.json", listed)
         return tmp_path
 
@@ -147,7 +150,9 @@ def test_other_weight_files_in_the_folder_are_left_alone(checkpoint, load):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "mpnet"}, "the mpnet architecture"),
+        ({"model_type": "mpnet", "relative_attention_num_buckets": 8}, "num_buckets=8"),
+        ({"model_type": "deberta-v2"}, "relative_attention=None, unlike DeBERTa-v3"),
+        ({"model_type": "modernbert", "rope_scaling": {"type": "yarn"}}, "yarn scaling"),
         ({"model_type": "deberta"}, "the deberta architecture"),
         ({"model_type": "electra", "embedding_size": 4}, "embeddings of another width"),
         ({"class_name": "GemmaBackbone"}, "a GemmaBackbone"),
@@ -157,7 +162,7 @@ def test_other_weight_files_in_the_folder_are_left_alone(checkpoint, load):
         ({"pruned_heads": {"0": [1]}}, "pruned_heads set"),
         ({"quantization_config": {"bits": 4}}, "quantization_config set"),
         ({"hidden_act": "mish"}, "the mish activation"),
-        ({"modules": ["Dense"]}, "a Dense module"),
+        ({"modules": ["Router"]}, "a Router module"),
         ({"pooling": {"pooling_mode": "lasttoken"}}, "lasttoken pooling"),
         ({"pooling": {"pooling_mode": ["cls", "mean"]}}, "cls and mean pooling"),
         ({"model_type": "distilbert"}, "no 'n_layers' in its settings"),
@@ -173,7 +178,7 @@ def test_what_cannot_be_reproduced_is_refused_by_name(checkpoint, load, changes,
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("config_sentence_transformers.json", '{"default_prompt_name": "q"}', "a default prompt"),
+        ("config_sentence_transformers.json", '{"similarity_fn_name": "maxsim"}', "maxsim"),
         ("model.safetensors", "Cut short", "missing or damaged"),
         ("model.safetensors", None, "reads model.safetensors"),
         ("config.json", None, "has no config.json"),
@@ -187,21 +192,37 @@ def test_a_missing_or_unusable_file_is_named(checkpoint, load, file, content, me
 
 
 @pytest.mark.parametrize(
-    ("settings", "modules", "refusal"),
+    ("settings", "modules", "head"),
     [
-        ({"similarity_fn_name": "dot"}, [], "similarity_fn_name=dot"),
-        ({"similarity_fn_name": "manhattan"}, ["Normalize"], "similarity_fn_name=manhattan"),
-        ({"truncate_dim": 4}, [], "truncate_dim=4"),
-        ({"similarity_fn_name": "dot"}, ["Normalize"], None),
-        ({"similarity_fn_name": None, "truncate_dim": 8}, [], None),
+        ({"similarity_fn_name": "dot"}, [], "dot"),
+        ({"similarity_fn_name": "manhattan"}, ["Normalize"], "manhattan"),
+        ({"similarity_fn_name": "dot"}, ["Normalize"], "cosine"),
+        ({"similarity_fn_name": "dot", "truncate_dim": 4}, ["Normalize"], "dot"),
+        ({"similarity_fn_name": None, "truncate_dim": 4}, [], "cosine"),
     ],
 )
-def test_sbert_refuses_another_way_to_compare(checkpoint, load, settings, modules, refusal):
+def test_the_cosine_stands_in_for_a_similarity_only_if_it_gives_the_same_order(
+    checkpoint, settings, modules, head
+):
     folder = checkpoint(pooling={"pooling_mode": "mean"}, modules=modules)
     write_json(folder / "config_sentence_transformers.json", settings)
-    with refused(refusal) if refusal else contextlib.nullcontext():
-        load("sbert", folder, schema=LabelSchema("ranking"))
-    assert load("bert", folder).built  # It compares no embeddings.
+    assert read_backbone(str(folder)).sentence.comparison(hidden_dim=8) == head
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "expected"),
+    [
+        ("e5-small-v2", {}, ("query: ", "passage: ", "query: ")),
+        ("e5-mistral", {}, ("", "", "")),
+        ("model", {"prompts": {"query": "Find: ", "document": ""}}, ("Find: ", "", "")),
+        ("model", {"prompts": {"query": "q ", "passage": "p "}}, ("q ", "p ", "q ")),
+        ("model", {"prompts": {"any": "x "}, "default_prompt_name": "any"}, ("x ", "x ", "x ")),
+    ],
+)
+def test_the_prompts_of_queries_documents_and_like_texts(tmp_path, name, settings, expected):
+    write_json(tmp_path / name / "config.json", CONFIG)
+    write_json(tmp_path / name / "config_sentence_transformers.json", settings)
+    assert read_backbone(str(tmp_path / name)).sentence.prompts == expected
 
 
 @pytest.mark.parametrize("activation", ["Identity", "Sigmoid", "ReLU"])

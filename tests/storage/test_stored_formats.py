@@ -136,6 +136,7 @@ def test_what_older_runs_count_as_having_never_changes():
         "critic_activation": "relu",
         "paired_columns": False,
         "regularizer_share": None,
+        "prompts": None,
     }
 
 

@@ -103,12 +103,11 @@ def test_vocab_and_merges_files_read_alike(tmp_path):
     [
         ({"splitter": {"type": "Whitespace"}}, r"another kind \(Whitespace, BPE\)"),
         ({"splitter": SPLITTER | {"use_regex": False}}, "another kind"),
-        ({"normalizer": {"type": "NFC"}}, r"another kind \(NFC"),
+        ({"normalizer": {"type": "NFKC"}}, r"another kind \(NFKC"),
         ({"end_of_word_suffix": "</w>"}, "another kind"),
-        ({"ignore_merges": True}, "another kind"),
         ({"merges": []}, "merges that are missing"),
         ({"merges": ["a b c"]}, "do not fit its vocabulary"),
-        ({"vocab": {"<|endoftext|>": 0}}, "without RoBERTa's token '<s>'"),
+        ({"vocab": {"<|endoftext|>": 0}}, "does not put special tokens around"),
     ],
 )
 def test_other_bpe_tokenizers_are_refused(tmp_path, changes, message):

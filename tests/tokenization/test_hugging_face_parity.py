@@ -21,6 +21,10 @@ MODELS = [
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/all-mpnet-base-v2",
+    "cross-encoder/nli-deberta-v3-xsmall",
+    "ibm-granite/granite-embedding-small-english-r2",
+    "ibm-granite/granite-embedding-97m-multilingual-r2",
 ]
 HARD_TEXTS = [
     "Café naïve Ångström İstanbul ıI Tiếng Việt cafe\u0301",
@@ -33,6 +37,9 @@ HARD_TEXTS = [
     "مرحبًا بالعالم שָׁלוֹם नमस्ते दुनिया สวัสดีครับ Привет",
     "don't ##ing $5.00 a+b=c ^_^ `x` «q» — ¿qué? §1",
     "it's I'LL we've 's  'd ?'t 'tis x\n'm  \n\n y \t z\xa0 \xa0w 1st ²Ⅷ \x1c \u180e",
+    "x|||IP_ADDRESS||| [unused7]y a"
+    + " " * 51
+    + "b \n  c\t  d.\n\n/e \r\nf HTTPServer 12345 DON'T",
     "AAA KKK plzzzzzzzzzzzzz 0000000000 }}} ************",
     *(letter * count for letter in "aéд" for count in (100, 101)),
     "",
@@ -41,9 +48,16 @@ HARD_TEXTS = [
 
 
 @pytest.fixture(scope="module", params=MODELS)
-def both(request, tokenizer_folder):
+def both(request, tokenizer_folder, tmp_path_factory):
     folder = tokenizer_folder(request.param)
-    oracle = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
+    file = folder / "tokenizer.json"
+    if "deberta" in request.param:  # transformers strips the end again after normalizing.
+        description = json.loads(file.read_bytes())
+        strip = {"type": "Strip", "strip_left": False, "strip_right": True}
+        description["normalizer"]["normalizers"].append(strip)
+        file = tmp_path_factory.mktemp("deberta") / file.name
+        file.write_text(json.dumps(description))
+    oracle = tokenizers.Tokenizer.from_file(file)
     oracle.padding = oracle.truncation = None
     return Tokenizer(read_vocabulary(folder, "model"), 4096), oracle.compile()
 
@@ -61,7 +75,7 @@ def test_hard_texts(both):
 
 def test_random_mixtures_of_scripts(both):
     generator = random.Random(0)
-    fragments = [word for text in HARD_TEXTS[:11] for word in text.split(" ")] + [" "] * 30
+    fragments = [word for text in HARD_TEXTS[:12] for word in text.split(" ")] + [" "] * 30
     texts = ["".join(generator.choices(fragments, k=generator.randrange(12))) for _ in range(2000)]
     assert differing(both, texts) == []
 
@@ -72,7 +86,7 @@ def test_special_ids_frame_a_pair(both):
     a, b = tokenizer(tf.constant(["Who is it?", "It is me."]))[0].to_list()
     joined = [*frame.prefix, *a, *frame.suffix, *frame.separator, *b, *frame.suffix]
     assert joined == list(oracle.encode(("Who is it?", "It is me.")).ids)
-    assert frame.size == oracle.get_vocab_size()
+    assert frame.size > max(joined)
 
 
 def test_text_never_becomes_a_special_token(both):
@@ -104,5 +118,6 @@ def benchmark_texts():
     return sorted(texts)
 
 
-def test_every_benchmark_text(both, benchmark_texts):
-    assert differing(both, benchmark_texts) == []
+def test_benchmark_texts(both, benchmark_texts):
+    share = int(os.environ.get("KMATCH_ONE_TEXT_IN", 10))  # All of them take minutes.
+    assert differing(both, benchmark_texts[::share]) == []

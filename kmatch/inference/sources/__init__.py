@@ -32,6 +32,6 @@ def find_model(location: str | os.PathLike[str], setting: str = "model") -> Mode
     if Run(path).has_data:
         problem = "holds no trained model"
     raise UserError(
-        f"{path} {problem}. As `{setting}`, pass the folder that train or export printed, or a "
-        "sentence encoder on the hub as hf://owner/name."
+        f"{path} {problem}. As `{setting}`, pass the folder that train or export printed, or an "
+        "encoder or a cross-encoder on the hub as hf://owner/name."
     )

@@ -1,4 +1,4 @@
-"""A published sentence encoder as the source of a model."""
+"""A published encoder or cross-encoder as the source of a model."""
 
 import dataclasses
 from pathlib import Path
@@ -12,7 +12,7 @@ from kmatch.storage.metadata import ModelMetadata
 
 @dataclasses.dataclass(frozen=True)
 class EncoderSource(ModelSource):
-    """A sentence encoder on the hub or in a folder, used as it was published."""
+    """An encoder or a cross-encoder on the hub or in a folder, used as it was published."""
 
     name: str
 

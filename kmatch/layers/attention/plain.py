@@ -1,0 +1,98 @@
+"""This module holds the attention of BERT, which the other kinds extend."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.data.packing import Batch
+from kmatch.layers.layout import Tensor, to_tokens
+from kmatch.layers.masked import LOWEST
+
+Function = Callable[[Tensor], Tensor]
+
+
+class Attention:
+    """Scaled dot-product attention within each sequence of one packed batch.
+
+    `parts` are the queries, keys and values, each `[tokens, dim]`, and `side` numbers the batch's
+    grids. A bias is added to the `[sequences, heads, width, width]` scores, and broadcasts.
+    """
+
+    def __init__(self, batch: Batch, positions: "Positions") -> None:
+        self.batch, self.grids, self.dtype = batch, batch["grids"], positions.compute_dtype
+        self.num_heads = positions.num_heads
+        self.head_dim = positions.hidden_dim // positions.num_heads
+        # Every sequence has its special tokens, so no row of scores is wholly masked.
+        self.biases = [self.as_bias(grid >= 0)[:, None, None] for grid in self.grids]
+
+    def __call__(
+        self, states: Tensor, project: Function, dropout: Function, with_firsts: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Attends over `[tokens, dim]` states, which `project` maps to all three parts at once.
+
+        Returns `[tokens, dim]`. With `with_firsts`, the list has each grid's `[sequences, dim]`
+        for its first tokens, computed apart.
+        """
+        parts = self.prepare(*ops.split(project(states), 3, axis=1))
+        everywhere, firsts = [], []
+        for side, grid in enumerate(self.grids):
+            queries, keys, values = (self.heads(part, grid) for part in parts)
+            bias = self.bias(side, queries, keys, project)
+            everywhere.append(self.attend_all(side, parts, (queries, keys, values, bias), dropout))
+            if with_firsts:
+                first = attend(queries[:, :, :1], keys, values, bias[:, :, :1], dropout)
+                firsts.append(first[:, 0])
+        return to_tokens(everywhere, self.batch), firsts
+
+    def prepare(self, queries: Tensor, keys: Tensor, values: Tensor) -> Sequence[Tensor]:
+        """Returns the parts, ready for their products to be scores."""
+        return queries * self.head_dim**-0.5, keys, values
+
+    def bias(self, side: int, queries: Tensor, keys: Tensor, project: Function) -> Tensor:
+        return self.biases[side]
+
+    def attend_all(
+        self, side: int, parts: Sequence[Tensor], inputs: Sequence[Tensor], dropout: Function
+    ) -> Tensor:
+        """Returns `[sequences, width, dim]`. `inputs` are the first four arguments of `attend`."""
+        queries, keys, values, bias = inputs
+        return attend(queries, keys, values, bias, dropout)
+
+    def heads(self, part: Tensor, grid: Tensor) -> Tensor:
+        """Returns `[sequences, heads, width, head_dim]`. One gather both pads and transposes."""
+        heads = ops.arange(self.num_heads, dtype="int32")[:, None]
+        rows = ops.maximum(grid, 0)[:, None] * self.num_heads + heads
+        return ops.take(ops.reshape(part, (-1, self.head_dim)), rows, axis=0)
+
+    def as_bias(self, is_visible: Tensor) -> Tensor:
+        return ops.cast(ops.where(is_visible, 0, LOWEST), self.dtype)
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: Function
+) -> Tensor:
+    """Returns each query's weighted mean of the values, as `[sequences, queries, dim]`."""
+    scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) + bias
+    weights = ops.cast(ops.softmax(ops.cast(scores, "float32")), values.dtype)
+    attended = ops.swapaxes(ops.matmul(dropout(weights), values), 1, 2)
+    count, _, width, _ = ops.shape(queries)
+    return ops.reshape(attended, (count, width, values.shape[1] * values.shape[3]))
+
+
+class Positions(keras.layers.Layer):
+    """Prepares each block's `Attention`. This base class leaves order to position embeddings."""
+
+    is_embedded = True  # Whether the encoder adds a position embedding to each token.
+
+    def __init__(
+        self, num_heads: int, hidden_dim: int, max_positions: int, epsilon: float, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads, self.hidden_dim = num_heads, hidden_dim
+        self.max_positions, self.epsilon = max_positions, epsilon
+
+    def for_blocks(self, batch: Batch, count: int, training: bool) -> list[Attention]:
+        """Returns the attention of each of the encoder's `count` blocks, for this batch."""
+        return [Attention(batch, self)] * count

@@ -1,0 +1,93 @@
+"""This module holds one block of a transformer encoder."""
+
+import functools
+from collections.abc import Collection
+from typing import Any
+
+import keras
+from keras import ops
+
+from kmatch.layers.activations import activate
+from kmatch.layers.attention import Attention
+from kmatch.layers.dropout import PooledDropout
+from kmatch.layers.layout import Tensor
+
+
+class TransformerBlock(keras.layers.Layer):
+    """Applies self-attention and then a feed-forward network, each with a residual connection.
+
+    It takes the arguments of `TransformerEncoder`, and `is_first`. Under `norm_first`, the first
+    block does not normalize its input, because the embeddings were normalized just before.
+    """
+
+    def __init__(
+        self,
+        hidden_dim: int,
+        intermediate_dim: int,
+        activation: str,
+        gated: bool,
+        norm_first: bool,
+        no_bias: Collection[str],
+        epsilon: float,
+        dropout: float,
+        attention_dropout: float,
+        is_first: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.intermediate_dim, self.activation = intermediate_dim, activation
+        self.gated, self.norm_first = gated, norm_first
+        dtype = self.dtype_policy
+        attention, feed_forward = (
+            functools.partial(keras.layers.Dense, use_bias=part not in no_bias, dtype=dtype)
+            for part in ("attention", "feed_forward")
+        )
+        norm = functools.partial(
+            keras.layers.LayerNormalization, -1, epsilon, "norm" not in no_bias, dtype=dtype
+        )
+        self.query_key_value = attention(3 * hidden_dim, name="query_key_value")
+        self.attention_dropout = PooledDropout(attention_dropout, dtype=dtype)
+        self.attention_output = attention(hidden_dim, name="attention_output")
+        self.attention_norm = None if norm_first and is_first else norm(name="attention_norm")
+        self.expansion = feed_forward((1 + gated) * intermediate_dim, name="expansion")
+        self.contraction = feed_forward(hidden_dim, name="contraction")
+        self.output_norm = norm(name="output_norm")
+        self.dropout = PooledDropout(dropout, dtype=dtype)
+
+    def build(self, states_shape: Any) -> None:
+        for layer in (self.query_key_value, self.attention_output, self.expansion):
+            layer.build(states_shape)
+        self.contraction.build((None, self.intermediate_dim))
+        for norm in filter(None, (self.attention_norm, self.output_norm)):
+            norm.build(states_shape)
+
+    def call(
+        self,
+        states: Tensor,
+        *,
+        attention: Attention,
+        with_firsts: bool = False,
+        training: bool = False,
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Returns `[tokens, dim]` and, if asked, each grid's first states, `[sequences, dim]`."""
+        inputs = self.attention_norm(states) if self.norm_first and self.attention_norm else states
+
+        def dropout(weights: Tensor) -> Tensor:
+            return self.attention_dropout(weights, training=training)
+
+        attended, firsts = attention(inputs, self.query_key_value, dropout, with_firsts)
+        return self._finish(states, attended, training), [
+            self._finish(ops.take(states, grid[:, 0], axis=0), first, training)
+            for grid, first in zip(attention.grids, firsts, strict=False)
+        ]
+
+    def _finish(self, states: Tensor, attended: Tensor, training: bool) -> Tensor:
+        states += self.dropout(self.attention_output(attended), training=training)
+        if self.attention_norm and not self.norm_first:
+            states = self.attention_norm(states)
+            return self.output_norm(states + self._feed_forward(states, training))
+        return states + self._feed_forward(self.output_norm(states), training)
+
+    def _feed_forward(self, states: Tensor, training: bool) -> Tensor:
+        hidden = activate(self.expansion(states), self.activation, self.gated, training)
+        return self.dropout(self.contraction(hidden), training=training)
