@@ -1,6 +1,8 @@
 """Train text-pair matchers in Keras and serve them on raw strings."""
 
 import importlib
+import os
+import platform
 from typing import TYPE_CHECKING, Any
 
 from kmatch.errors import UserError
@@ -9,6 +11,11 @@ if TYPE_CHECKING:
     from kmatch.api import dedupe, evaluate, export, faq, link, load, train
 
 __all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "link", "load", "train"]
+
+# By itself TensorFlow uses oneDNN's kernels only on the newest processors. With just AVX2, they
+# still run a transformer half as fast again.
+if platform.machine() == "x86_64":
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,8 @@ import huggingface_hub.constants
 import numpy as np
 import pytest
 
+import kmatch  # noqa: F401  It chooses TensorFlow's kernels, so it comes before TensorFlow.
+
 pytest_plugins = [
     f"tests.support.{name}" for name in ("sharing", "inputs", "runs", "ingesting", "searching")
 ]
