@@ -3,6 +3,7 @@
     kmatch export --run_dir=runs/faq --export_dir=saved_models/faq
 
 With --candidates_file the export also answers queries from that file, through `match`.
+With --format=huggingface, a bert or sbert run becomes a folder for sentence-transformers.
 """
 
 from kmatch.pipelines.export import export
@@ -16,7 +17,11 @@ GROUPS = (ExportSettings,)
 
 
 def main(arguments: Arguments) -> None:
-    version = export(select(ExportSettings, arguments.values))
+    settings = select(ExportSettings, arguments.values)
+    version = export(settings)
+    if settings.format == "huggingface":
+        print(f"Exported {version}. To load it, see {version / 'README.md'}")
+        return
     print(f"Exported {version}. To serve it, see {model_card(version)}")
     files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}
     print(f"Next: {command('predict', model=version.parent, **files)}")

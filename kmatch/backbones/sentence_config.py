@@ -12,7 +12,7 @@ SETTINGS_FILE, MODULES_FILE = "config_sentence_transformers.json", "modules.json
 
 # These activations keep the order of a head's scores, so kmatch can score with the logit.
 _MONOTONIC_ACTIVATIONS = ("Identity", "Sigmoid")
-_DENSE_ACTIVATIONS = {
+DENSE_ACTIVATIONS = {
     "GELU": "gelu",
     "Identity": "linear",
     "ReLU": "relu",
@@ -169,13 +169,13 @@ def _module_arguments(kind: str, config: Json) -> Json:
     if kind != "Dense":
         raise Unsupported(f"a {kind} module")
     activation = config.get("activation_function", "Tanh").rpartition(".")[2]
-    if config.get("use_residual") or activation not in _DENSE_ACTIVATIONS:
+    if config.get("use_residual") or activation not in DENSE_ACTIVATIONS:
         feature = "a residual" if config.get("use_residual") else f"the {activation} activation"
         raise Unsupported(f"a Dense module with {feature}")
     return {
         "kind": "dense",
         "units": config["out_features"],
-        "activation": _DENSE_ACTIVATIONS[activation],
+        "activation": DENSE_ACTIVATIONS[activation],
         "use_bias": config.get("bias", True),
     }
 

@@ -57,7 +57,9 @@ NETWORK_LIST = (
     Network("cross-encoder/ms-marco-MiniLM-L6-v2", "reranker"),
     Network("cross-encoder/nli-MiniLM2-L6-H768", "nli"),
     Network("cross-encoder/ms-marco-MiniLM-L12-v2", "reranker", least_effort="thorough"),
-    Network("sentence-transformers/all-MiniLM-L12-v2", "encoder", least_effort="thorough"),
+    Network("cross-encoder/nli-deberta-v3-base", "nli", least_effort="thorough"),
+    Network("ibm-granite/granite-embedding-small-english-r2", "encoder", least_effort="thorough"),
+    Network("sentence-transformers/all-mpnet-base-v2", "encoder", least_effort="thorough"),
     Network(MULTILINGUAL_MINILM, "encoder", is_multilingual=True),
     Network("cross-encoder/mmarco-mMiniLMv2-L12-H384-v1", "reranker", is_multilingual=True),
 )

@@ -57,7 +57,8 @@ class Workload:
     def of(cls, encoder: Mapping[str, Any], tokens_per_pair: float, pairs: int) -> Self:
         """`encoder` has the arguments of the network's `TransformerEncoder`."""
         width, depth = encoder["hidden_dim"], encoder["num_layers"] / _MINILM_LAYERS
-        per_layer = 4 * width**2 + 2 * width * encoder["intermediate_dim"]
+        products = 3 if encoder.get("gated") else 2
+        per_layer = 4 * width**2 + products * width * encoder["intermediate_dim"]
         return cls(depth, depth * per_layer / _MINILM_LAYER_WEIGHTS, tokens_per_pair, pairs)
 
     @property

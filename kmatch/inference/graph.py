@@ -74,6 +74,8 @@ class ServingGraph:
             "columns": columns,
             "dev_metrics": fractions(notes["dev"]),
         }
+        if any(vocabulary.prompts):
+            metadata["prompts"] = list(vocabulary.prompts)
         self.metadata = cast(ModelMetadata, metadata)
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()

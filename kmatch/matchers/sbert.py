@@ -97,10 +97,21 @@ class SBERT(TransformerMatcher, BiEncoder):
         if self.head in _SIMILARITIES:
             features = _SIMILARITIES[self.head](u, v)[:, None]
         else:
-            # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
-            scale = self.gain * (u.shape[-1] ** 0.5 if self.normalize else 1.0)
-            features = ops.concatenate([u, v, ops.abs(u - v)], axis=1) * scale
+            features = ops.concatenate([u, v, ops.abs(u - v)], axis=1) * self._scale(u.shape[-1])
         return self.logits(features)
+
+    def _scale(self, dim: int) -> float:
+        # The values in a unit vector are too small for a head to learn at fine-tuning's rate.
+        return self.gain * (dim**0.5 if self.normalize else 1.0)
+
+    def linear_head(self) -> dict[str, np.ndarray]:
+        """Returns the `kernel` and `bias` that give `compare`'s logits from the head's features."""
+        kernel, bias = self.logits.get_weights()
+        if self.head == "concat":
+            of_u, of_v, of_gap = np.split(kernel * self._scale(self.feature_dim), 3)
+            sides = [(of_u + of_v) / 2] * 2 if self.symmetric else [of_u, of_v]
+            kernel = np.concatenate([*sides, of_gap])
+        return {"kernel": kernel, "bias": bias}
 
     @classmethod
     def from_settings(

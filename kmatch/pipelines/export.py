@@ -1,12 +1,17 @@
-"""The export stage, which adds a run's model to a folder of versions for TF Serving."""
+"""The export stage, which adds a run's model to a folder of versions for TF Serving.
+
+With `format=huggingface` it writes one folder instead, which has no versions.
+"""
 
 from pathlib import Path
 
+from kmatch.errors import UserError
 from kmatch.inference.loading import load_encoder
 from kmatch.inference.sources import RunSource
 from kmatch.search.candidates import CandidatesFile
+from kmatch.settings.run import names
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage import exports
+from kmatch.storage import exports, outputs
 from kmatch.storage.run import Run
 
 
@@ -14,6 +19,8 @@ def export(settings: ExportSettings) -> Path:
     """Checks the inputs, exports the run, and returns the new version's folder."""
     run = Run.at(settings.run_dir)
     run.require_model()
+    if settings.format == "huggingface":
+        return _export_huggingface(run, settings)
     folder = Path(settings.export_dir or exports.default_folder(run)).expanduser()
     exports.require_export_folder(folder)
     candidates = None
@@ -25,3 +32,17 @@ def export(settings: ExportSettings) -> Path:
     from kmatch.serving.export import export_saved_model
 
     return export_saved_model(run, folder, settings, candidates, encoder)
+
+
+def _export_huggingface(run: Run, settings: ExportSettings) -> Path:
+    for name in set(names(ExportSettings)) - {"run_dir", "export_dir", "format"}:
+        if settings.is_changed(name):
+            raise UserError(f"`{name}` does not apply to `format=huggingface`.")
+    folder = Path(settings.export_dir or f"{exports.default_folder(run)}-huggingface").expanduser()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not an empty folder. Pass a new `export_dir`.")
+    outputs.require_writable(folder, f"`export_dir={folder}`")
+
+    from kmatch.serving.huggingface import export_huggingface
+
+    return export_huggingface(run, folder)

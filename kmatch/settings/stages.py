@@ -89,6 +89,11 @@ class ExportSettings(AnsweringSettings, ThresholdSettings, TrainedRunSettings):
     export_dir: str | None = option(
         None, "The folder of numbered versions. By default, saved_models/<the run's name>."
     )
+    format: str = option(
+        "savedmodel",
+        "A version for serving, or a new folder that sentence-transformers loads.",
+        ("savedmodel", "huggingface"),
+    )
     force: bool = option(
         False, "Add the version even if it is worse than the newest, or has other outputs."
     )

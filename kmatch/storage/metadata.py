@@ -169,6 +169,7 @@ class ModelMetadata(TypedDict):
     columns: dict[str, str]  # What the training file called `text_a` and `text_b`.
     dev_metrics: dict[str, float]
     blended: NotRequired[bool]  # Whether the score includes signals of spelling and numbers.
+    prompts: NotRequired[list[str]]  # What opens the texts of side a and of side b, if anything.
     match: NotRequired[MatchMetadata]
     kmatch_version: NotRequired[str]
     input_digests: NotRequired[list[str]]
