@@ -1,6 +1,6 @@
-"""Sharing one computing thread among requests, in turns of about a quarter of a second.
+"""Sharing the computing threads among requests, in turns of about half a second.
 
-A turn starts as soon as the last one ends, with the rows that are waiting by then. So an idle
+A turn starts as soon as a thread is free, with the rows that are waiting by then. So an idle
 server adds no wait, and a busy one gets large batches. A request that needs more than one turn
 waits in a lane of its own, and the two lanes alternate, so it cannot hold up the small ones.
 """
@@ -19,7 +19,8 @@ from kmatch.server.refusal import Refusal
 
 Row = tuple[Any, ...]  # The inputs for one result, such as a pair's two texts.
 
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.5
+THREADS = 2  # One batch cannot keep all cores busy, as when it is being tokenized.
 _MEMORY = 0.8  # The weight that earlier turns keep in an operation's speed, at each new turn.
 _READ_CHARACTERS = 2000  # Models cut long texts, so more characters than these add little work.
 _ROW_CHARACTERS = 20  # Even a blank row is as much work as this many characters.
@@ -67,7 +68,7 @@ class _Job:
         self.operation, self.rows = operation, rows
         self.sizes = list(map(operation.size_of, rows))
         self.waiting = sorted(range(len(rows)), key=self.sizes.__getitem__)  # The last is next.
-        self.results: list[Any] = [None] * len(rows)
+        self.results: dict[int, Any] = {}
         self.done: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
 
 
@@ -100,7 +101,7 @@ class _Lane:
 
 
 class Batcher:
-    """Queues the work of requests. Only `work` computes, so a model needs no lock.
+    """Queues the work of requests. Its state belongs to the event loop, so it needs no lock.
 
     Args:
         max_queue: The most texts that each lane may hold.
@@ -135,7 +136,7 @@ class Batcher:
             lane.texts -= texts
 
     async def work(self) -> None:
-        """Computes turns until it is cancelled."""
+        """Computes turns on a thread of its own until it is cancelled. Several may run at once."""
         with ThreadPoolExecutor(1, "kmatch-model") as thread:
             for lane in itertools.cycle([self._small, self._large]):
                 if not (self._small.jobs or self._large.jobs):
@@ -161,5 +162,5 @@ class Batcher:
             return
         self._metrics.batch_rows.observe(len(rows))
         for job in turn:
-            if not (job.waiting or job.done.done()):
-                job.done.set_result(job.results)
+            if len(job.results) == len(job.rows) and not job.done.done():
+                job.done.set_result([job.results[at] for at in range(len(job.rows))])

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from kmatch.server.access import Access
-from kmatch.server.batching import Batcher, Operation, Row
+from kmatch.server.batching import THREADS, Batcher, Operation, Row
 from kmatch.server.catalog import model_slots
 from kmatch.server.metrics import Metrics
 from kmatch.server.refusal import Refusal
@@ -31,7 +31,8 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(work) for work in (self.batcher.work(), self._follow_disk())]
+        loops = [self._follow_disk(), *(self.batcher.work() for _ in range(THREADS))]
+        tasks = list(map(asyncio.create_task, loops))
         yield
         for task in tasks:
             task.cancel()

@@ -26,7 +26,7 @@ class Doubling(Operation):
         return [2 * number for (number,) in rows]
 
 
-def outcomes(requests, max_queue=10_000, cancelled=()):
+def outcomes(requests, max_queue=10_000, cancelled=(), threads=1):
     """Queues each request, an operation and its numbers, before any work starts."""
 
     async def run():
@@ -38,9 +38,9 @@ def outcomes(requests, max_queue=10_000, cancelled=()):
         await asyncio.sleep(0)
         for at in cancelled:
             tasks[at].cancel()
-        worker = asyncio.create_task(batcher.work())
+        workers = [asyncio.create_task(batcher.work()) for _ in range(threads)]
         results = await asyncio.gather(*tasks, return_exceptions=True)
-        assert not worker.done()
+        assert not any(worker.done() for worker in workers)
         assert metrics.registry.get_sample_value("kmatch_queued_texts") == 0
         return results
 
@@ -61,7 +61,8 @@ def test_every_request_gets_its_own_results_in_order(seed):
         (draw.choice(operations), draw.sample(range(1000), draw.choice([0, 1, 3, 10, 11, 45])))
         for _ in range(30)
     ]
-    assert outcomes(requests) == [[2 * n for n in numbers] for _, numbers in requests]
+    doubled = [[2 * n for n in numbers] for _, numbers in requests]
+    assert outcomes(requests, threads=1 + seed) == doubled
     assert max(map(len, batches)) == 10
     assert sum(map(len, batches)) == sum(len(numbers) for _, numbers in requests)
 
@@ -102,7 +103,7 @@ def test_a_turn_follows_the_measured_speed(monkeypatch):
 
     operation = Operation(compute, lambda row: 1)
     operation([(0.001,)] * 100)
-    assert operation.turn_size == pytest.approx(250)
+    assert operation.turn_size == pytest.approx(500)
     for _ in range(40):
         operation([(0.01,)] * 25)
-    assert operation.turn_size == pytest.approx(25, rel=0.01)
+    assert operation.turn_size == pytest.approx(50, rel=0.01)
