@@ -103,7 +103,7 @@ def read_layers(stored: Weights, layers: Layers) -> Weights:
     weights = {}
     for ours, theirs in layers.items():
         names = _as_tuple(theirs)
-        weight = np.concatenate([stored[f"{name}.weight"] for name in names]).T
+        weight = np.concatenate([stored[f"{name}.weight"].T for name in names], axis=-1)
         first, second = ("gamma", "beta") if weight.ndim == 1 else ("kernel", "bias")
         weights[f"{ours}/{first}"] = weight
         if f"{names[0]}.bias" in stored:

@@ -20,12 +20,15 @@ class Runtime(Protocol):
     """Runs a loaded model on lists of strings and NumPy arrays.
 
     `Model` checks its arguments and splits large inputs, so each call gets one batch, which may
-    be empty.
+    be empty. Several threads may call it at once.
     """
 
     @property
     def embeds(self) -> bool:
         """Whether the model is a bi-encoder. Only then do `embed` and `compare` work."""
+
+    def expect_few_calls(self) -> None:
+        """Skips any compilation, which takes seconds and pays only over a dozen calls or more."""
 
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""

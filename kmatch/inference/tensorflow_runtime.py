@@ -37,6 +37,13 @@ class TensorFlowRuntime(Runtime):
     def embeds(self) -> bool:
         return "embed" in self.signatures
 
+    def expect_few_calls(self) -> None:
+        # A SavedModel's functions were traced long ago, and have no Python to run instead.
+        self.signatures = {
+            name: getattr(function, "python_function", function)
+            for name, function in self.signatures.items()
+        }
+
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         return self._outputs("serving_default", text_a=as_tensor(text_a), text_b=as_tensor(text_b))
 

@@ -28,6 +28,11 @@ class ModuleChain(keras.layers.Layer):
             layer.build(input_shape)
             input_shape = layer.compute_output_shape(input_shape)
 
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        for layer in self.chain:
+            input_shape = layer.compute_output_shape(input_shape)
+        return input_shape
+
     def call(self, vectors: Tensor) -> Tensor:
         for layer in self.chain:
             vectors = layer(vectors)

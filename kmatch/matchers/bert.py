@@ -79,6 +79,10 @@ class BERT(TransformerMatcher):
             self.num_outputs, kernel_initializer=small, dtype="float32", name="logits"
         )
 
+    def build(self, input_shape: Any = None) -> None:
+        self.logits.build((None, self.build_encoder_and(self.pooler)))
+        self.feature_dim = self.encoder.hidden_dim
+
     def match(self, batch: Batch, training: bool) -> Outputs:
         states, firsts = self.encoder(batch, training=training)
         [pooled] = self.pooled(states, firsts, batch, self.pooling)

@@ -84,6 +84,11 @@ class SBERT(TransformerMatcher, BiEncoder):
         self.chain, self.truncate_dim = ModuleChain(modules, name="modules"), truncate_dim
         self.logits = keras.layers.Dense(self.num_outputs, dtype="float32", name="head")
 
+    def build(self, input_shape: Any = None) -> None:
+        width = self.build_encoder_and(self.chain)
+        self.feature_dim = min(width, self.truncate_dim or width)
+        self.logits.build((None, 3 * self.feature_dim if self.head == "concat" else 1))
+
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
         states, firsts = self.encoder(batch, training=training)
         vectors = map(self.chain, self.pooled(states, firsts, batch, self.pooling))

@@ -92,6 +92,13 @@ class TransformerMatcher(Matcher):
                 variable.assign(weights[name])
         return matcher
 
+    def build_encoder_and(self, next_layer: keras.layers.Layer) -> int:
+        """Builds both without the cost of a forward pass, and returns the width of the result."""
+        shape = (None, self.encoder.hidden_dim)
+        self.encoder.build(None)
+        next_layer.build(shape)
+        return next_layer.compute_output_shape(shape)[-1]
+
     def pooled(
         self, states: Tensor, firsts: list[Tensor], batch: Batch, pooling: str
     ) -> list[Tensor]:

@@ -1,11 +1,13 @@
 """A model's name leads to a local folder, the Hugging Face cache or a clear error."""
 
+import json
 import shutil
 from unittest import mock
 
 import huggingface_hub
 import pytest
 
+import kmatch
 from kmatch.backbones import hub
 from tests.support.refusals import refused
 
@@ -98,6 +100,23 @@ def test_an_unknown_model_is_named(requests, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(side_effect=missing))
     with refused("--backbone: someone/typo is neither a local path nor"):
         hub.model_folder("someone/typo", "backbone")
+
+
+@pytest.mark.parametrize("stage_of_refusal", ["config", "tokenizer"])
+def test_a_model_is_refused_before_its_weights_download(
+    monkeypatch, tiny_backbone, tmp_path, stage_of_refusal
+):
+    settings = json.loads((tiny_backbone / "config.json").read_text())
+    model_type = "t5" if stage_of_refusal == "config" else "bert"
+    (tmp_path / "config.json").write_text(json.dumps(settings | {"model_type": model_type}))
+    info = mock.Mock(siblings=[mock.Mock(rfilename="model.safetensors")])
+    download = mock.Mock(return_value=tmp_path)
+    monkeypatch.setattr(huggingface_hub, "model_info", mock.Mock(return_value=info))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    with refused("the t5 architecture" if stage_of_refusal == "config" else "no tokenizer.json"):
+        kmatch.load("hf://someone/model")
+    patterns = [name for call in download.call_args_list for name in call.kwargs["allow_patterns"]]
+    assert "config.json" in patterns and not any("safetensors" in name for name in patterns)
 
 
 def test_a_model_with_only_pickled_weights_is_refused(requests, monkeypatch):

@@ -18,9 +18,9 @@ from kmatch.settings.training import DeviceSettings
 from kmatch.training import Classification, RegularizedMatcher
 from kmatch.training.distribution import workers
 from kmatch.training.model import CRITIC_BATCHES
-from tests.support.models import as_tokens, random_texts, randomize, tiny_matcher
+from tests.support.models import FAMILIES, as_tokens, random_texts, randomize, tiny_matcher
 
-MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert")
+MATCHERS = ("re2", "decatt", "ri_match", "sbert", "bert", *FAMILIES)
 REGULARIZERS = {
     "none": lambda: None,
     "jsd": JensenShannon,

@@ -8,12 +8,12 @@ import pytest
 from keras import ops
 
 from kmatch.data.buckets import FEW_SIZES
-from kmatch.matchers import BY_NAME
 from kmatch.matchers.saving import load_matcher, save_matcher
 from kmatch.regularizers import MaximumMeanDiscrepancy
 from kmatch.settings.matchers import NETWORKS
 from kmatch.training import Ranking, RegularizedMatcher
 from tests.support.models import (
+    FAMILIES,
     assert_close,
     dataset,
     gradients_of,
@@ -30,7 +30,8 @@ A, B = random_texts([5, 0, 3, 0, 1, 4, 2, 6]), random_texts([2, 4, 0, 0, 7, 4, 3
 # Pairs with an empty text share a label: RI-Match has no cell by which to tell them apart.
 LABELS = np.array([1, 0, 0, 0, 1, 0, 1, 0], "float32")
 
-pytestmark = pytest.mark.parametrize("name", NETWORKS)
+each_matcher = pytest.mark.parametrize("name", NETWORKS)
+and_each_family = pytest.mark.parametrize("name", [*NETWORKS, *FAMILIES])
 
 
 @functools.cache
@@ -41,6 +42,7 @@ def scored(name):
 
 
 @pytest.mark.slow
+@each_matcher
 def test_it_overfits_a_tiny_set(name):
     model = RegularizedMatcher(tiny_matcher(name), Ranking())
     model.compile(keras.optimizers.Adam(0.01))
@@ -50,6 +52,7 @@ def test_it_overfits_a_tiny_set(name):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "mixed_bfloat16"])
+@and_each_family
 def test_every_weight_gets_a_gradient(name, dtype):
     matcher = tiny_matcher(name, dropout=0.2, dtype=dtype)
     batch = packed(matcher, A, B)
@@ -60,6 +63,7 @@ def test_every_weight_gets_a_gradient(name, dtype):
         assert np.isfinite(gradient).all() and gradient.any(), weight.path
 
 
+@each_matcher
 def test_dropout_acts_in_training_alone(name):
     matcher, outputs = scored(name)
     batch = packed(matcher, A, B)
@@ -67,6 +71,7 @@ def test_dropout_acts_in_training_alone(name):
     assert np.any(to_numpy(matcher(batch, training=True)["logits"]) != outputs["logits"])
 
 
+@and_each_family
 def test_a_pair_scores_the_same_alone_as_in_a_batch(name):
     matcher, outputs = scored(name)
     assert len(np.unique(outputs["logits"])) >= 6
@@ -76,6 +81,7 @@ def test_a_pair_scores_the_same_alone_as_in_a_batch(name):
 
 
 @pytest.mark.slow
+@and_each_family
 def test_filler_pairs_and_tokens_change_neither_scores_nor_gradients(name):
     matcher, outputs = scored(name)
     model = RegularizedMatcher(matcher, Ranking(), MaximumMeanDiscrepancy(), regularizer_weight=1.0)
@@ -93,6 +99,7 @@ def test_filler_pairs_and_tokens_change_neither_scores_nor_gradients(name):
 
 
 @pytest.mark.slow
+@each_matcher
 def test_padded_input_equals_packed_input(name):
     matcher, outputs = scored(name)
     assert_close(matcher(padded_inputs(A, B, filler=7)), outputs)
@@ -102,6 +109,7 @@ def test_padded_input_equals_packed_input(name):
     assert_close(matcher(padded_inputs(long, long)), matcher(packed(matcher, long, long)))
 
 
+@and_each_family
 def test_a_checkpoint_reloads_to_the_same_scores_in_either_precision(name, tmp_path):
     matcher, outputs = scored(name)
     save_matcher(tmp_path / "matcher.safetensors", matcher)
@@ -113,6 +121,7 @@ def test_a_checkpoint_reloads_to_the_same_scores_in_either_precision(name, tmp_p
 
 
 @pytest.mark.slow
+@and_each_family
 def test_a_keras_file_reloads_to_the_same_scores(name, tmp_path):
     matcher, outputs = scored(name)
     loaded = reloaded(matcher, tmp_path)
@@ -121,10 +130,11 @@ def test_a_keras_file_reloads_to_the_same_scores(name, tmp_path):
 
 
 @pytest.mark.slow
+@each_matcher
 def test_it_works_in_a_users_model(name, tmp_path):
     data = padded_inputs(A, B)
     symbols = {key: keras.Input([None], dtype=x.dtype.name, name=key) for key, x in data.items()}
-    matcher = BY_NAME[name].from_config(scored(name)[0].get_config())  # Not built yet.
+    matcher = type(scored(name)[0]).from_config(scored(name)[0].get_config())  # Not built yet.
     outputs = matcher(symbols)
     joined = ops.concatenate([outputs["logits"], outputs["features_a"]], axis=1)
     model = keras.Model(symbols, keras.layers.Dense(1)(joined))
@@ -136,6 +146,7 @@ def test_it_works_in_a_users_model(name, tmp_path):
 
 
 @pytest.mark.slow
+@each_matcher
 def test_a_symmetric_matcher_gives_the_mean_of_both_orders(name, tmp_path):
     plain, outputs = scored(name)
     swapped = to_numpy(plain(packed(plain, B, A)))["logits"]

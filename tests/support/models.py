@@ -21,12 +21,21 @@ ENCODER = {
     "intermediate_dim": 16,
 }
 
+_ROTARY = {"kind": "rotary", "blocks": [{"base": 100.0, "reach": 0}, {"base": 10.0, "reach": 2}]}
+# These are cross-encoders with each other kind of attention.
+FAMILIES = {
+    "mpnet": {"positions": {"kind": "biased"}},
+    "deberta": {"positions": {"kind": "disentangled", "buckets": 4, "farthest": 24}},
+    "modernbert": {"positions": _ROTARY, "gated": True, "norm_first": True, "no_bias": ["norm"]},
+}
+
 
 def tiny_matcher(name, dropout=0.0, **options):
     options = {"name": name, **options}
+    family, name = FAMILIES.get(name, {}), "bert" if name in FAMILIES else name
     if name in ("sbert", "bert"):
         encoder = ENCODER | {"dropout": dropout, "attention_dropout": dropout}
-        encoder |= {"train_embeddings": True}
+        encoder |= {"train_embeddings": True, **family}
         if name == "sbert":
             options = {"head": "concat", **options}
         matcher = {"sbert": SBERT, "bert": BERT}[name](encoder, [1], [2], **options)

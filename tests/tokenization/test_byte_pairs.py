@@ -10,7 +10,7 @@ import tensorflow as tf
 import tokenizers
 
 import kmatch
-from kmatch.tokenization.byte_pairs import ALPHABET
+from kmatch.tokenization.byte_pairs import ALPHABET, O200K
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary
@@ -18,6 +18,8 @@ from tests.support.refusals import refused
 
 MERGES = [("Ġ", "a"), ("a", "b"), ("Ġa", "b"), ("Ġ", "Ġ")]
 SPLITTER = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+_SPLIT = {"type": "Split", "pattern": {"Regex": O200K}, "behavior": "Isolated", "invert": False}
+O200K_SPLITTER = {"type": "Sequence", "pretokenizers": [_SPLIT, SPLITTER | {"use_regex": False}]}
 
 
 def describe(merges=MERGES, splitter=SPLITTER, normalizer=None, **model):
@@ -60,6 +62,23 @@ def test_merges_that_no_training_would_give(tmp_path, seed):
             tokens.append("".join(pair))
     texts = ["".join(generator.choices("aaabb ", k=generator.randrange(40))) for _ in range(500)]
     assert_agrees(write(tmp_path, tokenizer=describe(merges)), [*texts, "ab" * 2000, "a" * 4001])
+
+
+@pytest.mark.parametrize("splitter", [SPLITTER, O200K_SPLITTER])
+def test_added_tokens_whole_words_and_missing_bytes(tmp_path, splitter):
+    """ModernBERT's tokenizers have these, and normalize to NFC."""
+    description = describe(splitter=splitter, normalizer={"type": "NFC"}, ignore_merges=True)
+    ids = description["model"]["vocab"]
+    ids["baa"] = ids.pop(ALPHABET[7])  # No merge makes this word, and no token is the bell.
+    rules = dict.fromkeys(["single_word", "lstrip", "rstrip", "special"], False)
+    description["added_tokens"] = [
+        {"id": len(ids) + n, "content": token, "normalized": True, **rules}
+        for n, token in enumerate(["  ", "   ", "[a|b]"])
+    ]
+    generator = random.Random(0)
+    parts = [*"aab   \n\t\a.1A", "baa", "[a|b]", "'s", "e\u0301", "\r\n", "1234"]
+    texts = ["".join(generator.choices(parts, k=generator.randrange(14))) for _ in range(1000)]
+    assert_agrees(write(tmp_path, tokenizer=description), texts)
 
 
 def test_a_prefix_space(tmp_path):
