@@ -30,6 +30,11 @@ class Runtime(Protocol):
     def expect_few_calls(self) -> None:
         """Skips any compilation, which takes seconds and pays only over a dozen calls or more."""
 
+    @property
+    def matches(self) -> bool:
+        """Whether an FAQ is built into the model. Only then does `match` work."""
+        return False
+
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""
 
@@ -43,6 +48,10 @@ class Runtime(Protocol):
         self, embeddings_a: np.ndarray, embeddings_b: np.ndarray, a: list[str], b: list[str]
     ) -> Outputs:
         """Does what `compare` does for a blended model, which also needs the texts `a` and `b`."""
+
+    def match(self, queries: list[str]) -> Outputs:
+        """Returns the outputs of the `match` signature: each query's best entries in the FAQ."""
+        raise NotImplementedError
 
     def tokenize(self, texts: list[str]) -> TokenBatch:
         """Returns the tokens that the model reads, without special tokens."""

@@ -44,6 +44,10 @@ class TensorFlowRuntime(Runtime):
             for name, function in self.signatures.items()
         }
 
+    @property
+    def matches(self) -> bool:
+        return "match" in self.signatures
+
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         return self._outputs("serving_default", text_a=as_tensor(text_a), text_b=as_tensor(text_b))
 
@@ -62,6 +66,9 @@ class TensorFlowRuntime(Runtime):
         inputs |= {"embedding_b": tf.constant(embeddings_b), "text_b": as_tensor(b)}
         return self._outputs("rescore", **inputs)
 
+    def match(self, queries: list[str]) -> Outputs:
+        return self._outputs("match", query=as_tensor(queries))
+
     def tokenize(self, texts: list[str]) -> TokenBatch:
         token_ids, word_ids, truncated = self.module.tokenizer.tokenize(as_tensor(texts))
         tensors = token_ids.values, word_ids.values, token_ids.row_splits, truncated
@@ -70,8 +77,9 @@ class TensorFlowRuntime(Runtime):
     def _outputs(self, signature: str, **inputs: tf.Tensor) -> Outputs:
         served = self.signatures[signature](**inputs)
         outputs = {name: tensor.numpy() for name, tensor in served.items()}
-        if "label" in outputs:
-            outputs["label"] = np.array([label.decode() for label in outputs["label"]], object)
+        for name in served:
+            if served[name].dtype == tf.string:
+                outputs[name] = np.frompyfunc(bytes.decode, 1, 1)(outputs[name])
         return outputs
 
 
