@@ -74,7 +74,8 @@ class Tokenizer(tf.Module):
         if not (prompt := prompts[SIDES.index(side)]):
             return texts
         texts = strip(texts)
-        has_one = [tf.strings.substr(texts, 0, len(p.encode())) == p for p in prompts if p]
+        spaced = texts + " "  # A text that is only a prompt has just lost that prompt's space.
+        has_one = [tf.strings.substr(spaced, 0, len(p.encode())) == p for p in prompts if p]
         return tf.where(tf.reduce_any(has_one, axis=0), texts, prompt + texts)
 
     def spell(self, text: str) -> list[str]:

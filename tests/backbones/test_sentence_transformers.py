@@ -12,15 +12,19 @@ import numpy as np
 import pytest
 import scipy
 import sentencepiece
+import tensorflow as tf
 from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
 
 import kmatch
+from kmatch.inference.graph import ServingGraph
 from kmatch.inference.pretrained import open_pretrained
 from kmatch.matchers import BERT
 from tests.support.models import assert_close, packed
 from tests.support.refusals import refused
+from tests.support.text_ops import unserved_ops
 
 PYTHON = os.environ.get("KMATCH_TRANSFORMERS_PYTHON")
+SERVING_PYTHON = os.environ.get("KMATCH_SERVING_PYTHON")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not PYTHON, reason="KMATCH_TRANSFORMERS_PYTHON is not set"),
@@ -73,15 +77,15 @@ RECIPES = {
         for name in ("dot", "euclidean", "manhattan")
     },
 }
-PUBLISHED = [
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "cross-encoder/nli-deberta-v3-xsmall",
-    "ibm-granite/granite-embedding-small-english-r2",
-]
-if os.environ.get("KMATCH_LARGE_MODELS"):  # These are 1.1 GB more to download.
+PUBLISHED = ["sentence-transformers/all-MiniLM-L6-v2"]
+if WITH_LARGE_MODELS := bool(
+    os.environ.get("KMATCH_LARGE_MODELS")
+):  # They take 1.5 GB and minutes.
     PUBLISHED += [
         "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+        "cross-encoder/nli-deberta-v3-xsmall",
         "ibm-granite/granite-embedding-97m-multilingual-r2",
+        "ibm-granite/granite-embedding-small-english-r2",
         "sentence-transformers/all-mpnet-base-v2",
     ]
 
@@ -150,6 +154,46 @@ def test_a_published_model_gives_the_same_outputs(oracle, name):
     assert_as_in_oracle(oracle, name, HARD_PAIRS)
 
 
+@pytest.mark.skipif(not SERVING_PYTHON, reason="KMATCH_SERVING_PYTHON is not set")
+def test_tf_servings_tensorflow_gives_the_same_scores(oracle, tiny, tmp_path):
+    names = (
+        PUBLISHED
+        if WITH_LARGE_MODELS
+        else map(tiny, ["ettin", "deberta-v2 encoder", "mpnet encoder"])
+    )
+    pairs, jobs, expected = HARD_PAIRS if WITH_LARGE_MODELS else PAIRS, {}, {}
+    sides = [
+        [text.encode().decode("latin-1") for text in side] for side in zip(*pairs, strict=True)
+    ]
+    inputs = dict(zip(("text_a", "text_b"), sides, strict=True))
+    for number, name in enumerate(map(str, names)):
+        graph, folder = (
+            ServingGraph(*open_pretrained(name, "float32"), {k: k for k in inputs}),
+            tmp_path / str(number),
+        )
+        tf.saved_model.save(graph.module, folder, graph.signatures["serving_default"])
+        assert not unserved_ops(folder)
+        jobs[name] = {"folder": str(folder), "requests": {"all": ("serving_default", inputs)}}
+        expected[name] = oracle(
+            "score", name=name, pairs=pairs, reads_pairs=not graph.runtime.embeds
+        )
+    (tmp_path / "jobs").write_text(json.dumps(jobs))
+    session = Path(__file__).parents[1] / "serving/bare_session.py"
+    subprocess.run(
+        [SERVING_PYTHON, "-I", session, tmp_path / "jobs", tmp_path / "served"], check=True
+    )
+    for name, answers in json.loads((tmp_path / "served").read_text()).items():
+        served, theirs = answers["all"], expected[name]
+        if "probabilities" in served:
+            assert_close(
+                np.log(served["probabilities"]), scipy.special.log_softmax(theirs["logits"], 1)
+            )
+        else:
+            assert_close(
+                np.array(served["score"]), np.ravel(theirs.get("score") or theirs["logits"])
+            )
+
+
 def test_a_cross_encoder_loads_with_no_run(oracle, tiny):
     folder = tiny("distilbert classifier")
     logits = oracle("score", name=folder, pairs=PAIRS, reads_pairs=True)["logits"]
@@ -160,10 +204,10 @@ def test_a_cross_encoder_loads_with_no_run(oracle, tiny):
 @pytest.mark.parametrize(
     ("recipe", "matcher", "task", "flags"),
     [
-        ("modernbert encoder", "bert", "classification", {"symmetric": False}),
-        ("deberta-v2 classifier", "bert", "regression", {}),
+        ("modernbert encoder", "bert", "classification", {"regularizer": "wd"}),
+        ("deberta-v2 classifier", "bert", "binary", {}),
         ("ettin", "bert", "ranking", {"loss": "listwise"}),
-        ("mpnet encoder", "sbert", "classification", {"symmetric": True}),
+        ("mpnet encoder", "sbert", "regression", {"symmetric": True, "head": "concat"}),
         ("modules", "sbert", "ranking", {"loss": "in_batch"}),
     ],
 )
