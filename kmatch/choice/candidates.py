@@ -12,6 +12,7 @@ from kmatch.tasks import Ranking, Task
 
 Flags = dict[str, Any]
 _MOST_TOKENS = 256  # A cross-encoder's cost grows with the square of a pair's length.
+_GRANITE = "ibm-granite/granite-embedding"
 _FINE_TUNING_ONLY = ("loss", "list_size", "regularizer")
 
 
@@ -22,12 +23,14 @@ class Network:
     Attributes:
         role: An `encoder` embeds texts, a `reranker` scores relevance, and `nli` judges entailment.
         least_effort: The network is tried at this effort and above.
+        suits_documents: Whether it is also tried at normal effort if the second texts are long.
     """
 
     backbone: str
     role: str
     is_multilingual: bool = False
     least_effort: str = "quick"
+    suits_documents: bool = False
 
     @property
     def name(self) -> str:
@@ -57,11 +60,12 @@ NETWORK_LIST = (
     Network("cross-encoder/ms-marco-MiniLM-L6-v2", "reranker"),
     Network("cross-encoder/nli-MiniLM2-L6-H768", "nli"),
     Network("cross-encoder/ms-marco-MiniLM-L12-v2", "reranker", least_effort="thorough"),
-    Network("cross-encoder/nli-deberta-v3-base", "nli", least_effort="thorough"),
-    Network("ibm-granite/granite-embedding-small-english-r2", "encoder", least_effort="thorough"),
+    Network("cross-encoder/nli-deberta-v3-xsmall", "nli", least_effort="thorough"),
+    Network(f"{_GRANITE}-small-english-r2", "encoder", False, "thorough", suits_documents=True),
     Network("sentence-transformers/all-mpnet-base-v2", "encoder", least_effort="thorough"),
     Network(MULTILINGUAL_MINILM, "encoder", is_multilingual=True),
     Network("cross-encoder/mmarco-mMiniLMv2-L12-H384-v1", "reranker", is_multilingual=True),
+    Network(f"{_GRANITE}-97m-multilingual-r2", "encoder", True, "thorough", suits_documents=True),
 )
 
 
@@ -80,11 +84,16 @@ def allows_lexical(given: Mapping[str, Any]) -> bool:
 
 
 def suitable_networks(
-    task: Task, languages: Languages, efforts: tuple[str, ...], given: Mapping[str, Any]
+    task: Task,
+    languages: Languages,
+    efforts: tuple[str, ...],
+    given: Mapping[str, Any],
+    has_documents: bool = False,
 ) -> list[Network]:
     """Returns the networks to try, with the likeliest to be worth their cost first.
 
-    `efforts` lists the effort that was asked for and those below it.
+    `efforts` lists the effort that was asked for and those below it. `has_documents` says that
+    the second texts are paragraphs or longer.
     """
     if backbone := given.get("backbone"):
         labels = [label.casefold() for label in read_backbone(backbone).head_labels]
@@ -95,7 +104,8 @@ def suitable_networks(
             network
             for network in NETWORK_LIST
             if network.is_multilingual == languages.needs_multilingual
-            and network.least_effort in efforts
+            and ("normal" if has_documents and network.suits_documents else network.least_effort)
+            in efforts
             and _suits(network, task, efforts[-1])
         ]
         if task.num_outputs > 1:
@@ -110,6 +120,8 @@ def _suits(network: Network, task: Task, effort: str) -> bool:
     has_many_classes = task.num_outputs > 1
     if network.role == "nli":
         return has_many_classes or not (isinstance(task, Ranking) or effort == "quick")
+    if has_many_classes and network.least_effort == "thorough" and not network.is_multilingual:
+        return False  # An encoder learns many classes poorly, so the work goes to the others.
     # A reranker has no head for several classes, but no multilingual network has one either.
     return network.role == "encoder" or not has_many_classes or network.is_multilingual
 

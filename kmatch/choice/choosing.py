@@ -21,6 +21,8 @@ from kmatch.storage.metadata import Choice
 from kmatch.storage.run import Run
 from kmatch.tasks import Task, task_for
 
+_DOCUMENT_BYTES = 400  # On average, a text of this size is more than a sentence or two.
+
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +47,8 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
 
     if allows_lexical(given):
         race.try_lexical()
-    for network in suitable_networks(task, languages, EFFORTS[: EFFORTS.index(effort) + 1], given):
+    efforts, has_documents = EFFORTS[: EFFORTS.index(effort) + 1], _has_documents(train)
+    for network in suitable_networks(task, languages, efforts, given, has_documents):
         race.try_as_it_comes(network)
     if given.get("max_steps") != 0:
         race.fine_tune_the_promising()
@@ -64,6 +67,10 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
     flags = {name: value for name, value in flags.items() if name in shaping}
     trials = race.trials(winner)
     return Choice(effort=effort, metric=metric, pairs=race.pairs, trials=trials, flags=flags)
+
+
+def _has_documents(train: Pairs) -> bool:
+    return train.texts_b.offsets[-1] > _DOCUMENT_BYTES * len(train)
 
 
 def _for_all_pairs(

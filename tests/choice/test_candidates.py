@@ -24,7 +24,9 @@ def roles(task, foreign=0.0, efforts=NORMAL, **given):
 def test_the_field_suits_the_task_the_language_and_the_flags():
     assert roles(Ranking()) == roles(Ranking(), foreign=0.5) == ["encoder", "reranker"]
     assert roles(THREE) == ["nli", "encoder"]
-    assert len(roles(Ranking(), efforts=(*NORMAL, "thorough"))) == 4
+    assert len(roles(Ranking(), efforts=(*NORMAL, "thorough"))) == 5
+    for_documents = suitable_networks(Ranking(), Languages(0.0, "de"), NORMAL, {}, True)
+    assert for_documents[-1].name == "granite-embedding-small-english-r2"
     assert roles(Ranking(), pooling="cls") == roles(Ranking(), loss="in_batch") == ["encoder"]
 
 
