@@ -11,11 +11,11 @@ from kmatch.layers.encoders import ConvEncoder
 from kmatch.layers.feed_forward import FeedForward
 from kmatch.layers.fusion import Fusion
 from kmatch.layers.heads import PairHead
-from kmatch.layers.module_chain import ModuleChain
 from kmatch.layers.pooling import KMaxPooling
 from kmatch.layers.signal_blend import SignalBlend
 from kmatch.layers.spatial_gru import SpatialGRU
-from kmatch.layers.transformer import TransformerEncoder
+from kmatch.layers.transformer.encoder import TransformerEncoder
+from kmatch.layers.transformer.module_chain import ModuleChain
 
 __all__ = [
     "Alignment",

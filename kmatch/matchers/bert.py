@@ -13,10 +13,10 @@ from kmatch.backbones.family import Weights
 from kmatch.data.packing import Batch
 from kmatch.data.pairs import LabelSchema, Pairs
 from kmatch.layers import ModuleChain, PooledDropout
-from kmatch.layers.activations import ACTIVATIONS
 from kmatch.layers.config import config_from_constructor
 from kmatch.layers.layout import Tensor, grid_masks, to_grids
 from kmatch.layers.masked import masked_mean
+from kmatch.layers.transformer.activations import ACTIVATIONS
 from kmatch.matchers import trained_head
 from kmatch.matchers.matcher import Outputs
 from kmatch.matchers.transformer_matcher import TransformerMatcher, backbone_of

@@ -1,5 +1,6 @@
 """This module holds the base class of matchers that embed each text alone."""
 
+import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch
@@ -29,6 +30,10 @@ class BiEncoder(Matcher):
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
         """Returns the `[pairs, num_outputs]` logits of two `[pairs, feature_dim]` embeddings."""
+        raise NotImplementedError
+
+    def linear_head(self) -> dict[str, np.ndarray]:
+        """Returns the `kernel` and `bias` that give `compare`'s logits from the head's features."""
         raise NotImplementedError
 
     def match(self, batch: Batch, training: bool) -> Outputs:

@@ -110,7 +110,6 @@ class SBERT(TransformerMatcher, BiEncoder):
         return self.gain * (dim**0.5 if self.normalize else 1.0)
 
     def linear_head(self) -> dict[str, np.ndarray]:
-        """Returns the `kernel` and `bias` that give `compare`'s logits from the head's features."""
         kernel, bias = self.logits.get_weights()
         if self.head == "concat":
             of_u, of_v, of_gap = np.split(kernel * self._scale(self.feature_dim), 3)

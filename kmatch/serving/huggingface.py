@@ -15,7 +15,7 @@ from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.scoring import Scorer
 from kmatch.inference.pretrained import open_pretrained
-from kmatch.matchers import BERT, SBERT, Matcher
+from kmatch.matchers import Matcher
 from kmatch.matchers.saving import config_of
 from kmatch.serving import huggingface_card
 from kmatch.settings.run import select
@@ -36,7 +36,7 @@ def export_huggingface(run: Run, folder: Path) -> Path:
     matcher, task, _, blend = open_best(run, "float32")
     network, left_out = config_of(matcher), ["the signals of spelling and numbers"] * bool(blend)
     if (
-        isinstance(matcher, BERT)
+        matcher.framing.joined
         and vocabulary.kind != "wordpiece"
         and network["encoder"]["num_segments"]
     ):
@@ -57,10 +57,10 @@ def export_huggingface(run: Run, folder: Path) -> Path:
 
     with artifacts.whole(folder) as draft:
         draft.mkdir()
-        if isinstance(matcher, SBERT):
+        if encoder := matcher.as_bi_encoder():
             writing.write_encoder(draft, backbone, network, weights, vocabulary.prompts)
             np.savez(
-                draft / huggingface_card.HEAD_FILE, allow_pickle=False, **matcher.linear_head()
+                draft / huggingface_card.HEAD_FILE, allow_pickle=False, **encoder.linear_head()
             )
         else:
             writing.write_cross_encoder(draft, backbone, network, weights, classes or ["score"])

@@ -97,7 +97,7 @@ def test_every_form_of_a_tokenizer_reads_alike(
 
 @pytest.mark.slow
 def test_other_tokenizers_are_refused_by_name(tokenizer_folder):
-    with refused(r"--backbone=x has .*another kind"):
+    with refused(r"--backbone=x has a tokenizer that does not put special tokens"):
         read_vocabulary(tokenizer_folder("google-t5/t5-small"), "--backbone=x")
 
 

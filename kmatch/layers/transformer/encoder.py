@@ -1,4 +1,4 @@
-"""This module holds the transformer encoder of every family of backbones."""
+"""This module holds the transformer encoder."""
 
 import functools
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 import keras
 
-from kmatch.layers import attention
 from kmatch.layers.config import config_from_constructor
 from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor
-from kmatch.layers.transformer_block import TransformerBlock
+from kmatch.layers.transformer import attention
+from kmatch.layers.transformer.block import TransformerBlock
 
 
 @keras.saving.register_keras_serializable("kmatch")

@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 
-from kmatch.layers.activations import ACTIVATIONS
 from kmatch.layers.layout import Tensor
 from kmatch.layers.masked import unit_length
+from kmatch.layers.transformer.activations import ACTIVATIONS
 
 
 class ModuleChain(keras.layers.Layer):

@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch
-from kmatch.layers.attention.plain import Attention, Function, Positions
 from kmatch.layers.layout import Tensor
+from kmatch.layers.transformer.attention.plain import Attention, Function, Positions
 
 
 class DisentangledPositions(Positions):

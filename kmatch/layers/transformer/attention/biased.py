@@ -6,7 +6,7 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch
-from kmatch.layers.attention.plain import Attention, Positions
+from kmatch.layers.transformer.attention.plain import Attention, Positions
 
 _BUCKETS, _FARTHEST = 32, 128  # transformers fixes both, whatever the config says.
 

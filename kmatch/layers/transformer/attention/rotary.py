@@ -11,8 +11,8 @@ from keras import ops
 
 from kmatch import backend
 from kmatch.data.packing import Batch
-from kmatch.layers.attention.plain import Attention, Function, Positions, attend
 from kmatch.layers.layout import Tensor
+from kmatch.layers.transformer.attention.plain import Attention, Function, Positions, attend
 
 _TILE = 64  # The queries of a long sequence attend in tiles of this many.
 _MOST_SCORES = 1 << 18  # A tile is widened until each head has this many scores.

@@ -4,10 +4,10 @@ Each has a file with two classes: a `Positions` layer, which owns any weights, a
 that it prepares once for a batch, and that the blocks then share.
 """
 
-from kmatch.layers.attention.biased import BiasedPositions
-from kmatch.layers.attention.disentangled import DisentangledPositions
-from kmatch.layers.attention.plain import Attention, Positions
-from kmatch.layers.attention.rotary import RotaryPositions
+from kmatch.layers.transformer.attention.biased import BiasedPositions
+from kmatch.layers.transformer.attention.disentangled import DisentangledPositions
+from kmatch.layers.transformer.attention.plain import Attention, Positions
+from kmatch.layers.transformer.attention.rotary import RotaryPositions
 
 BY_KIND: dict[str, type[Positions]] = {
     "plain": Positions,

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from kmatch.layers.activations import activate
-from kmatch.layers.attention import Attention
 from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor
+from kmatch.layers.transformer.activations import activate
+from kmatch.layers.transformer.attention import Attention
 
 
 class TransformerBlock(keras.layers.Layer):
