@@ -94,7 +94,10 @@ class BytePairEncoder(tf.Module):
             tf.gather(token_ids.row_starts(), which), tf.gather(token_ids.row_limits(), which)
         )
         by_word = rows.with_values(tf.gather(token_ids.values, rows.values))
-        return by_text(by_word, words), tf.gather(sizes, rows.values)
+        sizes = tf.gather(sizes, rows.values)
+        if self._vocabulary.dropped_bytes:
+            sizes = _with_dropped_bytes(rows.with_values(sizes), words.values)
+        return by_text(by_word, words), sizes
 
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns each text's words. An added token is one, and is marked by a leading `_ADDED`."""
@@ -126,6 +129,14 @@ class BytePairEncoder(tf.Module):
         marks = tf.cast(tf.gather(_is_added(words), word_of_piece), tf.int32)
         sizes = tf.strings.length(tokens, unit="UTF8_CHAR") - marks
         return pieces.with_values(self._merger.string_to_id(tokens)), sizes
+
+
+def _with_dropped_bytes(sizes: tf.RaggedTensor, words: tf.Tensor) -> tf.Tensor:
+    """Adds each word's dropped bytes to the next token's size, so that sizes add up to places."""
+    lengths = tf.strings.length(words) - tf.cast(_is_added(words), tf.int32)
+    dropped = tf.cumsum(lengths - tf.reduce_sum(sizes, axis=1), exclusive=True)
+    before = tf.gather(dropped, sizes.value_rowids())
+    return sizes.values + before - tf.concat([[0], before], axis=0)[:-1]
 
 
 def added_token_name(token: str) -> str:

@@ -38,7 +38,10 @@ PAIRS = [
 ]
 HARD_PAIRS = [
     ("Café naïve Ångström cafe\u0301?", "It's  open\n\nlate, ＦＵＬＬ ½."),
-    ("花呗怎么还款？ 😀👍🏽", " ".join(f"Part {n} of the wing lifts it." for n in range(32))),
+    (
+        "How do I pay back 花呗, and when is it due？ 😀",
+        " ".join(f"Part {n} of the wing lifts it." for n in range(32)),
+    ),
 ]
 FAMILIES = [
     "bert",

@@ -79,6 +79,8 @@ def test_added_tokens_whole_words_and_missing_bytes(tmp_path, splitter):
     parts = [*"aab   \n\t\a.1A", "baa", "[a|b]", "'s", "e\u0301", "\r\n", "1234"]
     texts = ["".join(generator.choices(parts, k=generator.randrange(14))) for _ in range(1000)]
     assert_agrees(write(tmp_path, tokenizer=description), texts)
+    word_ids = load(tmp_path)(["a\a\a\a a  b", "a b a"])[1].to_list()
+    assert word_ids[1] == load(tmp_path)(["a b a"])[1].to_list()[0]
 
 
 def test_a_prefix_space(tmp_path):
