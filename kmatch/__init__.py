@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from kmatch.errors import UserError
 
 if TYPE_CHECKING:
-    from kmatch.api import dedupe, evaluate, export, faq, link, load, train
+    from kmatch.api import dedupe, evaluate, export, faq, index, link, load, train
 
-__all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "link", "load", "train"]
+__all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "index", "link", "load", "train"]
 
 # By itself TensorFlow uses oneDNN's kernels only on the newest processors. With just AVX2, they
 # still run a transformer half as fast again.

@@ -27,8 +27,11 @@ from kmatch.pipelines import train as training
 from kmatch.pipelines.choose import Request, planned
 from kmatch.pipelines.evaluate import evaluate as evaluate_stage
 from kmatch.pipelines.export import export as export_stage
-from kmatch.search.candidates import CandidatesFile
-from kmatch.search.cutoff import find_cutoff
+from kmatch.pipelines.unpaired import train_unpaired
+from kmatch.search import opening
+from kmatch.search.documents.corpus import corpus_in_memory
+from kmatch.search.documents.index import Index
+from kmatch.search.documents.opening import open_index
 from kmatch.search.faq import FAQ
 from kmatch.settings.data import FileSettings
 from kmatch.settings.options import Options
@@ -37,11 +40,20 @@ from kmatch.settings.search import (
     AnsweringSettings,
     DuplicateSettings,
     LinkingSettings,
+    SearchSettings,
     TableSettings,
+    UnpairedSettings,
 )
 from kmatch.settings.stages import EvaluateSettings, ExportSettings, LoadSettings, RunSettings
 from kmatch.storage import results
-from kmatch.tables.in_memory import as_records, as_texts, write_labelled
+from kmatch.tables.in_memory import (
+    as_records,
+    as_rows,
+    as_table,
+    as_texts,
+    is_plain_texts,
+    write_labelled,
+)
 
 Location = str | os.PathLike[str]
 
@@ -52,8 +64,8 @@ def load(path: Location, precision: str | None = None) -> Model:
     """Loads a model that scores pairs of raw texts.
 
     Args:
-        path: A run's folder, an export folder (for its newest version), one version, or a sentence
-            encoder as `hf://owner/name`.
+        path: A run's folder, an export folder (for its newest version), one version, or an encoder or
+            a cross-encoder as `hf://owner/name`.
         precision: `"float32"`, which is the default, `"mixed_bfloat16"` or `"auto"`. An export
             keeps the precision that it was exported in.
 
@@ -96,7 +108,8 @@ def train(
         test: The pairs to report the final metrics on, in any of those forms.
         run_dir: The folder to keep the run in. By default it is one under `runs`.
         overwrite: Whether to replace a run in `run_dir` that has other data or settings.
-        **settings: Any other flag of `kmatch train`, such as `effort` or `matcher`.
+        **settings: Any other flag of `kmatch train`, such as `effort` or `matcher`. An `faq_file`,
+            or a `qrels_file` with its queries and corpus, takes the place of `pairs`.
 
     Returns:
         The `Model` of the checkpoint that did best on held-out pairs.
@@ -111,9 +124,10 @@ def train(
     """
     if settings.get("train_file") is not None:
         raise UserError("Pass the training data as `pairs`, the first argument, not `train_file`.")
-    if pairs is None and "dataset" not in settings:
-        raise UserError("`pairs` is None. Pass labelled pairs, or a `dataset` and its `data_dir`.")
     values = {name: _as_flag(name, value) for name, value in settings.items() if value is not None}
+    unpaired = select(UnpairedSettings, values)
+    if pairs is None and "dataset" not in settings and not unpaired.is_given:
+        raise UserError("`pairs` is None. Pass labelled pairs, an `faq_file` or a `dataset`.")
     splits = {"train_file": ("pairs", pairs), "dev_file": ("dev", dev), "test_file": ("test", test)}
     names_in_python = {flag: name for flag, (name, _) in splits.items() if flag not in settings}
     with tempfile.TemporaryDirectory() as scratch, _naming(**names_in_python):
@@ -121,12 +135,16 @@ def train(
         for flag, (name, rows) in splits.items():
             if isinstance(rows, str | os.PathLike):
                 values[flag] = os.fspath(rows)
+            elif rows is not None and unpaired.is_given:
+                raise UserError(f"With an FAQ or qrels, `{flag}` must be a file's path.")
             elif rows is not None:
                 values[flag] = f"{scratch}/{name}.jsonl"
                 write_labelled(rows, Path(values[flag]), name)
                 arguments[Path(values[flag])] = name
         folder = None if run_dir is None else os.fspath(run_dir)
         where = RunSettings(run_dir=folder, overwrite=overwrite, effort=values.pop("effort", None))
+        if unpaired.is_given:
+            return load(train_unpaired(Request(where, values), unpaired)[0].root)
         with planned(Request(where, values, arguments=arguments)) as plan:
             training.train(plan)
     verdict = describe_verdict(plan.run)
@@ -144,9 +162,10 @@ def export(run_dir: Location, export_dir: Location | None = None, **settings: An
         export_dir: The folder of numbered versions to add one to. By default it is
             `saved_models/<the run's name>`.
         **settings: Any other flag of `kmatch export`, such as `candidates_file` or `precision`.
+            With `format="huggingface"`, it writes a new folder for sentence-transformers instead.
 
     Returns:
-        The new version's folder.
+        The new version's folder, or that of the Hugging Face model.
 
     Raises:
         UserError: If the export fails a check, such as being worse on dev than the newest version.
@@ -159,11 +178,11 @@ def export(run_dir: Location, export_dir: Location | None = None, **settings: An
     return export_stage(ExportSettings(**values))
 
 
-def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
-    """Measures a run, as `kmatch evaluate` does. The run stores the results.
+def evaluate(run_dir: Location | None = None, **settings: Any) -> dict[str, Any]:
+    """Measures a run or a search, as `kmatch evaluate` does. The results are stored too.
 
     Args:
-        run_dir: The run's folder.
+        run_dir: The run's folder. A search that has a `qrels_file` needs none.
         **settings: Any other flag of `kmatch evaluate`. By default the dev split is measured;
             `split` or `input_file` names other pairs.
 
@@ -180,12 +199,14 @@ def evaluate(run_dir: Location, **settings: Any) -> dict[str, Any]:
     return results.read_metrics(folder)
 
 
-def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
+def faq(model: Model | Location | None = None, candidates: Any = None, **settings: Any) -> FAQ:
     """Indexes a list of candidates once, to answer many queries from it.
 
     Args:
-        model: A loaded model, or anything that `load` takes.
-        candidates: The texts, or the path of a table that holds them.
+        model: A loaded model, or anything that `load` takes. By default, an encoder for the
+            candidates' language.
+        candidates: The texts, dicts or a pandas DataFrame of questions with their answers, or the
+            path of such a table. By default, the FAQ that the run or the export holds.
         **settings: The flags of `kmatch rank` on the candidates, the shortlist and the cut-off,
             such as `top_k`, `shortlist` or `cutoff`.
 
@@ -202,15 +223,48 @@ def faq(model: Model | Location, candidates: Any, **settings: Any) -> FAQ:
     """
     path = candidates if isinstance(candidates, str | os.PathLike) else None
     options = AnsweringSettings(**_flags({**settings, "candidates_file": path}, AnsweringSettings))
-    options.require_candidates_for(TableSettings, "candidate_column")
-    model = _as_model(model)
-    columns = model.metadata["columns"]
-    with _naming(candidates_file="candidates"):
-        file = None if path is None else CandidatesFile(options, options.reading, columns)
-    texts = file.texts if file else _stripped(candidates, "candidates")
-    ready = FAQ(model, load_encoder(options, model.metadata["precision"]), texts, options)
-    ready.cutoff = find_cutoff(ready, options, file)
-    return ready
+    loaded = None if model is None else _as_model(model)
+    rows = None if path or candidates is None else as_rows(candidates, "candidates")
+    found: opening.Candidates
+    if rows is not None and is_plain_texts(rows):
+        options.refuse_without_candidates(TableSettings, "candidate_column", "answer_column")
+        found = texts = _stripped(rows, "candidates")
+    else:
+        table = None if rows is None else lambda: as_table(rows, "candidates")
+        with _naming(candidates_file="candidates"):
+            source = loaded.source if loaded else None
+            found = opening.read_candidates(source, options, options.reading, table)
+        texts = found.texts
+    return opening.with_cutoff(loaded or opening.default_model(texts, None), found, options)
+
+
+def index(documents: Any = None, model: Model | Location | None = None, **settings: Any) -> Index:
+    """Indexes documents once, to search them for many queries, as `kmatch rank` does.
+
+    Args:
+        documents: The path of a table, texts, dicts or a pandas DataFrame. By default, those of
+            the index that is saved in `index_dir`.
+        model: An encoder, a reranker or a run from qrels, loaded or as `load` takes it. By
+            default, an encoder for the documents' language.
+        **settings: The flags `index_dir`, `candidate_column`, `top_k`, `shortlist`,
+            `shortlist_size` and `precision`, and those on reading a file.
+
+    Returns:
+        An `Index`. A file's is kept in the user's cache, unless there is an `index_dir`.
+
+    Example:
+        >>> index = kmatch.index(["We ship daily.", "Use the reset link."], "runs/encoder")
+        >>> len(index.search("I forgot my password"))
+        2
+    """
+    path = documents if isinstance(documents, str | os.PathLike) else None
+    values = _flags({**settings, "candidates_file": path}, SearchSettings, LoadSettings)
+    options, corpus = select(SearchSettings, values), None
+    if path is None and documents is not None:
+        corpus = corpus_in_memory(as_rows(documents, "documents"), options.candidate_column)
+    named = find_model(model) if isinstance(model, str | os.PathLike) else model
+    with _naming(candidates_file="documents"):
+        return open_index(options, named, select(LoadSettings, values).precision, corpus)
 
 
 def dedupe(

@@ -3,7 +3,7 @@
     kmatch ingest --train_file=pairs.csv --run_dir=runs/faq
     kmatch ingest --train_file=pairs.csv --text_a_column=asked --label_column=verdict
 
-It takes the flags of train, and stops before training.
+It takes the flags that train has for pairs, and stops before training.
 """
 
 from kmatch.pipelines.ingest import ingest
@@ -11,7 +11,7 @@ from stages import train
 from stages.cli.command_line import Arguments
 from stages.cli.runner import command, run_stage
 
-GROUPS = train.GROUPS
+GROUPS = train.PAIR_GROUPS
 
 
 def main(arguments: Arguments) -> None:

@@ -1,7 +1,10 @@
-"""Ranks a file of candidates, such as an FAQ, for each query in a file.
+"""Searches documents, or answers from an FAQ, for each query in a file.
 
-    kmatch rank --model=runs/faq --input_file=queries.csv --candidates_file=faq.csv \\
-        --top_k=3 --output_file=answers.csv
+    kmatch rank --input_file=queries.jsonl --candidates_file=corpus.jsonl --output_file=run.trec
+    kmatch rank --input_file=queries.txt --index_dir=indexes/docs --top_k=3 --output_file=hits.csv
+    kmatch rank --model=runs/faq --input_file=queries.csv --output_file=answers.csv
+
+With no model, it fuses an encoder for the texts' language with BM25.
 """
 
 from kmatch.pipelines.rank import rank

@@ -1,26 +1,32 @@
-"""Chooses and trains a model for labelled pairs, and says how it compares with a baseline.
+"""Chooses and trains a model for labelled pairs, an FAQ or qrels, and says how good it is.
 
     kmatch train --train_file=pairs.csv --run_dir=runs/faq
     kmatch train --train_file=pairs.csv --test_file=held_out.csv --effort=quick
     kmatch train --train_file=pairs.csv --flagfile=re2_wd
+    kmatch train --faq_file=faq.csv --unanswerable_file=other.txt
+    kmatch train --input_file=queries.jsonl --candidates_file=corpus.jsonl --qrels_file=train.tsv
 
 With no --matcher or config, it races the models that suit the data, and trains the winner.
 The same command resumes a run that was interrupted, and --overwrite replaces a finished one.
 With no data flags, it uses the data that the run holds, or else the bundled sample.
 """
 
-from kmatch.evaluation.summaries import describe_results
+from kmatch.evaluation.summaries import describe_faq, describe_results, describe_search
 from kmatch.evaluation.verdicts import describe_verdict
 from kmatch.pipelines import train
 from kmatch.pipelines.choose import Request, planned
+from kmatch.pipelines.unpaired import train_unpaired
 from kmatch.planning.plan import Plan
 from kmatch.settings import run
 from kmatch.settings.options import Options
+from kmatch.settings.search import UnpairedSettings
 from kmatch.settings.stages import RunSettings
 from stages.cli.command_line import Arguments
-from stages.cli.runner import command, run_stage
+from stages.cli.runner import command, run_stage, use_tensorflow
+from stages.cli.spelling import as_flags
 
-GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
+PAIR_GROUPS: tuple[type[Options], ...] = (RunSettings, *run.GROUPS)
+GROUPS = (*PAIR_GROUPS, UnpairedSettings)
 
 
 def request_from(arguments: Arguments) -> Request:
@@ -35,6 +41,11 @@ def plan_from(arguments: Arguments) -> Plan:
 
 
 def main(arguments: Arguments) -> None:
+    unpaired = run.select(UnpairedSettings, arguments.values)
+    if unpaired.is_given:
+        use_tensorflow()
+        _train_unpaired(request_from(arguments), unpaired)
+        return
     with planned(request_from(arguments)) as plan:
         evaluations = train.train(plan)
     if not evaluations:
@@ -52,6 +63,18 @@ def main(arguments: Arguments) -> None:
     if "threshold" in summary:
         print(summary["threshold"])
     print(f"Next: {command('export', run_dir=plan.run.root)}")
+
+
+def _train_unpaired(request: Request, settings: UnpairedSettings) -> None:
+    trained, evaluations = train_unpaired(request, settings)
+    for folder in evaluations:
+        if settings.faq_file:
+            print(as_flags(describe_faq(folder)))
+        else:
+            print(f"{folder.name}: {describe_search(folder)}")
+    files = {"input_file": "QUERIES.csv", "output_file": "results.csv"}
+    corpus = {"candidates_file": settings.candidates_file} if settings.qrels_file else {}
+    print(f"Next: {command('rank', model=trained.root, **corpus, **files)}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import pytest
 import kmatch  # noqa: F401  It chooses TensorFlow's kernels, so it comes before TensorFlow.
 
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("sharing", "inputs", "runs", "ingesting", "searching")
+    f"tests.support.{name}"
+    for name in ("sharing", "inputs", "runs", "ingesting", "searching", "word_model")
 ]
 
 # The tests already run a process a core.

@@ -24,6 +24,10 @@ class Ragged:
         offsets = np.memmap(stem.with_suffix(".offsets"), np.int64, "r")
         return cls(np.asarray(values), np.asarray(offsets))
 
+    @classmethod
+    def of_bytes(cls, rows: list[bytes]) -> Self:
+        return cls(np.frombuffer(b"".join(rows), np.uint8), np.cumsum([0, *map(len, rows)]))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

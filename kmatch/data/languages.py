@@ -10,7 +10,7 @@ _SAMPLED_PAIRS, _CHARACTERS = 150, 300
 # A text is foreign if another language is this much likelier than English. Codes, names and very
 # short texts fit many languages about equally, and so do not count.
 _ODDS = 50
-_NOTABLE_SHARE = 0.15
+_NOTABLE_SHARE, _MAIN_SHARE = 0.15, 0.4
 
 
 class Languages(NamedTuple):
@@ -20,6 +20,11 @@ class Languages(NamedTuple):
     @property
     def needs_multilingual(self) -> bool:
         return self.foreign_share >= _NOTABLE_SHARE
+
+    @property
+    def main(self) -> str:
+        """The ISO 639 code of the language that most texts are in. Unclear ones are English."""
+        return self.commonest if self.foreign_share >= _MAIN_SHARE else "en"
 
     def __str__(self) -> str:
         if not self.needs_multilingual:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.data.pairs import Pairs
-from kmatch.storage.results import BASELINE, fractions, read_metrics, read_mistakes
+from kmatch.metrics import retrieval
+from kmatch.storage.results import BASELINE, SEARCH_STAGES, fractions, read_metrics, read_mistakes
 from kmatch.storage.run import Run
 from kmatch.tasks import task_of
 
@@ -14,6 +15,10 @@ _COUNTED_QUERIES = {
     "answerable": "those with a right answer",
     "mixed": "those with a right and a wrong answer",
     "all": "all of them",
+}
+_STAND_INS = {
+    "unanswerable": "unanswerable queries",
+    "withheld": "queries whose right entries are withheld",
 }
 
 
@@ -51,24 +56,94 @@ def describe_results(run: Run, split: str) -> str:
 def describe_faq(folder: Path) -> str:
     """Returns the metrics of an evaluation against an FAQ, and says how its cut-off fared."""
     metrics = read_metrics(folder)
-    at_k = [f"{name}@{metrics['top_k']}" for name in ("recall", "hit_rate")]
-    names = ["p@1", *at_k, "bm25_p@1", "answered", "answered_rightly"]
-    shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names if metrics[name] is not None)
-    lines = [
-        "{name}: {shares}  ({queries:,} of {total_queries:,} queries: those with a right entry "
-        "among the {candidates:,})",
-        "The cut-off, {cutoff:.4g}, was chosen on dev for {target_false_answer_rate:.1%} false "
-        "answers. With their right entries withheld, {false_answer_rate:.1%} of these queries get "
-        "one (95% interval: {false_answer_rate_low:.1%} to {false_answer_rate_high:.1%}).",
-    ]
+    lines = [f"{folder.name}: {describe_answering(metrics)}", describe_cutoff(metrics)]
+    if metrics["trade"]:
+        lines += [trade_caption(metrics), *_aligned(trade_rows(metrics))]
     if not metrics["cutoff_is_stored"]:
         lines.append(
             "That cut-off is for this check alone. For rank and export to use it, evaluate again "
             "with no `split` or `input_file`."
         )
     if metrics["queries_in_train"]:
-        lines.append("Warning: train has {queries_in_train:,} of these queries too.")
-    return "\n".join(lines).format(name=folder.name, shares=shares, **metrics)
+        lines.append(f"Warning: train has {metrics['queries_in_train']:,} of these queries too.")
+    return "\n".join(lines)
+
+
+def describe_answering(metrics: dict[str, Any]) -> str:
+    if not metrics["queries"]:
+        return (
+            "no query has a known answer, so accuracy is unknown. To measure it, give answers a "
+            "second question, or evaluate an `input_file` of real queries with their answers."
+        )
+    at_k = [f"{name}@{metrics['top_k']}" for name in ("recall", "hit_rate")]
+    names = ["p@1", *at_k, "bm25_p@1", "answered", "answered_rightly"]
+    shares = "  ".join(f"{name} {metrics[name]:.4f}" for name in names if metrics[name] is not None)
+    return (
+        "{shares}  ({queries:,} of {total_queries:,} queries: those with a right entry among the "
+        "{candidates:,})"
+    ).format(shares=shares, **metrics)
+
+
+def describe_cutoff(metrics: dict[str, Any]) -> str:
+    """Says what the cut-off was set on, and how many false answers it lets through."""
+    set_on, asked = (_STAND_INS[metrics[k]] for k in ("cutoff_set_on", "false_answers_measured_on"))
+    text = (
+        "The cut-off, {cutoff:.4g}, was set on dev to answer {target_false_answer_rate:.1%} of "
+        "{set_on}. Of {false_answer_queries:,} {asked} here, {false_answer_rate:.1%} get an answer "
+        "(95% interval: {false_answer_rate_low:.1%} to {false_answer_rate_high:.1%})."
+    ).format(set_on=set_on, asked="such queries" if asked == set_on else asked, **metrics)
+    if metrics["cutoff_set_on"] == "withheld":
+        text += (
+            " That is cautious, since queries on other subjects score lower. To answer more, pass "
+            "real ones as an `unanswerable_file`."
+        )
+    return text
+
+
+def trade_caption(metrics: dict[str, Any]) -> str:
+    asked = _STAND_INS[metrics["false_answers_measured_on"]]
+    return f"What answerable queries get, at each rate of false answers to {asked}:"
+
+
+def trade_rows(metrics: dict[str, Any]) -> list[list[str]]:
+    """Returns the trade between answers and false answers, under a row of headings."""
+    rows = [["false answers", "cut-off", "right answer", "wrong answer", "no answer"]]
+    for row in metrics["trade"]:
+        right, wrong = row["answered_rightly"], row["answered_wrongly"]
+        shares = (
+            ["?"] * 3
+            if right is None
+            else [f"{x:.1%}" for x in (right, wrong, abs(1 - right - wrong))]
+        )
+        rows.append([f"{row['false_answer_rate']:.0%}", f"{row['cutoff']:.4g}", *shares])
+    return rows
+
+
+def describe_search(folder: Path) -> str:
+    """Returns the table of a search's metrics, with a row for each of its stages."""
+    metrics = read_metrics(folder)
+    return "\n".join([search_caption(metrics), *_aligned(search_rows(metrics))])
+
+
+def search_caption(metrics: dict[str, Any]) -> str:
+    return (
+        f"Means over {metrics['queries']:,} queries, of up to {metrics['top_k']:,} documents each:"
+    )
+
+
+def search_rows(metrics: dict[str, Any]) -> list[list[str]]:
+    """Returns the metrics of each stage of a search, under a row of headings."""
+    rows = [["order", *retrieval.NAMES]]
+    for stage, prefix in SEARCH_STAGES.items():
+        if prefix + retrieval.NDCG in metrics:
+            values = (f"{metrics[prefix + name]:.4f}" for name in retrieval.NAMES)
+            rows.append([stage.replace("_", " "), *values])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.rjust, row, widths)) for row in rows]
 
 
 def describe_mistakes(folder: Path, count: int = 5) -> str:

@@ -18,7 +18,7 @@ MINING_POSTINGS = 2000  # The `most_postings` with which hard negatives are sear
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _BETWEEN_WORDS, _CHARACTER_WORD = regex.compile(BETWEEN_WORDS), regex.compile(CHARACTER_WORD)
-_K1, _B = 1.5, 0.75  # BM25's saturation of repeated words, and its correction for length.
+K1, B = 1.5, 0.75  # BM25's saturation of repeated words, and its correction for length.
 _QUERIES_A_PRODUCT = 64
 
 
@@ -51,7 +51,7 @@ class BM25Index:
         self.size = len(texts)
         self.word_ids = ids = {"": 0}  # No text has word 0, so an export gives it to unknown words.
         documents = [[ids.setdefault(word, len(ids)) for word in words(text)] for text in texts]
-        self._weights = _bm25_weights(_count_matrix(documents, len(ids)))  # [words, texts]
+        self._weights = _bm25_weights(count_matrix(documents, len(ids)))  # [words, texts]
         if most_postings:
             _keep_largest(self._weights, most_postings)
 
@@ -88,7 +88,7 @@ class BM25Index:
         """Yields the positions and scores of each query's best `k` texts that share a word."""
         for start in range(0, len(queries), _QUERIES_A_PRODUCT):
             asked = list(map(self._known_words, queries[start : start + _QUERIES_A_PRODUCT]))
-            product = _count_matrix(asked, len(self.word_ids)) @ self._weights  # [queries, texts]
+            product = count_matrix(asked, len(self.word_ids)) @ self._weights  # [queries, texts]
             for first, end in itertools.pairwise(product.indptr.tolist()):
                 positions, scores = product.indices[first:end], product.data[first:end]
                 if len(scores) > k:
@@ -102,7 +102,7 @@ class BM25Index:
         return [self.word_ids[w] for w in words(start)[:QUERY_WORDS] if w in self.word_ids]
 
 
-def _count_matrix(texts: list[list[int]], vocabulary_size: int) -> "scipy.sparse.csr_array":
+def count_matrix(texts: list[list[int]], vocabulary_size: int) -> "scipy.sparse.csr_array":
     """Returns a sparse `[texts, words]` matrix that stores a 1 for each word, in text order.
 
     A product with it thus adds up a query's weights in the same order as an export does.
@@ -120,10 +120,19 @@ def _bm25_weights(counts: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
     weights.sum_duplicates()
     if weights.nnz:
         holders = np.diff(weights.indptr)  # [words]: how many texts have each
-        idf = np.log1p((len(lengths) - holders + 0.5) / (holders + 0.5))
-        saturation = _K1 * (1 - _B + _B * lengths / lengths.mean())
-        weights.data *= idf.repeat(holders) / (weights.data + saturation[weights.indices])
+        idf, halfway = rarity(holders, len(lengths)), saturation(lengths, lengths.mean())
+        weights.data *= idf.repeat(holders) / (weights.data + halfway[weights.indices])
     return weights
+
+
+def rarity(holders: np.ndarray, texts: int) -> np.ndarray:
+    """Returns the inverse document frequency of words that so many of the texts hold."""
+    return np.log1p((texts - holders + 0.5) / (holders + 0.5))
+
+
+def saturation(lengths: np.ndarray, mean_length: float) -> np.ndarray:
+    """Returns, for texts of these lengths, the count at which a word has half its most weight."""
+    return K1 * (1 - B + B * lengths / mean_length)
 
 
 def _keep_largest(matrix: "scipy.sparse.csr_array", count: int) -> None:

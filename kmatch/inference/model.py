@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kmatch.errors import UserError
+from kmatch.inference.cuts import TokenLimit, reporting_cuts
 from kmatch.inference.runtime import Runtime
 from kmatch.inference.sources import ModelSource
 from kmatch.progress import steps
@@ -21,6 +22,7 @@ from kmatch.tables.in_memory import as_texts, text_pairs
 from kmatch.tasks import Classification, task_from_dict
 
 TEXTS_PER_CALL = 4096
+QUERY, DOCUMENT = "a", "b"  # The sides of a pair, for which a model may have different prompts.
 
 
 class Ranked(NamedTuple):
@@ -85,6 +87,7 @@ class Model:
         self.blended = metadata.get("blended", False)
         self._runtime: Runtime | None = runtime
         self._last_candidates: Encoded | None = None
+        self._limit: TokenLimit | None = None
 
     @classmethod
     def load(cls, source: ModelSource, precision: str | None = None) -> Self:
@@ -127,9 +130,16 @@ class Model:
             self._runtime = runtime
         return self._runtime
 
+    @property
+    def limit(self) -> TokenLimit:
+        """Tells which texts or pairs are too long for the model to read whole."""
+        if self._limit is None:
+            self._limit = TokenLimit(self.runtime, self.embeds or self.is_cross_encoder)
+        return self._limit
+
     def __getstate__(self) -> dict[str, Any]:
         # An error in unpickling would hang a process pool, so loading waits for the first use.
-        return vars(self) | {"_runtime": None, "_last_candidates": None}
+        return vars(self) | {"_runtime": None, "_last_candidates": None, "_limit": None}
 
     def __repr__(self) -> str:
         return f"<kmatch model: {self.metadata['matcher']} for {self.task}, from {self.path}>"
@@ -176,6 +186,7 @@ class Model:
         names = list(self.prediction_types)
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    @reporting_cuts()
     def rank(self, query: str, candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
         """Ranks candidates for one query, by scoring every one of them.
 
@@ -204,16 +215,19 @@ class Model:
         self.require_match_score()
         texts, encoded = as_texts(candidates, "candidates"), self._last_candidates
         if encoded is None or encoded.texts.tolist() != texts:
-            encoded = self._last_candidates = self.encode(texts)
+            encoded = self._last_candidates = self.encode(texts, DOCUMENT)
         scores = self.score_encoded(self.encode([query])[np.zeros(len(texts), int)], encoded)
         best_first = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return [Ranked(at, texts[at], float(scores[at])) for at in best_first]
 
-    def embed(self, texts: Iterable[str]) -> np.ndarray:
+    @reporting_cuts()
+    def embed(self, texts: Iterable[str], side: str = QUERY) -> np.ndarray:
         """Embeds each text alone, which only a bi-encoder can do.
 
         Args:
             texts: The texts to embed.
+            side: `"a"` for queries or `"b"` for documents. It matters only to a model that has a
+                prompt for each.
 
         Returns:
             A `float32[texts, dim]` array.
@@ -229,8 +243,13 @@ class Model:
             raise UserError(
                 f"Only sbert embeds a text alone, and {self.path} is {self.metadata['matcher']}."
             )
-        texts = as_texts(texts, "texts")
-        return np.concatenate([self.runtime.embed(texts[rows]) for rows in _batches(len(texts))])
+        if side not in (QUERY, DOCUMENT):
+            raise UserError(f"`side` must be 'a' or 'b'. Received: {side!r}.")
+        texts, parts = as_texts(texts, "texts"), []
+        for rows in _batches(len(texts)):
+            self.limit.note(texts[rows])
+            parts.append(self.runtime.embed(texts[rows], side))
+        return np.concatenate(parts)
 
     def compare(self, embeddings_a: ArrayLike, embeddings_b: ArrayLike) -> np.ndarray:
         """Scores pairs from their texts' embeddings, row by row.
@@ -259,10 +278,11 @@ class Model:
         a, b = np.asarray(embeddings_a, np.float32), np.asarray(embeddings_b, np.float32)
         return self.runtime.compare(a, b)["score"]
 
+    @reporting_cuts()
     def outputs(self, pairs: Any) -> dict[str, np.ndarray]:
         """Returns TF Serving's outputs: `score`, and any `label` and `probabilities`."""
         text_a, text_b = text_pairs(pairs, self.metadata["columns"])
-        parts = [self.runtime.score(text_a[rows], text_b[rows]) for rows in _batches(len(text_a))]
+        parts = [self._score(text_a[rows], text_b[rows]) for rows in _batches(len(text_a))]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         task = self.calibrated_task
         if isinstance(task, Classification) and task.threshold != self.metadata.get("threshold"):
@@ -270,9 +290,16 @@ class Model:
             outputs["label"] = np.array(self.classes, object)[indices]
         return outputs
 
-    def encode(self, texts: list[str]) -> Encoded:
+    def _score(self, text_a: list[str], text_b: list[str]) -> dict[str, np.ndarray]:
+        if self.is_cross_encoder:
+            self.limit.note(text_a, text_b)
+        elif MATCHERS[self.metadata["matcher"]].has_network:
+            self.limit.note(text_a + text_b)
+        return self.runtime.score(text_a, text_b)
+
+    def encode(self, texts: list[str], side: str = QUERY) -> Encoded:
         """Prepares texts for `score_encoded`. A bi-encoder embeds them now, and so only once."""
-        embeddings = self.embed(texts) if self.embeds else np.empty((len(texts), 0), np.float32)
+        embeddings = self.embed(texts, side) if self.embeds else np.empty((len(texts), 0), "f")
         return Encoded(np.array(texts, object), embeddings)
 
     def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray:
@@ -298,6 +325,11 @@ class Model:
         """Whether it is a transformer that reads both texts of a pair as one sequence."""
         settings = MATCHERS[self.metadata["matcher"]]
         return issubclass(settings, TransformerSettings) and not self.embeds
+
+    @property
+    def scores_by_cosine(self) -> bool:
+        """Whether it is a bi-encoder whose score depends on nothing but the cosine."""
+        return self.metadata["head"] == "cosine" and not self.blended
 
     def require_match_score(self) -> None:
         """Refuses a model whose score does not say how well two texts match."""

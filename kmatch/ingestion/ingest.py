@@ -33,7 +33,7 @@ def ingest_pairs(source: Source, folder: Path) -> None:
     manifest = {
         "fingerprint": source.fingerprint,
         "settings": dataclasses.asdict(settings),
-        "input_digests": list(map(artifacts.fingerprint, inputs)),
+        "input_digests": list(map(artifacts.fingerprint, [*inputs, *source.made_from])),
     }
     with (
         artifacts.new_artifact(folder, **manifest) as draft,

@@ -34,6 +34,12 @@ class Source:
     run_fingerprint: str | None = None  # For a file that is read with a run's labels.
     # For each scratch file that holds a Python caller's pairs, the argument that they came in.
     arguments: Mapping[Path, str] = dataclasses.field(default_factory=dict)
+    made_from: tuple[Path, ...] = ()  # The user's files, if kmatch made the pairs from them.
+
+    def with_origins(self, files: tuple[Path, ...]) -> Self:
+        """Returns a source that is known by the user's files from which its pairs were made."""
+        description = f"pairs made from {files[0].name}" if files else self.description
+        return dataclasses.replace(self, description=description, made_from=files)
 
     def with_arguments(self, arguments: Mapping[Path, str]) -> Self:
         """Returns a source whose messages name each scratch file by the argument that it holds."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kmatch.errors import UserError
-from kmatch.inference.model import Model
+from kmatch.inference.model import QUERY, Model
 from kmatch.inference.readability import can_read, require_readable, tokenize
 from kmatch.linkage import thresholds
 from kmatch.linkage.clusters import cluster
@@ -160,7 +160,7 @@ def _scored(
     shortlist = Shortlist.choose(judge.scorer, encoder, settings, count)
     most_postings = _MOST_POSTINGS if count > _MOST_EXACT_TEXTS else None
     searcher = Searcher(
-        judge.scorer, shortlist, [texts[at] for at in judge.compared], most_postings
+        judge.scorer, shortlist, [texts[at] for at in judge.compared], most_postings, QUERY
     )
     new, everything = np.flatnonzero(is_new[judge.compared]), searcher.candidates
     floor = judge.floor if shortlist.encoder is judge.scorer else -np.inf

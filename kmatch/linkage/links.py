@@ -46,7 +46,7 @@ def find_links(
     (queries, rows_a), (candidates, rows_b) = _distinct(a.texts), _distinct(b.texts)
     everything = sorted({*queries, *candidates})
     require_readable(everything, model, encoder)
-    trained = model if model and model.source.is_trained else None
+    trained = model if model and (model.source.is_trained or not model.embeds) else None
     if trained:
         trained.require_match_score()
     elif not 0 <= (settings.threshold or 0) <= 1:

@@ -37,6 +37,7 @@ class Request:
         inherited: The settings from any config, which `typed` overrides.
         name: The config's name, for the default folder.
         arguments: For each scratch file of a Python caller's pairs, the argument they came in.
+        made_from: The user's FAQ, or corpus and qrels, if the pairs were made from those.
     """
 
     where: RunSettings
@@ -44,6 +45,7 @@ class Request:
     inherited: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     name: str | None = None
     arguments: Mapping[Path, str] = dataclasses.field(default_factory=dict)
+    made_from: tuple[Path, ...] = ()
 
     @property
     def given(self) -> dict[str, Any]:
@@ -56,7 +58,9 @@ class Request:
         settings = settings or settings_of(self.typed, self.inherited)
         folder = str(run.root) if run else self.where.run_dir
         plan = plan_run(settings, folder, self.where.overwrite, self.name)
-        source = plan.source and plan.source.with_arguments(self.arguments)
+        source = plan.source and plan.source.with_arguments(self.arguments).with_origins(
+            self.made_from
+        )
         return dataclasses.replace(plan, source=source)
 
 

@@ -6,10 +6,10 @@ With `format=huggingface` it writes one folder instead, which has no versions.
 from pathlib import Path
 
 from kmatch.errors import UserError
-from kmatch.inference.loading import load_encoder
 from kmatch.inference.sources import RunSource
-from kmatch.search.candidates import CandidatesFile
+from kmatch.search.opening import has_faq, read_candidates
 from kmatch.settings.run import names
+from kmatch.settings.search import AnsweringSettings
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage import exports, outputs
 from kmatch.storage.run import Run
@@ -23,15 +23,15 @@ def export(settings: ExportSettings) -> Path:
         return _export_huggingface(run, settings)
     folder = Path(settings.export_dir or exports.default_folder(run)).expanduser()
     exports.require_export_folder(folder)
-    candidates = None
-    if settings.candidates_file is not None:
-        columns = RunSource(run.root).training_columns()
-        candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
-    encoder = load_encoder(settings, settings.precision)
+    source, candidates = RunSource(run.root), None
+    if settings.candidates_file is not None or has_faq(source):
+        candidates = read_candidates(source, settings, settings.reading)
+    else:
+        settings.refuse_without_candidates(AnsweringSettings)
 
     from kmatch.serving.export import export_saved_model
 
-    return export_saved_model(run, folder, settings, candidates, encoder)
+    return export_saved_model(run, folder, settings, candidates)
 
 
 def _export_huggingface(run: Run, settings: ExportSettings) -> Path:

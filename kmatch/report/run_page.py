@@ -7,6 +7,7 @@ from kmatch.data.pairs import Pairs
 from kmatch.evaluation.verdicts import describe_verdict, trial_caption, trial_rows
 from kmatch.ingestion.summary import describe_split
 from kmatch.report import history, quality
+from kmatch.report.answering import answering, searching
 from kmatch.report.features import feature_maps
 from kmatch.report.markup import LONGEST_TEXT, Html, join, notice, section, table, tag, user_text
 from kmatch.report.mistakes import mistakes
@@ -55,6 +56,7 @@ def run_page(run: Run) -> list[Html]:
                 "was interrupted, the same train command goes on from where it stopped."
             )
         )
+    parts += [*answering(run), *searching(run)] if run.is_finished else []
     parts += _results(run, folders, task)
     has_network = MATCHERS[settings["matcher"]].has_network
     if has_network:

@@ -1,18 +1,20 @@
 """Reading an FAQ's file: its entries, and which of them share an answer."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from kmatch.formats.cells import as_name, as_text, folded
-from kmatch.formats.paths import find_one_file
+from kmatch.formats.cells import as_name, folded
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import FAQSettings
 from kmatch.storage import artifacts
 from kmatch.storage.metadata import SharedAnswers
+from kmatch.tables.column_names import ANSWERS
+from kmatch.tables.flagged import Side, find_flagged_side, name_of
+from kmatch.tables.rows import read_rows
+from kmatch.tables.table import Table
 from kmatch.tables.text_column import TextColumn
-
-_ANSWER_NAMES = ("answer", "answers", "reply", "response")
 
 
 class AnswerColumn(NamedTuple):
@@ -32,46 +34,54 @@ class AnswerColumn(NamedTuple):
 
 
 class CandidatesFile:
-    """Reads the `candidates_file`.
+    """Reads a table of candidates.
 
     Args:
-        settings: They name the file and, optionally, the column of its entries.
+        origin: The file, or a function that opens a table in memory.
+        settings: They may name the column of the entries, and that of the answers.
         reading: How to read a table.
-        columns: The model's training columns. That of `text_b` is the entries' likeliest name.
-        answer_column: The name or position of the answers' column, if the user gave one.
+        likely: The entries' likeliest names.
+        likely_answers: Names that the answers may have, besides the usual ones.
+
+    Attributes:
+        answer_column: The answers that the user named, if any.
+        answers: Those, or else the column that has a name such as `answer`, if any.
     """
 
     def __init__(
         self,
+        origin: Path | Callable[[], Table],
         settings: FAQSettings,
         reading: FileSettings,
-        columns: Mapping[str, str],
-        answer_column: str | None = None,
+        likely: Sequence[str],
+        likely_answers: Sequence[str] = (),
     ) -> None:
-        self.path = find_one_file(settings.candidates_file or "", "candidates_file")
-        flag, likely = settings.candidate_column, [columns["text_b"]]
-        self.column = TextColumn(self.path, reading, "candidate", flag, likely)
+        flag = settings.candidate_column
+        self.column = TextColumn(origin, reading, "candidate", flag, likely, is_logged=False)
+        self.path = self.column.path
+        side = self.column.spare_named([*map(as_name, likely_answers), *ANSWERS])
+        answers: Side = () if side is None else (side,)
+        if settings.answer_column is not None:
+            answers = find_flagged_side(self.column.open(), "answer", settings.answer_column)
+        self.column.log_columns(answer=answers[0] if answers else None)
         self.texts = self.column.texts()
-        self.answers, self.answer_column = None, None
-        if answer_column is not None:
-            found = TextColumn(self.path, reading, "answer", answer_column, [flag or ""])
-            self.answers = found.texts()
-            by_position = {str(at): name for at, name in enumerate(found.names, 1)}
-            name = by_position.get(answer_column, answer_column)
-            self.answer_column = AnswerColumn(name, self.answers)
+        self.answers = self._read(answers) if answers else None
+        self.answer_column = None if settings.answer_column is None else self.answers
 
     def answers_named(self, name: str) -> AnswerColumn | None:
         """Returns the column called `name` as the answers, or None if the file has none."""
-        for at, own in enumerate(self.column.names):
-            if as_name(own) == as_name(name):
-                return AnswerColumn(own, [as_text(cells[at]) for _, cells in self.column.rows()])
-        return None
+        found = [at for at, own in enumerate(self.column.names) if as_name(own) == as_name(name)]
+        return self._read((found[0],)) if found else None
 
     def likely_answers(self) -> Iterator[AnswerColumn]:
-        """Yields the user's `answer_column`, or else columns with a name like it, or else all."""
-        if self.answer_column:
-            yield self.answer_column
-            return
-        columns = filter(None, map(self.answers_named, self.column.names))
-        others = [column for column in columns if column.texts != self.texts]
-        yield from [column for column in others if as_name(column.name) in _ANSWER_NAMES] or others
+        """Yields the `answers`, or else every column that could hold them."""
+        if self.answers:
+            yield self.answers
+        else:
+            columns = filter(None, map(self.answers_named, self.column.names))
+            yield from (column for column in columns if column.texts != self.texts)
+
+    def _read(self, side: Side) -> AnswerColumn:
+        table = self.column.open()
+        texts = [row.texts[0] for row in read_rows(table, [side], keep_blank=True)]
+        return AnswerColumn(name_of(table, side), texts)

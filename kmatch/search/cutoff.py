@@ -16,12 +16,13 @@ from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
 from kmatch.search.candidates import AnswerColumn, CandidatesFile
 from kmatch.search.faq import FAQ
-from kmatch.search.right_entries import right_entries
+from kmatch.search.right_entries import from_pairs
 from kmatch.settings.search import AnsweringSettings
 from kmatch.storage import artifacts, results
 from kmatch.storage.metadata import MatchMetadata, SharedAnswers
 from kmatch.storage.run import Run
 
+WITHHELD = "withheld"  # Says that answerable queries stood in, with their right entries withheld.
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
 
 log = logging.getLogger(__name__)
@@ -34,21 +35,30 @@ class Cutoff(NamedTuple):
     shared_answers: SharedAnswers | None  # It is None if there was no `answer_column`.
 
 
-def choose_cutoff(wrong_scores: np.ndarray, rate: float) -> float:
+def fewest_queries(rate: float) -> int:
+    """Returns how many queries it takes to promise so low a share of false answers."""
+    return math.ceil(1 / rate - 1e-9) - 1
+
+
+def choose_cutoff(wrong_scores: np.ndarray, rate: float, is_binding: bool = True) -> float:
     """Returns the lowest cut-off whose expected share of false answers is at most `rate`.
 
-    `wrong_scores` has each query's best score when its right entries are withheld. A new query is
+    `wrong_scores` has the best scores of queries that should get no answer. A new query is
     equally likely to fall in any of the n + 1 gaps among n such scores, and the cut-off leaves at
     most `rate` of those gaps above it. This is split conformal prediction.
+
+    Too few scores are an error if the rate `is_binding`. Otherwise the cut-off is above them all.
     """
     gaps_above = math.floor(rate * (len(wrong_scores) + 1) + 1e-9)
     if gaps_above == 0:
-        raise UserError(
-            f"`false_answer_rate={rate:g}` needs at least {math.ceil(1 / rate - 1e-9) - 1:,} dev "
-            f"queries with a right entry among the candidates, and there are {len(wrong_scores):,}."
-            " Raise the rate, or train with a larger dev split."
+        problem = (
+            f"`false_answer_rate={rate:g}` needs at least {fewest_queries(rate):,} queries to set "
+            f"the cut-off on, and there are {len(wrong_scores):,}."
         )
-    highest_refused = float(np.sort(wrong_scores)[-min(gaps_above, len(wrong_scores))])
+        if is_binding:
+            raise UserError(f"{problem} Raise the rate, or add some to an `unanswerable_file`.")
+        log.warning(f"Warning: {problem} Expect up to {1 / (len(wrong_scores) + 1):.0%}.")
+    highest_refused = float(np.sort(wrong_scores)[-np.clip(gaps_above, 1, len(wrong_scores))])
     return highest_refused + _MARGIN * max(1, abs(highest_refused))
 
 
@@ -99,12 +109,14 @@ def find_cutoff(
             "the run with this `candidates_file`, its `answer_column`, and these shortlist and "
             "precision flags (and export it again). Or pass `cutoff` or `answer_all=True`."
         )
+    if own_threshold is None and faq.replies is None:  # A plain ranking needs no cut-off.
+        return None
     effect = "every query gets an answer"
     if own_threshold is not None:
         effect = f"the model's own threshold for single pairs, {own_threshold:.4g}, is used"
     log.warning(
         f"Warning: no cut-off was chosen for these candidates, so {effect}. To limit false "
-        "answers, evaluate a run with this `candidates_file`."
+        "answers, train from an `faq_file`, or evaluate a run with this `candidates_file`."
     )
     return own_threshold
 
@@ -144,7 +156,9 @@ def _share_answers_as(shared: SharedAnswers | None, faq: FAQ, file: CandidatesFi
     """
     if shared is None:
         return True
-    answers = (file.answer_column or file.answers_named(shared["column"])) if file else None
+    if file is None:
+        return False
+    answers = file.answer_column or file.answers_named(shared["column"]) or file.answers
     return answers is not None and answers.shared(faq.candidates)["groups"] == shared["groups"]
 
 
@@ -159,7 +173,7 @@ def _cutoff_by_predictions(
     listed = {row["query"]: set(row["right"]) for row in results.read_predictions(folder)}
     dev = Pairs.open(run.pairs_of("dev"))
     for answers in itertools.chain([None], file.likely_answers() if file else ()):
-        right, _ = right_entries(faq, answers.texts if answers else None, dev)
+        right = from_pairs(faq, answers.texts if answers else None, dev).right
         if listed == {query: {faq.distinct[at] for at in own} for query, own in right.items()}:
             return Cutoff(score, answers.shared(faq.candidates) if answers else None)
     return None

@@ -1,28 +1,43 @@
-"""Working out from labelled pairs which of an FAQ's entries are right for each query."""
+"""Working out from labels which of an FAQ's entries are right for each query."""
 
 import collections
+import dataclasses
+import logging
 
 import numpy as np
 
 from kmatch.data.pairs import Pairs
-from kmatch.formats.cells import folded
+from kmatch.errors import UserError
+from kmatch.formats.cells import folded, quoted
 from kmatch.search.faq import FAQ
+from kmatch.search.questions import Question
+
+log = logging.getLogger(__name__)
 
 
-def right_entries(
-    faq: FAQ, answers: list[str] | None, pairs: Pairs
-) -> tuple[dict[str, list[int]], int]:
+@dataclasses.dataclass(frozen=True)
+class Asked:
+    """Labelled queries to put to an FAQ.
+
+    Attributes:
+        right: For each query that has right entries, their positions in `FAQ.distinct`.
+        total: The number of all labelled queries, whether or not they count.
+        unanswerable: The queries that are known to have no right entry.
+    """
+
+    right: dict[str, list[int]]
+    total: int
+    unanswerable: list[str] = dataclasses.field(default_factory=list)
+
+
+def from_pairs(faq: FAQ, answers: list[str] | None, pairs: Pairs) -> Asked:
     """Finds each query's right entries, from the matching pairs among `pairs`.
 
     An entry is also right if it has the same folded text as a right one, or shares one of the
     `answers` with it.
-
-    Returns:
-        For each query that has right entries, their positions in `faq.distinct`. Then the number
-        of all queries.
     """
     task = faq.model.calibrated_task
-    equals = _equal_entries(faq, answers)
+    equals = equal_entries(faq, answers)
     texts = list(map(pairs.texts, range(len(pairs))))
     matches = [texts[row] for row in np.flatnonzero(task.is_positive(pairs.labels))]
     # The entries are text_a only if the model is symmetric, or its user allowed the swap.
@@ -33,10 +48,32 @@ def right_entries(
         if positions := equals.get(folded(pair[entry])):
             right[pair[asked]] |= positions
     total = len({pair[asked] for pair in texts})
-    return {query: sorted(positions) for query, positions in right.items()}, total
+    return Asked({query: sorted(positions) for query, positions in right.items()}, total)
 
 
-def _equal_entries(faq: FAQ, answers: list[str] | None) -> dict[str, set[int]]:
+def from_questions(faq: FAQ, questions: list[Question], subject: str) -> Asked:
+    """Finds the entries that give each question's answer. A blank answer means that none does."""
+    giving: dict[str, set[int]] = collections.defaultdict(set)
+    for position, rows in enumerate(faq.rows):
+        for row in rows if faq.replies else ():
+            giving[folded(faq.replies[row] if faq.replies else "")].add(position)
+    right: dict[str, set[int]] = collections.defaultdict(set)
+    answerable = [each for each in questions if each.text and each.answer]
+    for text, answer in answerable:
+        if positions := giving.get(folded(answer)):
+            right[text] |= positions
+    if unknown := [each.answer for each in answerable if folded(each.answer) not in giving]:
+        problem = f"{len(unknown):,} answers in {subject} are not in the FAQ, such as "
+        problem += quoted(unknown[0])
+        if not right:
+            raise UserError(f"{problem}. Give each query its answer as the FAQ spells it.")
+        log.warning(f"Warning: {problem}. Their queries are left out.")
+    answered = {each.text for each in answerable}
+    others = list(dict.fromkeys(t for t, _ in questions if t and t not in answered))
+    return Asked({t: sorted(own) for t, own in right.items()}, len(answered) + len(others), others)
+
+
+def equal_entries(faq: FAQ, answers: list[str] | None) -> dict[str, set[int]]:
     """Maps each folded text to the positions of the entries that have it or share its answer."""
     reading_alike: dict[str, set[int]] = collections.defaultdict(set)
     for position, text in enumerate(faq.distinct):

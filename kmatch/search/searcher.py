@@ -10,7 +10,7 @@ import numpy as np
 from kmatch.errors import UserError
 from kmatch.indexes.bm25 import BM25Index, Found
 from kmatch.indexes.vectors import VectorIndex
-from kmatch.inference.model import Encoded, Model
+from kmatch.inference.model import DOCUMENT, QUERY, Encoded, Model
 from kmatch.progress import steps
 from kmatch.settings.search import BM25, FEW_CANDIDATES, SHORTLIST_SIZE, ShortlistSettings
 
@@ -27,7 +27,7 @@ class PairScorer(Protocol):
     embeds: bool
     symmetric: bool
 
-    def encode(self, texts: list[str]) -> Encoded: ...
+    def encode(self, texts: list[str], side: str) -> Encoded: ...
     def score_encoded(self, a: Encoded, b: Encoded) -> np.ndarray: ...
 
 
@@ -92,6 +92,7 @@ class Searcher(Generic[Scorer]):
         shortlist: How to choose the texts that it scores.
         texts: The candidates, which must be distinct.
         most_postings: Makes a BM25 search approximate and faster, as `BM25Index` describes.
+        side: The side of a pair as which the texts are embedded.
     """
 
     def __init__(
@@ -100,21 +101,22 @@ class Searcher(Generic[Scorer]):
         shortlist: Shortlist[Scorer],
         texts: list[str],
         most_postings: int | None = None,
+        side: str = DOCUMENT,
     ) -> None:
         if shortlist.method != GIVEN:
             count = f"{len(texts):,} distinct candidates"
             log.info(f"Of {count}, each text is compared with {shortlist}.")
         self.model, self.shortlist, self.texts = model, shortlist, texts
-        self.candidates = self.encode(texts)
+        self.candidates = self.encode(texts, side)
         self.by_words = BM25Index(texts, most_postings) if shortlist.method == BM25 else None
         self.by_vectors = VectorIndex(self.candidates.for_shortlist) if shortlist.encoder else None
 
-    def encode(self, texts: list[str]) -> Searchable:
+    def encode(self, texts: list[str], side: str = QUERY) -> Searchable:
         """Embeds `texts` with the scoring model and the shortlist's encoder, where they embed."""
-        encoded, encoder = self.model.encode(texts), self.shortlist.encoder
+        encoded, encoder = self.model.encode(texts, side), self.shortlist.encoder
         if encoder is None or encoder is self.model:
             return Searchable(encoded, encoded.embeddings)
-        return Searchable(encoded, encoder.encode(texts).embeddings)
+        return Searchable(encoded, encoder.encode(texts, side).embeddings)
 
     def find(self, queries: Searchable, spare: int = 0) -> Found:
         """Returns each query's shortlist of candidates, or every candidate if there is no index.

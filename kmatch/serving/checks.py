@@ -78,8 +78,11 @@ class DevCheck:
         """Refuses a `match` signature that ranks differently from `faq`, which uses NumPy."""
         texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
-        expected = np.array([[c.score for c in each.candidates] for each in faq.answers(queries)])
-        served = _signatures(self.export)["match"](query=tf.constant(queries))["scores"].numpy()
+        expected = np.zeros((len(queries), faq.top_k))
+        for row, (_, ranked) in zip(expected, faq.answers(queries), strict=True):
+            row[: len(ranked)] = [each.score for each in ranked]
+        outputs = _signatures(self.export)["match"](query=tf.constant(queries))
+        served = np.where(outputs["ids"].numpy() < 0, 0, outputs["scores"].numpy())
         agreeing = self._are_close(served, expected).all(axis=1).sum()
         # Rounding can decide which of two texts gets the last place on a shortlist.
         if len(queries) - agreeing > len(queries) // 8:

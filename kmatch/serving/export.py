@@ -1,7 +1,6 @@
 """Exporting a run as a SavedModel, into a folder of numbered versions."""
 
 import importlib.metadata
-import re
 from pathlib import Path
 
 import tensorflow as tf
@@ -11,8 +10,7 @@ from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.inference.sources import RunSource, SavedModelSource
 from kmatch.search.candidates import CandidatesFile
-from kmatch.search.cutoff import find_cutoff
-from kmatch.search.faq import FAQ
+from kmatch.search.opening import keep_in_export, served_answers, with_cutoff
 from kmatch.serving import model_card, server_files
 from kmatch.serving.checks import DevCheck
 from kmatch.serving.match import add_match
@@ -27,25 +25,21 @@ def export_saved_model(
     folder: Path,
     settings: ExportSettings,
     candidates: CandidatesFile | None,
-    encoder: Model | None,
 ) -> Path:
     """Exports the run as the next version in `folder`, and returns that version's path.
 
-    The version appears only once its checks pass. With `candidates`, it gets a `match` signature,
-    whose shortlist `encoder` may pick.
+    The version appears only once its checks pass. With `candidates`, it gets a `match` signature.
     """
     source = RunSource(run.root)
-    name = re.sub(r"[^\w.-]", "_", folder.resolve().name, flags=re.ASCII)  # It goes in a URL.
+    name = exports.served_name(folder)
     # Recent GPUs round float32 products to TF32, by more than the checks allow.
     with tf.device("/CPU:0"):
         graph, faq = ServingGraph.of_run(source, settings.precision, settings.threshold), None
         graph.metadata["kmatch_version"] = importlib.metadata.version("kmatch")
         graph.metadata["input_digests"] = source.input_digests()
         if candidates:
-            model = Model(source, graph.metadata, graph.runtime)
-            faq = FAQ(model, encoder, candidates.texts, settings)
-            faq.cutoff = find_cutoff(faq, settings, candidates)
-            add_match(graph, faq, candidates.answers)
+            faq = with_cutoff(Model(source, graph.metadata, graph.runtime), candidates, settings)
+            add_match(graph, faq, served_answers(faq, settings))
 
         with exports.locked(folder):
             newest, version = exports.newest(folder), exports.next_version(folder)
@@ -53,6 +47,8 @@ def export_saved_model(
                 with backend.writing(folder):
                     tf.saved_model.save(graph.module, str(draft), graph.signatures)
                 exports.write_metadata(draft, graph.metadata, source.side_checksums())
+                if faq and candidates:
+                    keep_in_export(draft, faq, candidates, settings)
 
                 check = DevCheck(run, graph, Model.load(SavedModelSource(draft)))
                 check.require_all(faq, newest, settings)

@@ -10,6 +10,8 @@ from kmatch.indexes import bm25, vectors
 from kmatch.inference.graph import Outputs, ServingGraph, signature
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime, as_tensor
 from kmatch.search.faq import FAQ
+from kmatch.search.pooling import MOST_DILUTION
+from kmatch.settings.search import BM25
 from kmatch.tokenization import tokenizers
 from kmatch.tokenization.graph_spelling import words
 from kmatch.tokenization.normalization import strip, utf8_start
@@ -34,7 +36,7 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
         "fingerprint": faq.fingerprint,
         "candidates": len(faq.candidates),
         "top_k": faq.top_k,
-        "shortlist": str(faq.shortlist),
+        "shortlist": "each answer from all its questions" if faq.is_pooled else str(faq.shortlist),
         "cutoff": faq.cutoff,
         "shared_answers": faq.shared_answers,
         "has_answers": answers is not None,
@@ -45,27 +47,28 @@ class _Match:
     """Computes the signature. `saved` holds the variables and tables to save with it."""
 
     def __init__(self, faq: FAQ, answers: list[str] | None) -> None:
-        self.faq, searcher, encoder = faq, faq.searcher, faq.shortlist.encoder
+        self.faq, encoder = faq, faq.shortlist.encoder
         self.model = cast(TensorFlowRuntime, faq.model.runtime)
         self.encoder = cast(TensorFlowRuntime, encoder.runtime) if encoder else None
         # A blank row points one past the last text, where `_rank` leaves a score of -inf.
-        text_of_row = np.full(len(faq.candidates), len(faq.distinct), np.int32)
-        for position, rows in enumerate(faq.rows):
-            text_of_row[rows] = position
-        arrays: dict[str, Any] = {"texts": as_tensor(faq.distinct), "text_of_row": text_of_row}
+        arrays: dict[str, Any] = {"texts": as_tensor([*faq.distinct, ""])}
+        arrays |= {"text_of_row": faq.text_of_row, "groups": faq.groups.astype(np.int32)}
         if answers is not None:
             arrays["answers"] = as_tensor(answers)
-        if self.model.embeds:
-            arrays["for_scoring"] = searcher.candidates.for_scoring.embeddings
+        if faq.is_pooled:
+            arrays |= {"own": faq.pool.own, "pooled": faq.pool.pooled}
+        elif self.model.embeds:
+            arrays["for_scoring"] = faq.searcher.candidates.for_scoring.embeddings
+        by_words = faq.searcher.by_words if faq.shortlist.method == BM25 else None
         if self.encoder:
-            arrays["for_shortlist"] = vectors.unit_vectors(searcher.candidates.for_shortlist)
-        if searcher.by_words:
-            arrays |= zip(("starts", "holders", "weights"), searcher.by_words.postings, strict=True)
+            arrays["for_shortlist"] = vectors.unit_vectors(faq.searcher.candidates.for_shortlist)
+        if by_words:
+            arrays |= zip(("starts", "holders", "weights"), by_words.postings, strict=True)
         self.saved: dict[str, Any] = {
             name: tf.Variable(array, trainable=False) for name, array in arrays.items()
         }
-        if searcher.by_words:
-            ids = searcher.by_words.word_ids
+        if by_words:
+            ids = by_words.word_ids
             pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
             self.saved["word_ids"] = tf.lookup.StaticHashTable(pairs, 0)  # No text has word 0.
         if self.encoder and self.encoder is not self.model:
@@ -77,6 +80,8 @@ class _Match:
         faq, inputs = self.faq, {"query": query, "start": start}
         if self.model.embeds:
             inputs["for_scoring"] = self.model.signatures["embed"](text=query)["embedding"]
+        if faq.is_pooled:
+            inputs["for_scoring"] = self._unit_if_readable(inputs["for_scoring"], query)
         if self.encoder is self.model:
             inputs["for_shortlist"] = inputs["for_scoring"]
         elif self.encoder:
@@ -93,10 +98,40 @@ class _Match:
         outputs = {"ids": ids, "texts": texts, "scores": scores, "answered": answered}
         if "answers" in self.saved:
             outputs["answers"] = tf.gather(self.saved["answers"], ids)
+        # A shortlist may hold fewer than `top_k` different answers.
+        blanks = {"ids": -1, "texts": "", "answers": "", "scores": tf.float32.min}
+        for name in blanks.keys() & outputs.keys():
+            outputs[name] = tf.where(scores > -np.inf, outputs[name], blanks[name])
         return outputs
 
+    def _unit_if_readable(self, embeddings: tf.Tensor, query: tf.Tensor) -> tf.Tensor:
+        """Returns the queries' unit vectors, which are zero where `can_read` would be false."""
+        vectors = tf.math.l2_normalize(embeddings, axis=1)
+        if (unknown_id := self.faq.model.metadata["unknown_id"]) is None:
+            return vectors
+        token_ids, _ = self.model.module.tokenizer(query)
+        unknown = tf.reduce_sum(tf.cast(tf.equal(token_ids, unknown_id), tf.int64), axis=1)
+        return tf.where((2 * unknown <= token_ids.row_lengths())[:, None], vectors, 0.0)
+
     def _rank(self, inputs: Outputs) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the scores and the rows of one query's `top_k` candidates."""
+        """Returns the scores and the rows of one query's `top_k` candidates, an answer once."""
+        by_text = (
+            self._pooled(inputs["for_scoring"]) if self.faq.is_pooled else self._scored(inputs)
+        )
+        scores = tf.gather(tf.concat([by_text, [-np.inf]], 0), self.saved["text_of_row"])
+        groups, count = self.saved["groups"], len(self.faq.candidates)
+        rows, best = tf.range(count), tf.math.unsorted_segment_max(scores, groups, count)
+        leading = tf.where(scores >= tf.gather(best, groups), rows, count)
+        is_first = rows == tf.gather(tf.math.unsorted_segment_min(leading, groups, count), groups)
+        # `top_k` keeps the order of equal scores.
+        return tuple(tf.math.top_k(tf.where(is_first, scores, -np.inf), self.faq.top_k))
+
+    def _pooled(self, vector: tf.Tensor) -> tf.Tensor:
+        own, pooled = (tf.linalg.matvec(self.saved[name], vector) for name in ("own", "pooled"))
+        return tf.maximum(pooled, own - MOST_DILUTION)
+
+    def _scored(self, inputs: Outputs) -> tf.Tensor:
+        """Returns the model's score for each distinct text, or -inf if it is not shortlisted."""
         positions, size = self._shortlist(inputs), self.faq.shortlist.size
         pairs = {}
         if self.model.embeds:
@@ -111,10 +146,8 @@ class _Match:
             pairs["text_a"] = tf.fill([size], query)
             pairs["text_b"] = tf.gather(self.saved["texts"], positions)
         outputs = self.model.signatures[name](**pairs)
-        unscored = tf.fill([len(self.faq.distinct) + 1], -np.inf)
-        scores = tf.tensor_scatter_nd_update(unscored, positions[:, None], outputs["score"])
-        # `top_k` keeps the order of equal scores.
-        return tuple(tf.math.top_k(tf.gather(scores, self.saved["text_of_row"]), self.faq.top_k))
+        unscored = tf.fill([len(self.faq.distinct)], -np.inf)
+        return tf.tensor_scatter_nd_update(unscored, positions[:, None], outputs["score"])
 
     def _shortlist(self, inputs: Outputs) -> tf.Tensor:
         """Returns the positions of the distinct texts to score for one query."""

@@ -7,9 +7,14 @@ from kmatch.settings.data import TableSettings
 from kmatch.settings.options import Options, fields_of, option
 
 BM25 = "bm25"
+FAQ_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+SEARCH_ENCODER = "ibm-granite/granite-embedding-small-english-r2"
+MULTILINGUAL_SEARCH_ENCODER = "ibm-granite/granite-embedding-97m-multilingual-r2"
+MULTILINGUAL_FAQ_ENCODER = MULTILINGUAL_SEARCH_ENCODER
 SHORTLIST_SIZE = 50
 FEW_CANDIDATES = 256
 FALSE_ANSWER_RATE = 0.1
+FAQ_TOP_K, SEARCH_TOP_K, EVALUATION_TOP_K = 5, 10, 1000
 DEFAULT_MARGIN = 0.05
 
 
@@ -20,7 +25,8 @@ class ShortlistSettings(Options):
     shortlist: str | None = option(
         None,
         f"What picks the texts that the model scores: {BM25}, or an sbert run, export or "
-        f"hf://owner/name. By default an sbert model does it itself, and others use {BM25}.",
+        f"hf://owner/name. By default an sbert model does it itself. Others use {BM25}, which "
+        "for documents is fused with an encoder that suits their language.",
     )
     shortlist_size: int | None = option(
         None,
@@ -34,17 +40,29 @@ class ShortlistSettings(Options):
 class FAQSettings(ShortlistSettings):
     """Names the candidates that each query is ranked against."""
 
-    candidates_file: str | None = option(None, "A table of candidates, such as an FAQ.")
+    candidates_file: str | None = option(
+        None, "A table of candidates: documents or an FAQ. By default, the model's own FAQ."
+    )
     candidate_column: str | None = option(
         None, "The candidates' column or columns, by name or position.", columns=True
     )
-    top_k: int = option(5, "How many candidates a query gets.", at_least=1)
+    answer_column: str | None = option(
+        None,
+        "The candidates' column of answers, by default one named like that. Candidates with one "
+        "answer are listed once, and count as right together.",
+    )
+    top_k: int | None = option(
+        None,
+        f"How many candidates a query gets. By default {FAQ_TOP_K} from an FAQ, {SEARCH_TOP_K} "
+        f"from documents, and {EVALUATION_TOP_K:,} to evaluate on qrels.",
+        at_least=1,
+    )
     allow_swapped: bool = option(False, "Accept candidates that were queries in training.")
 
-    def require_candidates_for(self, group: type[Options], *names: str) -> None:
-        """Refuses the settings of `group`, and those in `names`, if there are no candidates."""
+    def refuse_without_candidates(self, group: type[Options], *names: str) -> None:
+        """Refuses the settings of `group`, and those in `names`, as there are no candidates."""
         for name in [*fields_of([group]), *names]:
-            if self.candidates_file is None and self.is_changed(name):
+            if self.is_changed(name):
                 raise UserError(f"`{name}` applies only with a `candidates_file`.")
 
 
@@ -62,6 +80,65 @@ class AnsweringSettings(FAQSettings, TableSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_not_both("cutoff", "answer_all")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SearchSettings(FAQSettings, TableSettings):
+    """Names the documents to search, and where their index is kept."""
+
+    index_dir: str | None = option(
+        None,
+        "The folder that keeps the documents' index, which then needs no `candidates_file`. By "
+        "default it is kept in the user's cache.",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class JudgingSettings(Options):
+    """Names what says whether a search or an FAQ answers rightly."""
+
+    qrels_file: str | None = option(
+        None, "Which documents of `candidates_file` are relevant to each query of `input_file`."
+    )
+    query_column: str | None = option(None, "The column that holds the queries.", columns=True)
+    unanswerable_file: str | None = option(
+        None, "Real queries that the FAQ cannot answer, to set the cut-off on."
+    )
+    false_answer_rate: float | None = option(
+        None,
+        "The share of queries with no right candidate that the cut-off may let through. By default "
+        f"the last one asked for with these candidates, or {FALSE_ANSWER_RATE}.",
+        above=0,
+        below=1,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class UnpairedSettings(JudgingSettings):
+    """Names training data that is not a table of pairs: an FAQ, or a corpus with qrels."""
+
+    faq_file: str | None = option(None, "An FAQ to train on: questions, each with its answer.")
+    input_file: str | None = option(None, "The queries that `qrels_file` judges.")
+    candidates_file: str | None = option(None, "The documents that `qrels_file` judges.")
+    candidate_column: str | None = option(
+        None, "The column of the FAQ's questions, or of the documents' text.", columns=True
+    )
+    answer_column: str | None = option(None, "The column of the FAQ's answers or intents.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_not_both("faq_file", "qrels_file")
+        needs = dict.fromkeys(["unanswerable_file", "false_answer_rate"], ("faq_file",))
+        needs |= {"answer_column": ("faq_file",), "input_file": ("qrels_file",)}
+        needs |= {"candidates_file": ("qrels_file",), "qrels_file": ("candidates_file",)}
+        for name in ("query_column", "candidate_column", *needs):
+            others = needs.get(name, ("faq_file", "qrels_file"))
+            if self.is_changed(name) and not any(map(self.is_changed, others)):
+                raise UserError(f"`{name}` needs a `{'` or a `'.join(others)}`.")
+
+    @property
+    def is_given(self) -> bool:
+        return self.faq_file is not None or self.qrels_file is not None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,11 @@ from kmatch.errors import UserError
 from kmatch.settings.data import TableSettings
 from kmatch.settings.options import Options, option
 from kmatch.settings.search import (
-    FALSE_ANSWER_RATE,
     AnsweringSettings,
     DuplicateSettings,
-    FAQSettings,
+    JudgingSettings,
     LinkingSettings,
+    SearchSettings,
 )
 from kmatch.settings.training import PRECISIONS, RANKING_QUERIES
 
@@ -42,37 +42,45 @@ class TrainedRunSettings(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(FAQSettings, TrainedRunSettings):
+class EvaluateSettings(JudgingSettings, SearchSettings, TrainedRunSettings):
+    run_dir: str = option("", "The folder that train printed. With qrels, none is needed.")
     split: str | None = option(
         None, "The split to measure on, by default dev.", ("train", "dev", "test")
     )
-    input_file: str | None = option(None, "Labelled pairs to evaluate on instead: a path or glob.")
+    input_file: str | None = option(
+        None,
+        "What to evaluate on instead: labelled pairs (a path or glob), questions with their "
+        "answers for a run from an FAQ, or for `qrels_file` the queries or a TREC run.",
+    )
     ignore_label: tuple[str, ...] = option((), "A label of `input_file` to leave out, too.")
     ranking_queries: str | None = option(
         None, "The queries that ranking metrics count. By default, as in training.", RANKING_QUERIES
     )
-    answer_column: str | None = option(
-        None,
-        "The column of `candidates_file` that holds the answers. Candidates with one answer "
-        "count as right together.",
-    )
     suspects_file: str | None = option(
         None, "Where to list the labels of train and dev that are most likely to be wrong."
     )
-    false_answer_rate: float | None = option(
-        None,
-        "The share of queries with no right candidate that the cut-off may let through. By default "
-        f"the last one asked for with these candidates, or {FALSE_ANSWER_RATE}.",
-        above=0,
-        below=1,
+    model: str = option("", "With qrels, an export or hf://owner/name in place of `run_dir`.")
+    output_dir: str | None = option(
+        None, "With qrels, where the results go. By default in the run, or else under runs."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_not_both("split", "input_file")
-        self.require_candidates_for(FAQSettings, "answer_column", "false_answer_rate")
+        self.require_not_both("run_dir", "model")
         if self.candidates_file is not None and self.ranking_queries:
             raise UserError("`ranking_queries` does not apply to a `candidates_file`.")
+        if self.qrels_file is None:
+            if not self.run_dir:
+                raise UserError("`run_dir` is required, unless there is a `qrels_file`.")
+            for name in filter(self.is_changed, ("index_dir", "output_dir")):
+                raise UserError(f"`{name}` applies only with a `qrels_file`.")
+        elif self.input_file is None:
+            raise UserError("`qrels_file` needs an `input_file`: the queries, or a TREC run.")
+        else:
+            unused = ("ignore_label", "suspects_file", "unanswerable_file", "false_answer_rate")
+            for name in filter(self.is_changed, (*unused, "ranking_queries", "answer_column")):
+                raise UserError(f"`{name}` does not apply to a `qrels_file`.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -100,11 +108,6 @@ class ExportSettings(AnsweringSettings, ThresholdSettings, TrainedRunSettings):
     tolerance: float = option(
         0.01, "How far the dev metric may fall below the newest version's.", at_least=0
     )
-    answer_column: str | None = option(None, "A column of `candidates_file` to serve as `answers`.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_candidates_for(AnsweringSettings, "answer_column")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -130,11 +133,20 @@ class PredictSettings(LoadSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RankSettings(AnsweringSettings, PredictSettings):
+class RankSettings(AnsweringSettings, SearchSettings, PredictSettings):
+    model: str = option(
+        "", "A run, an export or hf://owner/name. By default, an encoder for the texts' language."
+    )
+    output_file: str = option(
+        "", "Where to write: .csv, .tsv, .jsonl, .json, .parquet, .xlsx or .trec.", required=True
+    )
     query_column: str | None = option(
         None, "The column or columns of `input_file` that hold the queries.", columns=True
     )
-    candidates_file: str = option("", "The table of candidates, such as an FAQ.", required=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_not_both("index_dir", "cutoff")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kmatch.errors import UserError
-from kmatch.storage import artifacts
+from kmatch.storage import artifacts, outputs
 from kmatch.storage.run import SPLITS, Run
 
 Row = dict[str, Any]
@@ -16,6 +16,8 @@ PREDICTIONS = "predictions.jsonl"
 MISTAKES = "mistakes.jsonl"
 BASELINE, VERDICT = "baseline", "verdict"
 USUAL_PRECISION = "float32"
+# Each order that a search's evaluation measures, with the prefix of its metrics' names.
+SEARCH_STAGES = {"bm25": "bm25_", "first_stage": "first_stage_", "final": ""}
 
 
 def require_split(run: Run, split: str) -> Path:
@@ -52,9 +54,30 @@ def faq_evaluation(run: Run, fingerprint: str, precision: str, name: str) -> Pat
     return run.faq_evaluations / f"{fingerprint[:12]}{variant_suffix(precision)}" / name
 
 
+def require_evaluation_folder(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuses a folder that holds anything but an earlier evaluation, or that holds an input."""
+    is_in_use = folder.exists() and not has_metrics(folder)
+    if is_in_use and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"`output_dir={folder}` is in use. Pass a new folder.")
+    if any(path.resolve().parent == folder.resolve() for path in inputs):
+        raise UserError(f"`output_dir={folder}` holds an input file. Pass another folder.")
+    outputs.require_writable(folder, f"`output_dir={folder}`")
+
+
+def faq_evaluations(run: Run) -> list[Path]:
+    """Returns the evaluations against the FAQ whose cut-off was chosen last, with dev's first."""
+    chosen = [folder for folder in run.faq_evaluations.glob("*/dev") if has_metrics(folder)]
+    dev = max(chosen, key=lambda folder: (folder / METRICS).stat().st_mtime_ns, default=None)
+    return [dev, *(f for f in evaluations_in(dev.parent) if f != dev)] if dev else []
+
+
+def evaluations_in(folder: Path) -> list[Path]:
+    return sorted(filter(has_metrics, folder.glob("[!.]*")))
+
+
 def has_faq_cutoff(run: Run) -> bool:
     """Returns whether a cut-off was chosen for any FAQ."""
-    return any(map(has_metrics, run.faq_evaluations.glob("*/dev")))
+    return bool(faq_evaluations(run))
 
 
 def file_inputs(evaluation: Path) -> tuple[Path, Path]:

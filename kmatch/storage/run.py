@@ -44,6 +44,8 @@ class Run:
     latest_checkpoint = _Inside("train/latest.safetensors")  # The resume point.
     held_out = _Inside("train/held_out.npz")  # The step and the logits that cross-validation chose.
     choice_file = _Inside("train/choice.json")  # What was tried, if train chose the model.
+    faq = _Inside("train/faq")  # The FAQ that the run was trained from, and its labelled queries.
+    search = _Inside("train/search")  # How a run that was trained from qrels weighs its evidence.
     history = _Inside("train/history.json")  # The losses and dev metrics at each evaluation.
     first_features = _Inside("train/first_features.npy")  # [2, pairs, dim], on a sample of dev.
     best_features = _Inside("train/best_features.npy")
@@ -53,6 +55,7 @@ class Run:
     evaluations = _Inside("eval")
     file_evaluations = _Inside("eval/files")
     faq_evaluations = _Inside("eval/faq")
+    search_evaluations = _Inside("eval/search")
     report = _Inside("report.html")
     sweep_log = _Inside("log.txt")
     sweep_failure = _Inside("failure.txt")

@@ -33,6 +33,9 @@ _OWN_FILES = re.compile(
             rf"teaching/(manifest\.json|teacher_logits\.npy|{_PAIRS}|{_TOKENS})",
             r"train/((manifest|summary|history|choice)\.json|(best|latest)\.safetensors)",
             r"train/((first|best)_features\.npy|held_out\.npz)",
+            r"train/faq/(manifest\.json|(entries|dev|test)\.jsonl)",
+            r"train/search/(manifest\.json|judged\.jsonl)",
+            rf"eval/search/({_SPLIT}|{_FILE})/({_RESULTS}|(bm25|first_stage|final)\.trec)",
             r"tensorboard/(best/)?events\.out\.tfevents\.\d+",
             rf"eval/({_SPLIT}{_VARIANT}|faq/[0-9a-f]+/({_SPLIT}|{_FILE})|files/{_FILE})/{_RESULTS}",
             rf"eval/files/{_FILE}/"

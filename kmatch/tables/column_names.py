@@ -18,6 +18,15 @@ TEXT_PAIRS = [
 QUERIES = ("query", "question")
 CANDIDATES = ("answer", "candidate", "passage", "document", "doc", "response")
 CANDIDATES_BESIDE_A_QUERY = ("sentence", "text", "reply", "context")
+# The names of an FAQ's two columns.
+QUESTIONS = (
+    *("question", "questions", "query", "utterance", "utterances", "example", "examples"),
+    *("frage", "pregunta", "pergunta", "domanda", "vraag", "вопрос", "问题", "質問", "질문"),
+)
+ANSWERS = (
+    *("answer", "answers", "reply", "response", "intent", "answerid", "antwort", "réponse"),
+    *("respuesta", "resposta", "risposta", "antwoord", "ответ", "答案", "回答", "답변"),
+)
 POSITIVES = ("positive", "positives", "pos", "chosen", "correct", "correctanswer", "rightanswer")
 LABELS = ("label", "labels", "goldlabel")
 OTHER_LABELS = (

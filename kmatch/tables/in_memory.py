@@ -27,27 +27,43 @@ class Records(NamedTuple):
 
 def as_records(rows: Any, name: str, role: str, flag: str | None, likely: Sequence[str]) -> Records:
     """Reads texts, tuples, dicts or a DataFrame. The columns are found as they are in a file."""
-    if isinstance(rows, str | bytes | Mapping):
-        raise UserError(f"`{name}` must be a list of texts. Received: {type(rows).__name__}.")
-    rows = frame_rows(rows) if _is_frame(rows) else list(rows)
-    if not any(_is_row(row) or isinstance(row, Mapping) for row in rows):
+    rows = as_rows(rows, name)
+    if is_plain_texts(rows):
         if flag:
             raise UserError(f"`{role}_column` does not apply to a list of texts.")
         names = records.names_of(likely[0]) if likely else []
         texts = [text.strip() for text in as_texts(rows, name)]
         return Records(names if len(names) > 1 else ["text"], texts)
     if all(map(_is_row, rows)):
+        flag = flag or records.as_flag(range(1, len(rows[0]) + 1))
+    table = as_table(rows, name)
+    side = find_text_column(table, role, flag, likely, whole_record=True)
+    texts = [row.texts[0] for row in read_rows(table, [side], keep_blank=True)]
+    return Records([table.names[at] for at in side], texts)
+
+
+def as_rows(rows: Any, name: str) -> list[Any]:
+    """Returns a caller's texts, tuples or dicts as a list, and a DataFrame's rows as dicts."""
+    if isinstance(rows, str | bytes | Mapping):
+        raise UserError(f"`{name}` must be a list of texts. Received: {type(rows).__name__}.")
+    return frame_rows(rows) if _is_frame(rows) else list(rows)
+
+
+def is_plain_texts(rows: list[Any]) -> bool:
+    """Returns whether the list holds single values, and not rows of cells."""
+    return not any(_is_row(row) or isinstance(row, Mapping) for row in rows)
+
+
+def as_table(rows: list[Any], name: str) -> Table:
+    """Opens a list of tuples or of dicts as a table that messages call `name`."""
+    if all(map(_is_row, rows)):
         if len(set(map(len, rows))) > 1:
             raise UserError(f"The rows of `{name}` must all have the same number of cells.")
-        flag = flag or records.as_flag(range(1, len(rows[0]) + 1))
         rows = [{f"{UNNAMED}{at}": cell for at, cell in enumerate(row, 1)} for row in rows]
     elif not all(isinstance(row, Mapping) for row in rows):
         raise UserError(f"`{name}` must hold only texts, only tuples or only dicts.")
     origin, named = Origin(Path(name), name), [{str(k): v for k, v in r.items()} for r in rows]
-    table = named_table(origin, grid_of_objects(origin, lambda: enumerate(named, 1)))
-    side = find_text_column(table, role, flag, likely, whole_record=True)
-    texts = [row.texts[0] for row in read_rows(table, [side], keep_blank=True)]
-    return Records([table.names[at] for at in side], texts)
+    return named_table(origin, grid_of_objects(origin, lambda: enumerate(named, 1)))
 
 
 def as_texts(texts: Any, name: str) -> list[str]:

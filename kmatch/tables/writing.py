@@ -92,8 +92,12 @@ def column_types(table: Table) -> list[Any]:
 
         with open_bytes(table.origin.path) as file:
             return pyarrow.parquet.read_schema(file).types
-    seen: list[set[type]] = [set() for _ in table.names]
-    for _, cells in table.rows():
+    return types_of((cells for _, cells in table.rows()), len(table.names))
+
+
+def types_of(rows: Rows, width: int) -> list[Any]:
+    seen: list[set[type]] = [set() for _ in range(width)]
+    for cells in rows:
         for kinds, cell in zip(seen, cells, strict=False):
             if cell not in (None, "") and not isinstance(cell, UncomputedFormula):
                 kinds.add(str if isinstance(cell, int) and abs(cell) >= 2**63 else type(cell))

@@ -14,6 +14,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from kmatch.errors import UserError
+from kmatch.inference.cuts import reporting_cuts
 from kmatch.settings.options import Options
 from kmatch.settings.stages import EvaluateSettings
 from kmatch.settings.training import TrainingSettings
@@ -52,7 +53,12 @@ def run_stage(
     # Without this, TensorFlow takes all of a GPU's memory even when it only tokenizes for JAX.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
-        with _ignoring_closed_pipe(), _messages_on_screen(), _native_logs_hidden():
+        with (
+            _ignoring_closed_pipe(),
+            _messages_on_screen(),
+            _native_logs_hidden(),
+            reporting_cuts(),
+        ):
             stage(command_line.parse(argv, groups))
     except UserError as error:
         sys.exit(f"Error: {as_flags(error.message)}")

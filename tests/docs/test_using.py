@@ -94,9 +94,8 @@ def search_reader(reader, stage, tiny_backbone):
 
     def run(words):
         name, *flags = (re.sub(r"hf://\S+", str(tiny_backbone), word) for word in words)
-        stage(
-            name, *flags, **{"backbone": tiny_backbone, "max_steps": 1} if name == "train" else {}
-        )
+        tiny = {"backbone": tiny_backbone, "matcher": "sbert", "max_steps": 1}
+        stage(name, *flags, **tiny if name == "train" else {})
 
     reader.kmatch = run
     pairs = pd.read_csv(SAMPLE)
@@ -107,16 +106,31 @@ def search_reader(reader, stage, tiny_backbone):
 
 
 def test_the_faq_tutorial(search_reader):
-    for name in ("pairs.csv", "held_out.csv"):
-        pd.read_csv(name).set_axis(["asked", "question", "label"], axis=1).to_csv(name, index=False)
+    pairs = pd.read_csv("pairs.csv").set_axis(["asked", "question", "label"], axis=1)
+    pairs.to_csv("pairs.csv", index=False)
     pd.read_csv("queries.csv").set_axis(["asked"], axis=1).to_csv("queries.csv", index=False)
-    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()
-    pd.DataFrame({"question": entries, "answer": entries.str[::-1]}).to_csv("faq.csv", index=False)
+    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()[:120]
+    faq = pd.DataFrame({"question": entries, "answer": [f"Reply {n // 3}" for n in range(120)]})
+    faq.to_csv("faq.csv", index=False)
+    faq[:20].to_csv("test.csv", index=False)
+    Path("other.txt").write_text("\n".join(pairs.asked.unique()[:12]))
     search_reader.follow(DOCS / "faq.md")
     assert pd.read_csv("answers.csv").asked.nunique() == len(pd.read_csv("queries.csv"))
     assert search_reader.variables["faq"].cutoff is not None
     search_reader.monkeypatch.chdir("saved_models/faq")
     search_reader.follow(Path("1", exports.MODEL_CARD))
+
+
+def test_the_search_tutorial(search_reader, default_encoder):
+    pairs = pd.read_csv(SAMPLE)[:100].query("label == 1").reset_index()
+    for name, column in (("queries", "question"), ("corpus", "answer")):
+        rows = pd.DataFrame({"_id": pairs.index, "text": pairs[column]})
+        rows.to_json(f"{name}.jsonl", orient="records", lines=True)
+    for name, start in (("train", 0), ("test", 1)):
+        Path(f"{name}.tsv").write_text("".join(f"{n} 0 {n} 1\n" for n in pairs.index[start::2]))
+    search_reader.follow(DOCS / "search.md")
+    assert len(pd.read_csv("hits.csv")) == 10 * len(pairs)
+    assert search_reader.variables["metrics"]["recall@100"] == 1
 
 
 @pytest.fixture

@@ -8,10 +8,9 @@ import pytest
 import kmatch
 from kmatch.inference.model import Model
 from kmatch.inference.sources import RunSource, SavedModelSource
-from kmatch.search.candidates import CandidatesFile
-from kmatch.search.cutoff import find_cutoff
-from kmatch.search.faq import FAQ
+from kmatch.search.opening import open_faq
 from kmatch.settings.stages import ExportSettings
+from kmatch.storage import exports
 from kmatch.storage.run import Run
 from tests.support.refusals import refused
 
@@ -43,17 +42,13 @@ def choose(model, file, **flags):
     return kmatch.evaluate(model.path, candidates_file=file, false_answer_rate=0.4, **flags)
 
 
-def for_export(model, file, texts, **flags):
+def for_export(model, file, **flags):
     settings = ExportSettings(run_dir=str(model.path), candidates_file=str(file), **flags)
-    columns = model.metadata["columns"]
-    candidates = CandidatesFile(settings, settings.reading, columns, settings.answer_column)
-    return find_cutoff(FAQ(model, None, texts, settings), settings, candidates)
+    return open_faq(model, settings).cutoff
 
 
 @pytest.mark.parametrize("manifest_lists_answers", [True, False])
-def test_a_cutoff_belongs_to_the_entries_that_share_answers(
-    model, files, sample, manifest_lists_answers
-):
+def test_a_cutoff_belongs_to_the_entries_that_share_answers(model, files, manifest_lists_answers):
     cutoff = choose(model, files["shared"], answer_column="2")["cutoff"]
     if not manifest_lists_answers:  # As kmatch 0.1 wrote it.
         [path] = model.path.glob("eval/faq/*/dev/manifest.json")
@@ -61,27 +56,28 @@ def test_a_cutoff_belongs_to_the_entries_that_share_answers(
         del manifest["shared_answers"], manifest["checkpoint"]
         path.write_text(json.dumps(manifest))
     assert kmatch.faq(model, files["reworded"]).cutoff == cutoff
-    assert for_export(model, files["shared"], sample[1], answer_column="reply") == cutoff
+    assert for_export(model, files["shared"], answer_column="reply") == cutoff
     with refused(STALE):
         kmatch.faq(model, files["separate"])
     for flags in [{}, {"answer_column": "reply"}]:
         with refused(STALE):
-            for_export(model, files["separate"], sample[1], **flags)
+            for_export(model, files["separate"], **flags)
 
 
 def test_an_exports_cutoff_belongs_to_them_too(model, files, tmp_path):
     choose(model, files["shared"], answer_column="reply")
     faq = kmatch.faq(model, files["shared"])
     served = {name: getattr(faq, name) for name in ("fingerprint", "cutoff", "shared_answers")}
+    exports.write_metadata(tmp_path, model.metadata, {})
     export = Model(SavedModelSource(tmp_path), model.metadata | {"match": served}, model.runtime)
     assert kmatch.faq(export, files["reworded"]).cutoff == faq.cutoff
     with refused(STALE):
         kmatch.faq(export, files["separate"])
 
 
-def test_a_cutoff_chosen_with_no_answers_holds_for_any(model, files, sample):
+def test_a_cutoff_chosen_with_no_answers_holds_for_any(model, files):
     cutoff = choose(model, files["separate"])["cutoff"]
-    assert for_export(model, files["shared"], sample[1], answer_column="reply") == cutoff
+    assert for_export(model, files["shared"], answer_column="reply") == cutoff
 
 
 def test_a_cutoff_belongs_to_its_precision_and_checkpoint(model, files, trained):
@@ -112,11 +108,11 @@ def test_a_check_changes_no_cutoff(model, files, pair_files):
 
 
 def test_figures_that_every_model_would_get_are_left_out_or_refused(model, sample, table):
-    file = table("faq.csv", answer=sample[1], reply=["One reply"] * len(sample[1]))
+    file = table("faq.csv", answer=sample[1], topic=["One reply"] * len(sample[1]))
     metrics = choose(model, file, top_k=len(sample[1]))
     assert [metrics[f"{name}@{len(sample[1])}"] for name in ("recall", "hit_rate")] == [None] * 2
     with refused("any model would be perfect"):
-        choose(model, file, answer_column="reply")
+        choose(model, file, answer_column="topic")
 
 
 def test_with_no_cutoff_a_two_class_model_answers_by_its_threshold(trained, loaded, sample):

@@ -109,7 +109,7 @@ def test_the_cutoff_gives_the_rate_on_new_queries(queries, rate):
 
 
 def test_too_few_queries_for_the_rate():
-    with refused("at least 99 dev queries"):
+    with refused("at least 99 queries"):
         choose_cutoff(np.arange(98.0), 0.01)
 
 
@@ -126,10 +126,9 @@ def test_evaluate_withholds_equal_entries_together(
     metrics = kmatch.evaluate(
         run,
         candidates_file=table("faq.csv", answer=texts, reply=replies),
-        answer_column="reply",
         false_answer_rate=0.3,
         shortlist_size=size,
-        top_k=(k := size or len(texts) - 3),
+        top_k=(k := size or 40),
     )
     scores = all_scores(loaded(trained()), right, texts)
     best, wrong, hits, found = [], [], [], []
@@ -138,23 +137,25 @@ def test_evaluate_withholds_equal_entries_together(
         is_right = np.arange(len(texts)) % len(originals) == originals.index(entry)
         best.append(own[order[:size]].max())
         hits.append(is_right[order[own[order[:size]].argmax()]])
-        found.append(is_right[order[np.argsort(-own[order[:size]])[:k]]].sum())
+        ranked = order[np.argsort(-own[order[:size]], kind="stable")]
+        listed = list(dict.fromkeys(replies[at] or texts[at] for at in ranked))[:k]
+        found.append(len({entry, entry.upper()}.intersection(listed)))
         wrong.append(own[order[~is_right[order]][:size]].max())
     allowed = int(0.3 * (len(right) + 1))
     assert metrics["cutoff"] == pytest.approx(sorted(wrong)[-allowed], abs=1e-3)
     assert metrics["false_answer_rate"] == (allowed - 1) / len(right)
     assert metrics["answered"] == np.mean(np.array(best) >= metrics["cutoff"])
     assert (metrics["p@1"], metrics["queries"]) == (np.mean(hits), len(right))
-    assert metrics[f"recall@{k}"] == pytest.approx(np.mean(found) / 3)
+    assert metrics[f"recall@{k}"] == pytest.approx(np.mean(found) / 2)
     assert metrics[f"hit_rate@{k}"] == np.mean(np.array(found) > 0)
-    if size:  # The shortlist then holds only some of a query's right entries.
-        assert metrics[f"hit_rate@{k}"] > metrics[f"recall@{k}"]
     assert (metrics["shortlist_recall"] is None) == (size is None)
 
 
 def test_a_cutoff_belongs_to_its_entries(run, sample, table, pair_files, caplog):
     texts, model = sample[1], kmatch.load(run)
     assert kmatch.faq(model, texts).cutoff is None
+    assert "cut-off" not in caplog.text
+    assert kmatch.faq(model, [{"answer": text, "reply": text} for text in texts]).cutoff is None
     assert "every query gets an answer" in caplog.text
 
     file = table("faq.csv", answer=texts)

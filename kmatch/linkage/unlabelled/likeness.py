@@ -10,7 +10,7 @@ import scipy
 
 from kmatch.formats import records
 from kmatch.indexes.vectors import unit_vectors
-from kmatch.inference.model import Encoded
+from kmatch.inference.model import QUERY, Encoded
 from kmatch.linkage.unlabelled.meanings import Meanings
 from kmatch.linkage.unlabelled.wording import Wording, wording_of
 from kmatch.progress import steps
@@ -67,7 +67,7 @@ class Likeness:
         self._whole = _weighted(sum(counts))
         self._by_column = list(map(_weighted, counts)) if columns > 1 else [self._whole]
 
-    def encode(self, texts: list[str]) -> Encoded:
+    def encode(self, texts: list[str], side: str = QUERY) -> Encoded:
         dim = self.meanings.dim
         vectors = np.pad(self.meanings.of(texts), [(0, 0), (0, _SKETCH_DIM)])
         shares = self._column_weights / max(self._column_weights.sum(), 1e-9)
