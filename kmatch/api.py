@@ -64,8 +64,8 @@ def load(path: Location, precision: str | None = None) -> Model:
     """Loads a model that scores pairs of raw texts.
 
     Args:
-        path: A run's folder, an export folder (for its newest version), one version, or an encoder or
-            a cross-encoder as `hf://owner/name`.
+        path: A run's folder, an export folder (for its newest version), one version, or an encoder
+            or a cross-encoder as `hf://owner/name`.
         precision: `"float32"`, which is the default, `"mixed_bfloat16"` or `"auto"`. An export
             keeps the precision that it was exported in.
 
