@@ -9,7 +9,7 @@ With --format=huggingface, a bert or sbert run becomes a folder for sentence-tra
 from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
-from kmatch.storage.exports import model_card
+from kmatch.storage.exports import HUGGINGFACE_CARD, model_card
 from stages.cli.command_line import Arguments
 from stages.cli.runner import command, run_stage
 
@@ -20,7 +20,7 @@ def main(arguments: Arguments) -> None:
     settings = select(ExportSettings, arguments.values)
     version = export(settings)
     if settings.format == "huggingface":
-        print(f"Exported {version}. To load it, see {version / 'README.md'}")
+        print(f"Exported {version}. To load it, see {version / HUGGINGFACE_CARD}")
         return
     print(f"Exported {version}. To serve it, see {model_card(version)}")
     files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}

@@ -58,9 +58,9 @@ class Network:
 NETWORK_LIST = (
     Network(MINILM, "encoder"),
     Network("cross-encoder/ms-marco-MiniLM-L6-v2", "reranker"),
-    Network("cross-encoder/nli-MiniLM2-L6-H768", "nli"),
+    Network("cross-encoder/nli-deberta-v3-xsmall", "nli"),
     Network("cross-encoder/ms-marco-MiniLM-L12-v2", "reranker", least_effort="thorough"),
-    Network("cross-encoder/nli-deberta-v3-xsmall", "nli", least_effort="thorough"),
+    Network("cross-encoder/nli-deberta-v3-small", "nli", least_effort="thorough"),
     Network(f"{_GRANITE}-small-english-r2", "encoder", False, "thorough", suits_documents=True),
     Network("sentence-transformers/all-mpnet-base-v2", "encoder", least_effort="thorough"),
     Network(MULTILINGUAL_MINILM, "encoder", is_multilingual=True),

@@ -1,5 +1,6 @@
 """This module implements Sentence-BERT (Reimers and Gurevych 2019)."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -117,12 +118,19 @@ class SBERT(TransformerMatcher, BiEncoder):
             kernel = np.concatenate([*sides, of_gap])
         return {"kernel": kernel, "bias": bias}
 
+    def set_linear_head(self, kernel: np.ndarray, bias: np.ndarray) -> None:
+        """Undoes `linear_head`."""
+        scale = self._scale(self.feature_dim) if self.head == "concat" else 1.0
+        self.logits.set_weights([kernel / scale, bias])
+
     @classmethod
     def from_settings(
         cls, settings: SBERTSettings, run: Run, schema: LabelSchema, **kwargs: Any
     ) -> Self:
         backbone, vocabulary = backbone_of(run, settings), Vocabulary.load(run.tokens)
-        matcher = cls.from_backbone(backbone, vocabulary, settings, schema, **kwargs)
+        settings = dataclasses.replace(settings, head=settings.head or _default_head(schema))
+        matcher = cls.from_backbone(backbone, vocabulary, settings, **kwargs)
+        matcher.start_head(schema)
         if matcher.head not in ("cosine", "concat"):
             matcher._rescale_similarity(run)
         return matcher
@@ -144,11 +152,13 @@ class SBERT(TransformerMatcher, BiEncoder):
         backbone: Backbone,
         vocabulary: Vocabulary,
         settings: SBERTSettings,
-        schema: LabelSchema,
         **kwargs: Any,
     ) -> Self:
-        """Returns a built matcher that embeds texts as the backbone's own library does."""
-        head, sentence = settings.head or _default_head(schema), backbone.sentence
+        """Returns a built matcher that embeds texts as the backbone's own library does.
+
+        Its head, which `settings` must name, has random weights.
+        """
+        head, sentence = settings.head, backbone.sentence
         if sentence.scorer:  # Those modules are a cross-encoder's head.
             sentence = SentenceConfig()
         kwargs |= {
@@ -162,9 +172,7 @@ class SBERT(TransformerMatcher, BiEncoder):
             "gain": _GAIN,
         }
         weights = backbone.read_weights(with_modules=bool(sentence.modules))
-        matcher = cls.pretrained(backbone, weights, settings, vocabulary, **kwargs)
-        matcher.start_head(schema)
-        return matcher
+        return cls.pretrained(backbone, weights, settings, vocabulary, **kwargs)
 
     @classmethod
     def head_arguments(

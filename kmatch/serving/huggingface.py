@@ -15,14 +15,15 @@ from kmatch.errors import UserError
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.scoring import Scorer
 from kmatch.inference.pretrained import open_pretrained
+from kmatch.inference.sources import RunSource
 from kmatch.matchers import Matcher
 from kmatch.matchers.saving import config_of
 from kmatch.serving import huggingface_card
 from kmatch.settings.run import select
 from kmatch.settings.training import TrainingSettings
-from kmatch.storage import artifacts
+from kmatch.storage import artifacts, exports
 from kmatch.storage.run import Run
-from kmatch.tasks import Classification, Task, metric_of
+from kmatch.tasks import Classification, Regression, Task, metric_of
 from kmatch.tokenization.vocabulary import Vocabulary
 
 _CHECKED_PAIRS, _TOLERANCE = 64, 1e-4
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 def export_huggingface(run: Run, folder: Path) -> Path:
     """Writes the run's network into the new `folder`, which appears once it is checked."""
     backbone, vocabulary = _first_backbone(run), Vocabulary.load(run.tokens)
-    matcher, task, _, blend = open_best(run, "float32")
+    matcher, task, notes, blend = open_best(run, "float32")
     network, left_out = config_of(matcher), ["the signals of spelling and numbers"] * bool(blend)
     if (
         matcher.framing.joined
@@ -51,7 +52,7 @@ def export_huggingface(run: Run, folder: Path) -> Path:
     tokens, verdict = Tokens.open(run.tokens_of("dev")), ""
     if left_out:
         task, verdict = _on_its_own(run, task, Scorer(matcher).logits(tokens), left_out)
-    _fold_into_head(matcher, task)
+    task = _fold_into_head(matcher, task)
     weights = {name: variable.numpy() for name, variable in matcher.named_weights().items()}
     classes = task.classes if isinstance(task, Classification) and task.num_outputs > 1 else ()
 
@@ -59,14 +60,16 @@ def export_huggingface(run: Run, folder: Path) -> Path:
         draft.mkdir()
         if encoder := matcher.as_bi_encoder():
             writing.write_encoder(draft, backbone, network, weights, vocabulary.prompts)
-            np.savez(
-                draft / huggingface_card.HEAD_FILE, allow_pickle=False, **encoder.linear_head()
-            )
+            np.savez(draft / exports.HUGGINGFACE_HEAD, allow_pickle=False, **encoder.linear_head())
         else:
             writing.write_cross_encoder(draft, backbone, network, weights, classes or ["score"])
+        own = {"task": task.to_dict(), "columns": RunSource(run.root).training_columns()}
+        artifacts.write_json(
+            draft / exports.HUGGINGFACE_NOTES, {"format_version": artifacts.FORMAT_VERSION, **own}
+        )
         _require_same_outputs(draft, matcher, tokens, vocabulary)
-        card = huggingface_card.describe(folder, backbone, network, task, verdict)
-        (draft / huggingface_card.FILE).write_text(card, "utf-8")
+        card = huggingface_card.describe(folder, backbone, network, task, notes["step"], verdict)
+        (draft / exports.HUGGINGFACE_CARD).write_text(card, "utf-8")
     if verdict:
         log.warning(verdict)
     return folder
@@ -110,8 +113,11 @@ def _on_its_own(run: Run, task: Task, logits: np.ndarray, left_out: list[str]) -
     )
 
 
-def _fold_into_head(matcher: Matcher, task: Task) -> None:
-    """Makes the last layer give the task's scores or, for many classes, its calibrated logits."""
+def _fold_into_head(matcher: Matcher, task: Task) -> Task:
+    """Moves the task's calibration into the last layer, and returns the task without it.
+
+    That layer then gives the scores or, for many classes, the logits of the probabilities.
+    """
     kernel, bias = matcher.logits.get_weights()
     if isinstance(task, Classification) and task.num_outputs > 1:
         slope, offset = 1 / task.temperature, task.with_offsets(0 * bias) / task.temperature
@@ -119,6 +125,12 @@ def _fold_into_head(matcher: Matcher, task: Task) -> None:
         offset, at_one = task.outputs(np.array([[0.0], [1.0]]))["score"]
         slope = at_one - offset
     matcher.logits.set_weights([kernel * slope, bias * slope + offset])
+    if isinstance(task, Regression):
+        span = task.high - task.low
+        return dataclasses.replace(task, slope=1 / span, intercept=-task.low / span)
+    if isinstance(task, Classification):
+        return dataclasses.replace(task, temperature=1.0, offsets=())
+    return task
 
 
 def _require_same_outputs(
@@ -127,8 +139,7 @@ def _require_same_outputs(
     """Reads the folder back as a published model, and compares it with the run on some of dev."""
     checkpoint, tokenizer = open_pretrained(str(folder), "float32")
     rows = np.arange(min(len(tokens), _CHECKED_PAIRS))
-    outputs = Scorer.features if matcher.as_bi_encoder() else Scorer.logits
-    ours, theirs = (outputs(Scorer(each), tokens, rows) for each in (matcher, checkpoint.matcher))
+    ours, theirs = (Scorer(each).logits(tokens, rows) for each in (matcher, checkpoint.matcher))
     if tokenizer.vocabulary != vocabulary or not np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE):
         raise UserError(
             "Not exported: read back, the folder does not give the run's outputs. If the "

@@ -6,9 +6,8 @@ from kmatch.backbones import hub
 from kmatch.backbones.backbone import Backbone
 from kmatch.backbones.family import Json
 from kmatch.formats.markdown import escaped
+from kmatch.storage.exports import HUGGINGFACE_HEAD
 from kmatch.tasks import Classification, Task
-
-FILE, HEAD_FILE = "README.md", "head.npz"
 
 _CARD = """\
 ---
@@ -18,7 +17,8 @@ pipeline_tag: {tag}
 
 # {name}
 
-This is {backbone}, fine-tuned with kmatch for {task}. That model's licence applies.
+This is {backbone}, {trained} for {task}. That model's licence applies.
+It reads up to {max_length} tokens, as in training.
 {verdict}
 Run this in the folder:
 
@@ -31,6 +31,7 @@ texts_a, texts_b = ["How do I reset my password?"], ["Use the link on the sign-i
 
 {meaning}
 """
+_NOT_TUNED = "with the weights that this run started from, which kmatch only calibrated"
 _CROSS_ENCODER = """\
 model = CrossEncoder(".")
 scores = model.predict(list(zip(texts_a, texts_b)))"""
@@ -42,7 +43,9 @@ head = np.load("{file}")  # kmatch's last layer, which search does not need.
 scores = (features @ head["kernel"] + head["bias"]){column}"""
 
 
-def describe(folder: Path, backbone: Backbone, network: Json, task: Task, verdict: str) -> str:
+def describe(
+    folder: Path, backbone: Backbone, network: Json, task: Task, step: int, verdict: str
+) -> str:
     """Returns the README of a network with these constructor arguments. It names no folders."""
     tag, imports, code = (
         "text-ranking",
@@ -55,7 +58,7 @@ def describe(folder: Path, backbone: Backbone, network: Json, task: Task, verdic
         features = "model.similarity_pairwise(u, v).numpy()[:, None]"
         code = _ENCODER.format(
             features="np.hstack([u, v, abs(u - v)])" if head == "concat" else features,
-            file=HEAD_FILE,
+            file=HUGGINGFACE_HEAD,
             column="[:, 0]" * (task.num_outputs == 1),
         )
     name = hub.hub_name(backbone.name).partition("@")[0]
@@ -63,23 +66,23 @@ def describe(folder: Path, backbone: Backbone, network: Json, task: Task, verdic
         tag=tag,
         name=escaped(folder.resolve().name),
         backbone=escaped(Path(name).resolve().name if hub.local_folder(name) else name),
+        trained="fine-tuned with kmatch" if step else _NOT_TUNED,
         task=task.name,
+        max_length=network["max_length"],
         verdict=f"\n{verdict}\n" if verdict else "",
         imports=imports,
         code=code,
-        meaning=_meaning(task),
+        meaning=_meaning(task, "the network's own" if verdict else "kmatch's"),
     )
 
 
-def _meaning(task: Task) -> str:
+def _meaning(task: Task, whose: str) -> str:
     if not isinstance(task, Classification):
-        return "`scores` are kmatch's scores: the higher, the better the match."
+        return f"These are {whose} scores: the higher, the better the match."
     if task.num_outputs > 1:
         classes = escaped(", ".join(task.classes))
-        return (
-            f"`scores` has a logit for each of {classes}. Their softmax is kmatch's probabilities."
-        )
+        return f"There is a logit for each of {classes}. Their softmax is {whose} probabilities."
     return (
-        f"`scores` are kmatch's scores, the log-odds of {escaped(str(task.positive_label))}. "
-        f"kmatch gives that label from {task.threshold or 0:.4g} up."
+        f"These are {whose} scores, the log-odds of {escaped(str(task.positive_label))}. "
+        f"A pair has that label from {task.threshold or 0:.4g} up."
     )

@@ -11,7 +11,7 @@ import filelock
 
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, cache, drafts, outputs
-from kmatch.storage.metadata import ModelMetadata, SideChecksums
+from kmatch.storage.metadata import Json, ModelMetadata, SideChecksums
 from kmatch.storage.run import Run
 
 # These files are in the export folder.
@@ -24,6 +24,10 @@ METADATA = "assets.extra/kmatch.json"
 MODEL_CARD = "assets.extra/model_card.md"
 SIDES = "assets.extra/sides.json"
 WARMUP = "assets.extra/tf_serving_warmup_requests"
+# These files are in a Hugging Face export, beside those that sentence-transformers reads.
+HUGGINGFACE_CARD = "README.md"
+HUGGINGFACE_HEAD = "head.npz"  # A bi-encoder's last layer.
+HUGGINGFACE_NOTES = "kmatch.json"  # The task and the columns, for kmatch to load the folder with.
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +82,12 @@ def read_metadata(version: Path) -> ModelMetadata:
     if not (version / METADATA).is_file():
         raise UserError(f"{version} was not exported by kmatch: it has no {METADATA}.")
     return cast(ModelMetadata, artifacts.read_versioned(version / METADATA))
+
+
+def read_huggingface_notes(folder: Path) -> Json:
+    """Returns the `task` and `columns` of a Hugging Face export, or {} for any other model."""
+    path = folder / HUGGINGFACE_NOTES
+    return artifacts.read_versioned(path) if path.is_file() else {}
 
 
 def read_side_checksums(version: Path) -> SideChecksums:

@@ -1,6 +1,7 @@
 """This module turns text into ids, in one TensorFlow graph that ingest and exports both run."""
 
 import dataclasses
+import re
 
 import tensorflow as tf
 import tensorflow_text as tf_text
@@ -74,8 +75,10 @@ class Tokenizer(tf.Module):
         if not (prompt := prompts[SIDES.index(side)]):
             return texts
         texts = strip(texts)
+        # Case does not count, and nor does the space after a colon.
+        starts = [re.sub(r": $", ":", each).encode().lower() for each in prompts if each]
         spaced = texts + " "  # A text that is only a prompt has just lost that prompt's space.
-        has_one = [tf.strings.substr(spaced, 0, len(p.encode())) == p for p in prompts if p]
+        has_one = [tf.strings.lower(tf.strings.substr(spaced, 0, len(s))) == s for s in starts]
         return tf.where(tf.reduce_any(has_one, axis=0), texts, prompt + texts)
 
     def spell(self, text: str) -> list[str]:

@@ -30,6 +30,7 @@ def test_each_side_gets_its_prompt_and_never_twice(e5, tiny_backbone):
         expected = plain.embed(by_hand)
         assert_close(prompted.runtime.embed(TEXTS, side), expected)
         assert_close(prompted.embed(by_hand), expected)
+    assert_close(prompted.embed(["Query:how"]), plain.embed(["query: how"]))
     assert not prompted.symmetric
 
 

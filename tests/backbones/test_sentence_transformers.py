@@ -228,6 +228,9 @@ def test_an_exported_fine_tune_gives_our_scores(
         assert_close(scipy.special.softmax(scores, axis=1), np.array(expected))
     else:
         assert_close(scores, np.array([record["score"] for record in records]))
+    reloaded = kmatch.load(folder)
+    reloaded.runtime.expect_few_calls()
+    assert_close(reloaded.score(pairs), np.array([record["score"] for record in records]))
     assert str(tmp_path.parent) not in (folder / "README.md").read_text()
     with refused("is not an empty folder"):
         kmatch.export(run, folder, format="huggingface")

@@ -7,7 +7,8 @@ from typing import Self
 from kmatch.backbones import hub
 from kmatch.inference.runtime import Runtime
 from kmatch.inference.sources.source import ModelSource
-from kmatch.storage.metadata import ModelMetadata
+from kmatch.storage import exports
+from kmatch.storage.metadata import Json, ModelMetadata
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +29,14 @@ class EncoderSource(ModelSource):
 
     @property
     def is_trained(self) -> bool:
-        return False
+        return bool(self._notes())
+
+    def training_columns(self) -> dict[str, str]:
+        return self._notes().get("columns") or super().training_columns()
+
+    def _notes(self) -> Json:
+        folder = hub.local_folder(self.name)
+        return exports.read_huggingface_notes(folder) if folder else {}
 
     def identity(self) -> str:
         return hub.model_identity(self.name)
