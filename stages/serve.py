@@ -1,6 +1,7 @@
 """Serves models over HTTP, to clients of Cohere, Jina, OpenAI, TF Serving and others.
 
 kmatch serve --model=saved_models/faq --port=8501
+kmatch serve --index_dir=indexes/manuals
 """
 
 from kmatch.pipelines.serve import serve

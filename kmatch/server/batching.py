@@ -32,6 +32,11 @@ def text_size(row: Row) -> int:
     return _ROW_CHARACTERS + sum(min(len(text), _READ_CHARACTERS) for text in texts)
 
 
+def query_size(row: Row) -> int:
+    """Estimates the work of a search, most of which is in its candidates and not in its query."""
+    return _READ_CHARACTERS + text_size(row)
+
+
 class Operation:
     """One thing that a model does to many rows at once. It learns how many fit in a turn.
 

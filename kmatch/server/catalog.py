@@ -7,10 +7,11 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.inference.sources import find_model
+from kmatch.server.answering import ServedIndex
 from kmatch.server.served import ServedModel
 from kmatch.server.versions import Slot, Version, as_found
 from kmatch.settings.serve import ServeSettings
-from kmatch.storage import exports
+from kmatch.storage import exports, indexes
 from kmatch.storage.run import Run
 
 _NAMED = re.compile(r"([\w.-]+)=(.+)", re.ASCII)
@@ -26,8 +27,21 @@ def model_slots(settings: ServeSettings) -> dict[str, Slot[ServedModel]]:
         name: Slot(
             name,
             functools.partial(_versions_in if name in followed else _only, location),
-            functools.partial(ServedModel, name, precision=settings.precision),
+            functools.partial(ServedModel, name, settings=settings),
         )
+        for name, location in locations.items()
+    }
+
+
+def index_slots(settings: ServeSettings) -> dict[str, Slot[ServedIndex]]:
+    """Opens each index. One that is saved again counts as a new version."""
+    locations = _by_name(settings.index_dir, "index_dir")
+    for location in locations.values():
+        if not indexes.is_index(Path(location).expanduser()):
+            raise UserError(f"`index_dir={location}` holds no index. Save one there with rank.")
+    load = functools.partial(ServedIndex, settings=settings)
+    return {
+        name: Slot(name, functools.partial(_as_saved, location), load)
         for name, location in locations.items()
     }
 
@@ -60,6 +74,10 @@ def _holds_versions(location: str) -> bool:
 
 def _versions_in(location: str) -> list[Version]:
     return list(map(as_found, exports.versions(Path(location).expanduser())))
+
+
+def _as_saved(location: str) -> list[Version]:
+    return [as_found(Path(location).expanduser())]
 
 
 def _only(location: str) -> list[Version]:

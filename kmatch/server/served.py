@@ -7,8 +7,10 @@ import numpy as np
 
 from kmatch.inference.model import Model, Ranked
 from kmatch.inference.sources import find_model
+from kmatch.server.answering import faq_of
 from kmatch.server.batching import Operation, Row, text_size
 from kmatch.server.signatures import SAMPLE_TEXTS, signatures_of
+from kmatch.settings.serve import ServeSettings
 from kmatch.storage import exports
 
 
@@ -22,12 +24,12 @@ class ServedModel:
         count_tokens: Gives the number of tokens that the model reads, for a row of one text.
     """
 
-    def __init__(self, name: str, location: str, precision: str | None) -> None:
+    def __init__(self, name: str, location: str, settings: ServeSettings) -> None:
         source = find_model(location)
         self.name = name
-        self.model = model = Model.load(source, source.fixed_precision or precision)
+        self.model = model = Model.load(source, source.fixed_precision or settings.precision)
         self.version = int(model.path.name) if exports.is_numbered(Path(model.path)) else 1
-        self.signatures = signatures_of(model)
+        self.signatures = signatures_of(model, faq_of(model, settings))
         self.best_of = Operation(functools.partial(_best_of, model), _list_size)
         self.count_tokens = Operation(functools.partial(_count_tokens, model))
         self.count_tokens([(text,) for text in SAMPLE_TEXTS])

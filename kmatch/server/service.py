@@ -1,4 +1,4 @@
-"""What every dialect works with: the models, the limits and the queue."""
+"""What every dialect works with: the models and indexes, the limits and the queue."""
 
 import asyncio
 import contextlib
@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 
+from kmatch.inference import cuts
 from kmatch.server.access import Access
+from kmatch.server.answering import ServedIndex
 from kmatch.server.batching import THREADS, Batcher, Operation, Row
-from kmatch.server.catalog import model_slots
+from kmatch.server.catalog import index_slots, model_slots
 from kmatch.server.metrics import Metrics
 from kmatch.server.refusal import Refusal
 from kmatch.server.served import ServedModel
@@ -24,7 +26,7 @@ class Service:
 
     def __init__(self, settings: ServeSettings, access: Access) -> None:
         self.settings, self.access, self.metrics = settings, access, Metrics()
-        self.models = model_slots(settings)
+        self.indexes, self.models = index_slots(settings), model_slots(settings)
         self.batcher = Batcher(settings.max_queue, self.metrics)
         for slot in self.models.values():
             self._measure(slot)
@@ -33,17 +35,24 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         loops = [self._follow_disk(), *(self.batcher.work() for _ in range(THREADS))]
         tasks = list(map(asyncio.create_task, loops))
+        # A model warns of cut texts at each call. The log needs that only once.
+        first = iter([True])
+        cuts.log.addFilter(only_first := lambda _: next(first, False))
         yield
+        cuts.log.removeFilter(only_first)
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
 
     def model(self, name: str | None, suits: Callable[[ServedModel], object] = bool) -> ServedModel:
         """Returns the live version of `name`, or with no name, the first model that `suits`."""
-        if name is not None:
-            return _live(self.models, name, "model")
+        if name is not None or not self.models:
+            return _live(self.models, name or "", "model")
         models = [slot.live for slot in self.models.values()]
         return next(filter(suits, models), models[0])
+
+    def index(self, name: str) -> ServedIndex:
+        return _live(self.indexes, name, "index")
 
     def require_within_limits(self, count: int, values: Iterable[Any]) -> None:
         """Refuses a request of `count` rows if they are too many, or a text among them too long."""
@@ -74,9 +83,10 @@ class Service:
         self.metrics.damaged_versions.labels(slot.name).set_function(lambda: len(slot.damaged))
 
     async def _follow_disk(self) -> None:
+        slots: list[Slot] = [*self.models.values(), *self.indexes.values()]
         while True:
             await asyncio.sleep(self.settings.poll_seconds)
-            for slot in self.models.values():
+            for slot in slots:
                 try:
                     await asyncio.to_thread(slot.refresh)
                 except OSError as error:  # A shared disk may be back at the next look.

@@ -11,14 +11,13 @@ import numpy as np
 
 from kmatch.errors import UserError
 from kmatch.formats import records
-from kmatch.inference.model import Encoded, Model
-from kmatch.server.batching import Operation, Row
+from kmatch.inference.model import DOCUMENT, QUERY, Encoded, Model
+from kmatch.inference.runtime import Outputs
+from kmatch.server.batching import Operation, Row, query_size, text_size
 
 DEFAULT = "serving_default"
 SAMPLE_TEXTS = ["How do I reset my password?", "Use the link on the sign-in page."]
-_WARM_UP_ROWS = (1, 16)
-
-Outputs = dict[str, np.ndarray]
+_WARM_UP_ROWS = (1, 4)
 
 
 class Signature(NamedTuple):
@@ -29,8 +28,11 @@ class Signature(NamedTuple):
     operation: Operation
 
 
-def signatures_of(model: Model) -> dict[str, Signature]:
-    """Returns the model's signatures, each warmed up and seen to give finite numbers."""
+def signatures_of(model: Model, faq: Callable[[list[str]], Outputs] | None) -> dict[str, Signature]:
+    """Returns the model's signatures, each warmed up and seen to give finite numbers.
+
+    `faq` computes `match`, if the model has an FAQ.
+    """
     pair = dict(zip(("text_a", "text_b"), SAMPLE_TEXTS, strict=True))
     found = {DEFAULT: _warmed_up(model.outputs, pair)}
     columns = model.metadata["columns"]
@@ -38,24 +40,35 @@ def signatures_of(model: Model) -> dict[str, Signature]:
         score = functools.partial(_score_records, model, len(records.names_of(columns["text_a"])))
         found["records"] = _warmed_up(score, dict.fromkeys(names, SAMPLE_TEXTS[0]))
     if model.embeds:
-        found["embed"] = _warmed_up(functools.partial(_embed, model), {"text": SAMPLE_TEXTS[0]})
+        sides_differ = len(set(model.metadata.get("prompts", []))) > 1
+        for name, side in [("embed", QUERY), *[("embed_b", DOCUMENT)] * sides_differ]:
+            embed = functools.partial(_embed, model, side)
+            found[name] = _warmed_up(embed, {"text": SAMPLE_TEXTS[0]})
         inputs = dict.fromkeys(("embedding_a", "embedding_b"), found["embed"].outputs["embedding"])
         found["rescore" if model.blended else "compare"] = _warmed_up(
             functools.partial(_compare, model), inputs | (pair if model.blended else {})
         )
+    if faq:
+        inputs = {"query": SAMPLE_TEXTS[0]}
+        found["match"] = _warmed_up(lambda rows: faq(_texts(rows)), inputs, query_size)
     return found
 
 
-def _warmed_up(compute: Callable[[list[Row]], Outputs], inputs: dict[str, Any]) -> Signature:
+def _warmed_up(
+    compute: Callable[[list[Row]], Outputs],
+    inputs: dict[str, Any],
+    size_of: Callable[[Row], int] = text_size,
+) -> Signature:
     def by_row(rows: list[Row]) -> list[dict[str, Any]]:
         outputs = compute(rows)
         return [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
 
-    operation, sample = Operation(by_row), tuple(inputs.values())
+    operation, sample = Operation(by_row, size_of), tuple(inputs.values())
     by_row([sample])  # The first call may compile, so it says nothing of the operation's speed.
     for count in _WARM_UP_ROWS:
         outputs = operation([sample] * count)[0]
-        if not all(isinstance(each, str) or np.isfinite(each).all() for each in outputs.values()):
+        arrays = map(np.asarray, outputs.values())
+        if not all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"):
             raise UserError("The model is damaged: its outputs are not finite numbers.")
     return Signature(inputs, outputs, operation)
 
@@ -65,8 +78,12 @@ def _score_records(model: Model, first_columns: int, rows: list[Row]) -> Outputs
     return model.outputs([tuple(map(records.joined, pair)) for pair in sides])
 
 
-def _embed(model: Model, rows: list[Row]) -> Outputs:
-    return {"embedding": model.embed([text for (text,) in rows])}
+def _texts(rows: list[Row]) -> list[str]:
+    return [text for (text,) in rows]
+
+
+def _embed(model: Model, side: str, rows: list[Row]) -> Outputs:
+    return {"embedding": model.embed(_texts(rows), side)}
 
 
 def _compare(model: Model, rows: list[Row]) -> Outputs:

@@ -3,20 +3,23 @@
 import dataclasses
 
 from kmatch.errors import UserError
-from kmatch.settings.options import option
+from kmatch.settings.options import fields_of, option
+from kmatch.settings.search import AnsweringSettings
 from kmatch.settings.stages import LoadSettings
 
 KEY_VARIABLE = "KMATCH_API_KEY"  # A flag would show the key to every user of the machine.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ServeSettings(LoadSettings):
+class ServeSettings(AnsweringSettings, LoadSettings):
     model: tuple[str, ...] = option(
         (),
         "A run, an export folder (its newest version, as versions come and go), one version, or "
         "hf://owner/name. Repeat it to serve several. NAME=MODEL gives one another name than its "
         "folder's.",
-        required=True,
+    )
+    index_dir: tuple[str, ...] = option(
+        (), "An index that rank saved. It can be repeated and named, as `model` can."
     )
     host: str = option(
         "127.0.0.1",
@@ -38,8 +41,17 @@ class ServeSettings(LoadSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not (self.model or self.index_dir):
+            raise UserError("`model` is required, unless there is an `index_dir` to serve.")
+        if self.candidates_file is not None and len(self.model) != 1:
+            raise UserError("`candidates_file` needs exactly one `model`, to score its entries.")
         if self.max_queue < self.max_texts:
             raise UserError(
                 f"A request of `max_texts={self.max_texts}` would never fit in "
                 f"`max_queue={self.max_queue}`. Raise the second, or lower the first."
             )
+
+    @property
+    def changes_faq(self) -> bool:
+        """Whether any setting says how an FAQ answers, in place of what it was made with."""
+        return any(map(self.is_changed, fields_of([AnsweringSettings])))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import kmatch
 from kmatch.settings.serve import KEY_VARIABLE
 from tests.support.servers import serving
 
@@ -24,12 +25,9 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(scope="module")
-def client(locations):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(KEY_VARIABLE, KEY)
-        with serving(f"faq={locations['reranker']}", f"encoder={locations['encoder']}") as client:
-            yield client
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
 
 
 def run_python(*arguments, folder):
@@ -39,9 +37,10 @@ def run_python(*arguments, folder):
     return result.stdout
 
 
-def test_each_client_gets_the_loaded_models_order_and_scores(client, locations, loaded, tmp_path):
+def test_each_client_gets_the_loaded_models_order_and_scores(locations, loaded, tmp_path):
     script = Path(__file__).with_name("run_examples.py")
-    printed = run_python(script, PAGE, client.base_url, KEY, folder=tmp_path)
+    with serving(f"faq={locations['reranker']}", f"encoder={locations['encoder']}") as client:
+        printed = run_python(script, PAGE, client.base_url, KEY, folder=tmp_path)
     *rerankers, embedder = json.loads(printed)
     assert len(rerankers) == 4
     for result in rerankers:
@@ -53,9 +52,18 @@ def test_each_client_gets_the_loaded_models_order_and_scores(client, locations, 
     np.testing.assert_allclose(embedder["vectors"], vectors, atol=1e-5)
 
 
+@pytest.fixture
+def client(locations, sample, table, tmp_path):
+    """Its server has something for every route, all named `faq`."""
+    kmatch.index(sample[1], shortlist="bm25", index_dir=tmp_path / "faq")
+    settings = {"candidates_file": str(table("faq.csv", answer=sample[1]))}
+    with serving(locations["encoder"], index_dir=(f"{tmp_path}/faq",), **settings) as client:
+        yield client
+
+
 def test_schemathesis_finds_no_server_error(client, tmp_path):
     # Without a real name and version, few of its requests would get past a 404.
-    config = '[parameters]\n"path.name" = "encoder"\n"path.version" = 1'
+    config = '[parameters]\n"path.name" = "faq"\n"path.version" = 1'
     (tmp_path / "schemathesis.toml").write_text(config)
     run_python(
         *("-m", "schemathesis.cli", "run", client.base_url.join("/openapi.json")),

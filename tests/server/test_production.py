@@ -17,6 +17,7 @@ import safetensors
 import safetensors.numpy
 
 from kmatch.server.served import ServedModel
+from kmatch.settings.serve import ServeSettings
 from tests.support.refusals import refused
 from tests.support.servers import metric, serving, wait_until
 
@@ -74,7 +75,7 @@ def test_a_model_whose_scores_are_not_numbers_is_refused(trained, tmp_path):
     weights = {name: each * float("nan") for name, each in weights.items()}
     safetensors.numpy.save_file(weights, checkpoint, notes)
     with refused("not finite"):
-        ServedModel("run", str(tmp_path / "run"), None)
+        ServedModel("run", str(tmp_path / "run"), ServeSettings(model=("run",)))
 
 
 def test_a_full_queue_refuses_at_once_and_a_dropped_request_leaves_it(locations, monkeypatch):
@@ -131,6 +132,8 @@ def test_mistakes_in_the_flags_are_refused_before_any_model_loads(exported, monk
             "--model is required": [],
             "absent does not exist": [model, "--model=absent"],
             "Both .* as 'faq'. .* --model=other=": [model, f"--model={exported()}"],
+            "absent holds no index": ["--index_dir=absent"],
+            "exactly one --model": [model, "--model=other", "--candidates_file=faq.csv"],
             "would never fit": [model, "--max_texts=100000"],
             "already in use": [model, f"--port={taken.getsockname()[1]}"],
         }

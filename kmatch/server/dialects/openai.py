@@ -28,6 +28,9 @@ class EmbeddingsRequest(BaseModel):
     input: Texts | str
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = Field(None, description="If it is given, it must be the model's own.")
+    input_type: Literal["query", "document"] = Field(
+        "query", description="It matters only to a model that has a prompt for each."
+    )
 
     @field_validator("input", mode="before")
     @classmethod
@@ -65,6 +68,8 @@ async def embeddings(request: EmbeddingsRequest, service: TheService) -> Embeddi
     if not served.model.embeds:
         raise Refusal(f"{served.name!r} reads pairs, and has no embeddings. Use /v2/rerank.")
     signature = served.signatures["embed"]
+    if request.input_type == "document":
+        signature = served.signatures.get("embed_b", signature)
     if request.dimensions not in (None, size := len(signature.outputs["embedding"])):
         raise Refusal(
             f"The embeddings of {served.name!r} have {size} dimensions, and no other size."
