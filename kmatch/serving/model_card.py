@@ -69,7 +69,7 @@ curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 ```
 
 - `ids`, `texts`{answers} and `scores` are those of the best {top_k:,} of {candidates:,} candidates.
-  An id is a row of their file, from 0.
+  An id is a row of their file, from 0. Of candidates that share an answer, only the best is listed.
 - For each query, the model scores {shortlist}.
 - `answered` is {rule}.
 """

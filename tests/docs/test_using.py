@@ -109,8 +109,8 @@ def test_the_faq_tutorial(search_reader):
     pairs = pd.read_csv("pairs.csv").set_axis(["asked", "question", "label"], axis=1)
     pairs.to_csv("pairs.csv", index=False)
     pd.read_csv("queries.csv").set_axis(["asked"], axis=1).to_csv("queries.csv", index=False)
-    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()[:120]
-    faq = pd.DataFrame({"question": entries, "answer": [f"Reply {n // 3}" for n in range(120)]})
+    entries = pd.read_csv(SAMPLE).answer.drop_duplicates()
+    faq = pd.DataFrame({"question": entries, "answer": [f"Reply {n // 3}" for n in range(100)]})
     faq.to_csv("faq.csv", index=False)
     faq[:20].to_csv("test.csv", index=False)
     Path("other.txt").write_text("\n".join(pairs.asked.unique()[:12]))
