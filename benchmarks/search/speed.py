@@ -1,4 +1,4 @@
-"""Times building, reopening and updating an index of short passages, which are Quora's questions.
+"""Times building, reopening and updating an index of short passages, from Quora's questions.
 
 python -m benchmarks.search.speed --data_dir=DIR [--rows 100000] [--peers_python=PEERS/bin/python]
 
@@ -9,6 +9,7 @@ import argparse
 import functools
 import gzip
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -70,6 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", type=Path, required=True)
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--words", type=int, default=100, help="The most words of a passage.")
     parser.add_argument("--peers_python", help="A Python that has sentence-transformers.")
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
@@ -77,8 +79,11 @@ def main() -> None:
         arguments.data_dir / "quora/train_sample.tsv.gz", "rt", encoding="utf-8"
     ) as file:
         texts = list(dict.fromkeys(text for line in file for text in line.split("\t")[:2]))
-    texts = [text for text in texts if text.strip()][: arguments.rows]
-    print(f"{len(texts):,} passages")
+    texts = list(dict.fromkeys(" ".join(text.split()[-arguments.words :]) for text in texts))
+    texts = random.Random(0).sample(texts, arguments.rows)
+    print(
+        f"{len(texts):,} passages, of {sum(len(t.split()) for t in texts) / len(texts):.1f} words"
+    )
     with tempfile.TemporaryDirectory() as folder:
         if arguments.peers_python:
             against_peer(texts, Path(folder), arguments.peers_python, arguments.rounds)

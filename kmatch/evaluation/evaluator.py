@@ -1,6 +1,7 @@
 """Measuring a run's best checkpoint on a split or on a file."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from kmatch.evaluation.baselines import against_baseline
 from kmatch.evaluation.checkpoint import open_best
 from kmatch.evaluation.labelled_file import evaluation_name, read_labelled_file
 from kmatch.evaluation.scoring import Scorer, served_logits
+from kmatch.evaluation.summaries import describe_cuts
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.ingestion.sources import Source
 from kmatch.storage import artifacts, results
@@ -22,6 +24,8 @@ from kmatch.tasks import Classification, Ranking
 from kmatch.tokenization.vocabulary import Vocabulary
 
 MOST_MISTAKES = 100
+
+log = logging.getLogger(__name__)
 
 
 class Evaluator:
@@ -76,7 +80,10 @@ class Evaluator:
             data, tokens = results.file_inputs(draft)
             pairs, summary = read_labelled_file(source, self.run, data)
             self.task.require_measurable(pairs, source.description)
-            tokenize_split(load_tokenizer(self.run.tokens), pairs, tokens)
+            tokenizer = load_tokenizer(self.run.tokens)
+            cut_share = tokenize_split(tokenizer, pairs, tokens)["truncated_share"]
+            if cut := round(2 * len(pairs) * cut_share):
+                log.warning(describe_cuts(cut, "text", tokenizer.max_length))
             self._write(pairs, summary["files"], tokens, draft)
             results.write_file_summary(draft, summary)
         return folder

@@ -38,6 +38,12 @@ def describe_metrics(metrics: dict[str, Any]) -> str:
     return f"{described}\n  baseline ({metrics[BASELINE]}): {baseline}" if baseline else described
 
 
+def describe_cuts(count: int, kind: str, limit: int) -> str:
+    """Returns the warning that so many texts or pairs were too long to read whole."""
+    counted = f"1 {kind} was" if count == 1 else f"{count:,} {kind}s were"
+    return f"Warning: {counted} cut at the model's limit of {limit:,} tokens."
+
+
 def describe_evaluation(folder: Path) -> str:
     """Returns the name and the metrics of the evaluation that is stored in `folder`."""
     return f"{folder.name}: {describe_metrics(read_metrics(folder))}"

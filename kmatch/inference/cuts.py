@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kmatch.evaluation.summaries import describe_cuts
 from kmatch.inference.runtime import Runtime
 
 _SPECIAL_TOKENS = 2  # A transformer reads this many around a text, and one more between two.
@@ -29,8 +30,7 @@ def reporting_cuts() -> Iterator[None]:
     try:
         yield
         for (kind, limit), hashes in _cut.get().items():
-            counted = f"1 {kind} was" if len(hashes) == 1 else f"{len(hashes):,} {kind}s were"
-            log.warning(f"Warning: {counted} cut at the model's limit of {limit:,} tokens.")
+            log.warning(describe_cuts(len(hashes), kind, limit))
     finally:
         _cut.reset(token)
 

@@ -125,7 +125,7 @@ def _evaluate_search(settings: EvaluateSettings) -> Path:
     judged = qrels.for_queries(judged, queries, qrels_file)
     precision = settings.precision if settings.is_changed("precision") else None
     index = open_index(settings, source, precision)
-    qrels.check_documents(judged, index.contents.all_ids, qrels_file)
+    qrels.check_documents(judged, index.contents, qrels_file)
     return evaluate_index(index, queries, judged, folder, depth or EVALUATION_TOP_K)
 
 

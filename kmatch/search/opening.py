@@ -108,10 +108,8 @@ def assemble(model: Model, candidates: Candidates, settings: FAQSettings) -> FAQ
 
 def with_cutoff(model: Model, candidates: Candidates, settings: AnsweringSettings) -> FAQ:
     """Returns the FAQ, ready to answer. An export's own FAQ has the flags that it was made with."""
-    file, kept = (
-        candidates if isinstance(candidates, CandidatesFile) else None,
-        kept_faq(model.source),
-    )
+    file = candidates if isinstance(candidates, CandidatesFile) else None
+    kept = kept_faq(model.source)
     if kept and file and file.path == kept.table(ENTRIES):
         settings = _as_exported(settings, kept.manifest.get("flags", {}))
     faq = assemble(model, candidates, settings)

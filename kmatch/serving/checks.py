@@ -19,6 +19,7 @@ from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
+from kmatch.storage.faqs import KeptFAQ
 from kmatch.storage.run import Run
 from kmatch.tasks import metric_of
 
@@ -124,6 +125,8 @@ class DevCheck:
                     f"Not exported: clients of {version} rely on its {term}, {promised}, and this "
                     f"model has {offered.get(term) or 'none'}. {_REMEDY}"
                 )
+        if KeptFAQ.of_run(self.run).exists:
+            return  # Dev is part of the FAQ, which the earlier version may have trained on.
         old, new = self._value(self._measure(self._outputs_of(live))), self._value()
         comparison = f"dev {self.metric} is {new:.4f}, against {old:.4f} for {version}"
         if new < old - tolerance:

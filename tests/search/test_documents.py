@@ -141,6 +141,9 @@ def test_a_saved_index_opens_alone_and_keeps_its_scores_as_it_grows(default_enco
 
     other = word_model("other")
     assert len(kmatch.index(None, other, index_dir=folder)) == len(embedded(other)) == 40
+    assert kmatch.index(index_dir=folder, shortlist="bm25").search("zzz") == []
+    assert kmatch.index(index_dir=folder).encoder is default_encoder
+    assert embedded(default_encoder) == []
 
 
 def test_a_failed_save_leaves_the_earlier_index(tmp_path, monkeypatch):

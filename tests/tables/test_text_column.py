@@ -102,7 +102,7 @@ RANK = "rank --input_file=queries.txt --output_file=out.csv --candidates_file"
         (f"{RANK}=two.csv", "Pass --candidate_column with a name"),
         (f"{RANK}=long.csv", "long.csv, line 4: expected 2 cells but found 3"),
         (f"{RANK}=two.csv --candidate_column=1 --output_file=two.csv", "is the input file"),
-        (f"{RANK}=", "--candidates_file is required"),
+        (f"{RANK}=", "--candidates_file is empty"),
         ("dedupe --input_file=two.csv --output_file=a.csv --pairs_file=a.csv", "are one file"),
         ("evaluate --false_answer_rate=0.2", "applies only with a --candidates_file"),
         ("export --top_k=2", "applies only with a --candidates_file"),

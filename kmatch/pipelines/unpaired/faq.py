@@ -1,6 +1,7 @@
 """Trains a run from an FAQ alone, keeps the FAQ in it, and chooses its cut-off."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from kmatch.errors import UserError
@@ -34,18 +35,7 @@ def train_from_faq(pairs: PairRun, settings: UnpairedSettings) -> tuple[Run, lis
     columns = settings.candidate_column, settings.answer_column
     faq = QuestionsFile(path, pairs.reading, columns, role="candidate")
     entries = _answered(faq.questions, path)
-    files = pairs.held_out
-    queries: dict[str, list[Question]] = {"dev": []}
-    queries |= {
-        split: QuestionsFile(
-            file, pairs.reading, (settings.query_column, None), faq.names
-        ).questions
-        for split, file in files.items()
-    }
-    flag = None if files else settings.query_column
-    queries["dev"] += read_unanswerable(
-        settings.unanswerable_file, pairs.reading, flag, faq.names[:1]
-    )
+    queries = _labelled_queries(pairs, settings, faq.names)
 
     lists = FAQLists(entries, queries["dev"], gist)
     flags = pairs.network(opening.encoder_for([text for text, _ in entries]), _FINE_TUNING)
@@ -53,7 +43,7 @@ def train_from_faq(pairs: PairRun, settings: UnpairedSettings) -> tuple[Run, lis
     trains = is_asked_for or (pairs.effort != "quick" and lists.judges >= _FEWEST_TO_JUDGE)
     flags |= pairs.schedule(flags, lists.train) if trains else {"max_steps": 0}
     log.info(f"The FAQ has {len(entries):,} questions, with {lists.answers:,} answers.")
-    made_from = [path, *files.values()]
+    made_from = [path, *pairs.held_out.values()]
     if settings.unanswerable_file:
         made_from.append(find_one_file(settings.unanswerable_file, "unanswerable_file"))
     run = pairs.train("faq", {"train": lists.train, "dev": lists.dev}, flags, made_from)
@@ -67,12 +57,24 @@ def train_from_faq(pairs: PairRun, settings: UnpairedSettings) -> tuple[Run, lis
         source, options = RunSource(run.root), FAQSettings()
         candidates = opening.read_candidates(source, options, pairs.reading)
         ready = opening.assemble(Model.load(source), candidates, options)
-        return run, [
-            FAQEvaluator(run, ready, candidates, settings.false_answer_rate, []).evaluate_split(
-                split
-            )
-            for split in queries
-        ]
+        folders = []
+        for split in queries:  # Each evaluator reads the cut-off that is stored when it is made.
+            evaluator = FAQEvaluator(run, ready, candidates, settings.false_answer_rate, [])
+            folders.append(evaluator.evaluate_split(split))
+    return run, folders
+
+
+def _labelled_queries(
+    pairs: PairRun, settings: UnpairedSettings, names: Sequence[str]
+) -> dict[str, list[Question]]:
+    """Returns the user's queries for dev, of which there may be none, and any for test."""
+    queries: dict[str, list[Question]] = {"dev": []}
+    for split, file in pairs.held_out.items():
+        flags = settings.query_column, None
+        queries[split] = QuestionsFile(file, pairs.reading, flags, names).questions
+    flag = None if pairs.held_out else settings.query_column
+    queries["dev"] += read_unanswerable(settings.unanswerable_file, pairs.reading, flag, names[:1])
+    return queries
 
 
 def _answered(questions: list[Question], path: Path) -> list[Question]:

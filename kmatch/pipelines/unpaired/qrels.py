@@ -84,7 +84,7 @@ class _Training:
         own = EncoderSource(flags["backbone"]) if is_encoder and "backbone" in flags else None
         self._start = open_index(self._corpus, own)
         for split, file in files.items():
-            qrels.check_documents(judged[split], self._start.contents.all_ids, file)
+            qrels.check_documents(judged[split], self._start.contents, file)
         self._train, self._dev = self._split(judged)
         self.test = judged.get("test")
         self.is_a_trial = is_encoder and not {"epochs", "max_steps"} & flags.keys()

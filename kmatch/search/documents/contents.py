@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import logging
 from pathlib import Path
@@ -18,7 +19,7 @@ from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.model import DOCUMENT, Model
 from kmatch.inference.readability import require_readable
 from kmatch.progress import steps
-from kmatch.search.documents.corpus import Corpus, Document
+from kmatch.search.documents.corpus import Corpus, Document, require_distinct
 from kmatch.search.documents.passages import passages_of
 from kmatch.storage import indexes, tunings
 
@@ -141,7 +142,8 @@ class Contents:
 
     @functools.cached_property
     def all_ids(self) -> list[str]:
-        return list(map(self.id_of, range(len(self))))
+        joined, offsets = self.ids.values.tobytes(), self.ids.offsets.tolist()
+        return [joined[start:end].decode() for start, end in itertools.pairwise(offsets)]
 
     @functools.cached_property
     def bounds(self) -> np.ndarray:
@@ -155,8 +157,11 @@ class Contents:
 
     @functools.cached_property
     def digests_by_id(self) -> dict[str, int]:
-        ids = map(self.id_of, self.spans[self.bounds[:-1], 0])
+        ids = (self.all_ids[at] for at in self.spans[self.bounds[:-1], 0].tolist())
         return dict(zip(ids, self.digests.tolist(), strict=True))
+
+    def require_distinct_ids(self) -> None:
+        require_distinct([name for name in self.all_ids if name], "the corpus")
 
     def id_of(self, position: int) -> str:
         return self.ids[position].tobytes().decode()

@@ -82,8 +82,9 @@ def read_queries(column: TextColumn) -> dict[str, str]:
     """Returns each query's text by its id, which is its own or else its position from 0."""
     rows = list(column.rows())
     _, ids = _ids(column, rows, QUERY_IDS)
-    require_distinct(ids, str(column.path))
-    return {name: text for name, (text, _) in zip(ids, rows, strict=True)}
+    filled = [(name, text) for name, (text, _) in zip(ids, rows, strict=True) if name or text]
+    require_distinct([name for name, _ in filled], str(column.path))
+    return dict(filled)
 
 
 def require_distinct(ids: list[str], subject: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kmatch.formats import trec
 from kmatch.progress import chunks
-from kmatch.search.documents.corpus import read_queries, require_distinct
+from kmatch.search.documents.corpus import read_queries
 from kmatch.search.documents.evaluation import as_run
 from kmatch.search.documents.index import Index
 from kmatch.search.file_ranker import RANK_COLUMNS, output_names
@@ -25,7 +25,7 @@ def write_hits(queries: TextColumn, index: Index, output: Path) -> str:
 
 
 def _write_run(queries: TextColumn, index: Index, output: Path) -> int:
-    require_distinct(index.contents.all_ids, "the corpus")
+    index.contents.require_distinct_ids()
     by_id = read_queries(queries)
 
     def rankings() -> Iterator[tuple[str, dict[str, float]]]:

@@ -47,52 +47,58 @@ def open_index(
     """Returns the index of `corpus` or `candidates_file`, or else the one in `index_dir`.
 
     An index that is saved, in `index_dir` or in the cache, is reused or brought up to date. One in
-    `index_dir` remembers the models that it was given, until others are named.
+    `index_dir` remembers the models that were last named together with its documents.
     """
-    source = model.source if isinstance(model, Model) else model
     folder = Path(settings.index_dir).expanduser() if settings.index_dir else None
     earlier = Contents.load(folder) if folder and indexes.is_index(folder) else None
-    recipe: dict[str, Any] = {
-        "model": source and _location(source),
-        "shortlist": _absolute(settings.shortlist),
-    }
-    recipe |= {"precision": precision, "shortlist_size": settings.shortlist_size}
-    if earlier and not (source or settings.shortlist):
-        recipe = earlier.notes["recipe"] | {name: v for name, v in recipe.items() if v}
-        model = source = recipe["model"] and _remembered(recipe["model"], settings)
-    documents = _find_documents(settings, source, corpus, earlier)
     if folder and not earlier:
         indexes.require_index_folder(folder)
+    source = model.source if isinstance(model, Model) else model
+    recipe = _recipe(settings, source, precision, earlier)
+    if recipe["model"] and not model:
+        model = source = _remembered(recipe["model"], settings)
+    documents = _find_documents(settings, source, corpus, earlier)
     if isinstance(model, ModelSource):
         model = Model.load(model, recipe["precision"])
-    encoder, reranker = _roles(model or None, recipe)
+    encoder, reranker = _roles(model, recipe)
     if not folder and settings.candidates_file:
         folder = _cached_folder(settings, encoder, recipe)
         earlier = Contents.load(folder) if indexes.is_index(folder) else None
 
-    is_current = bool(documents.fingerprint) and _note(earlier, "source") == documents.fingerprint
-    language = _note(earlier, "languages") if is_current else _languages(documents.read())
+    notes = earlier.notes if earlier else {}
+    is_current = bool(documents.fingerprint) and notes.get("source") == documents.fingerprint
+    languages = notes["languages"] if is_current else _languages(documents.read())
     if encoder is None and recipe["shortlist"] is None:
-        encoder = _load_default(language["needs_multilingual"], recipe["precision"])
-    notes = {"source": documents.fingerprint, "languages": language, "recipe": recipe}
-    if earlier and is_current and earlier.notes["encoder"] == identity_of(encoder):
+        encoder = _load_default(languages["needs_multilingual"], recipe["precision"])
+    is_new_recipe = bool(settings.index_dir) and notes.get("recipe") != recipe
+    if earlier and is_current and (encoder is None or notes["encoder"] == identity_of(encoder)):
         log.info(f"The index of {len(earlier):,} documents in {folder} is up to date.")
-        contents, is_changed = earlier, settings.index_dir and earlier.notes["recipe"] != recipe
+        contents = earlier
     else:
         # The cache must not show in any result, so only `index_dir` keeps its statistics.
         keeps = settings.index_dir is not None
-        contents = Contents.build(documents.read(), encoder, language["main"], earlier, keeps)
-        is_changed = True
-    if folder and is_changed:
-        if settings.index_dir:
-            indexes.require_index_folder(folder)
-        dataclasses.replace(contents, notes=contents.notes | notes).save(folder)
+        contents = Contents.build(documents.read(), encoder, languages["main"], earlier, keeps)
+    # Trying other models on an index that is opened alone does not change it.
+    is_a_trial = is_new_recipe and not (corpus or settings.candidates_file)
+    if folder and (contents is not earlier or is_new_recipe) and not is_a_trial:
+        added = {"source": documents.fingerprint, "languages": languages, "recipe": recipe}
+        dataclasses.replace(contents, notes=contents.notes | added).save(folder)
         log.info(f"The index is saved in {folder}")
     return _configured(Index(contents, encoder, reranker), source, settings.top_k, recipe)
 
 
-def default_encoder(needs_multilingual: bool) -> str:
-    return MULTILINGUAL_SEARCH_ENCODER if needs_multilingual else SEARCH_ENCODER
+def _recipe(
+    settings: SearchSettings,
+    source: ModelSource | None,
+    precision: str | None,
+    earlier: Contents | None,
+) -> dict[str, Any]:
+    """Returns the models to use and their flags: those that are named, or else those remembered."""
+    named: dict[str, Any] = {"precision": precision, "shortlist_size": settings.shortlist_size}
+    if earlier and not (source or settings.shortlist):
+        return earlier.notes["recipe"] | {name: value for name, value in named.items() if value}
+    model = _location(source) if source else None
+    return named | {"model": model, "shortlist": _absolute(settings.shortlist)}
 
 
 def is_tuned(source: ModelSource | None) -> bool:
@@ -123,15 +129,12 @@ def _find_documents(
         return _Documents(lambda: corpus, None)
     if settings.candidates_file is None:
         if earlier is None:
-            found = f"{settings.index_dir} holds no index" if settings.index_dir else ""
-            raise UserError(f"`candidates_file` is required{f', since {found}' * bool(found)}.")
+            why = f", since {settings.index_dir} holds no index" if settings.index_dir else ""
+            raise UserError(f"`candidates_file` is required{why}.")
         return _Documents(earlier.corpus, earlier.notes["source"] or "in memory")
     path = find_one_file(settings.candidates_file, "candidates_file")
-    flag, likely = (
-        settings.candidate_column,
-        [] if is_tuned(source) else likely_columns(source, "text_b"),
-    )
-    reading = dataclasses.asdict(settings.reading)
+    flag, reading = settings.candidate_column, dataclasses.asdict(settings.reading)
+    likely = [] if is_tuned(source) else likely_columns(source, "text_b")
 
     @functools.cache
     def read() -> Corpus:
@@ -166,16 +169,16 @@ def _roles(model: Model | None, recipe: dict[str, Any]) -> tuple[Model | None, M
 
 
 def _load_default(needs_multilingual: bool, precision: str | None) -> Model:
+    name = MULTILINGUAL_SEARCH_ENCODER if needs_multilingual else SEARCH_ENCODER
     try:
-        return Model.load(EncoderSource(f"hf://{default_encoder(needs_multilingual)}"), precision)
+        return Model.load(EncoderSource(f"hf://{name}"), precision)
     except UserError as error:
         raise UserError(f"{error.message} For words alone, pass `shortlist={BM25}`.") from None
 
 
 def _languages(corpus: Corpus) -> dict[str, Any]:
-    languages = languages_in(
-        [text for _, title, own, _ in corpus.documents if (text := own or title)]
-    )
+    texts = (document.text or document.title for document in corpus.documents)
+    languages = languages_in(list(filter(None, texts)))
     return {"main": languages.main, "needs_multilingual": languages.needs_multilingual}
 
 
@@ -186,10 +189,6 @@ def _remembered(location: str, settings: SearchSettings) -> ModelSource:
         raise UserError(
             f"The index in {settings.index_dir} needs a model that has gone: {error.message}"
         ) from None
-
-
-def _note(contents: Contents | None, name: str) -> Any:
-    return contents.notes[name] if contents else None
 
 
 def _location(source: ModelSource) -> str | None:

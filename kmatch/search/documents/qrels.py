@@ -8,7 +8,8 @@ from kmatch.errors import UserError
 from kmatch.formats import trec
 from kmatch.formats.cells import as_name, as_number, quoted
 from kmatch.formats.trec import Scored
-from kmatch.search.documents.corpus import DOCUMENT_IDS, QUERY_IDS, require_distinct
+from kmatch.search.documents.contents import Contents
+from kmatch.search.documents.corpus import DOCUMENT_IDS, QUERY_IDS
 from kmatch.settings.data import FileSettings
 from kmatch.tables.rows import read_rows
 from kmatch.tables.table import open_table
@@ -50,10 +51,10 @@ def check_run(qrels: Scored, run: Scored, path: Path) -> None:
     _report(missing, len(qrels), f"queries of {path}", "the run", "They score 0.")
 
 
-def check_documents(qrels: Scored, ids: list[str], path: Path) -> None:
-    require_distinct(ids, "the corpus")
+def check_documents(qrels: Scored, contents: Contents, path: Path) -> None:
+    contents.require_distinct_ids()
     relevant = {name for grades in qrels.values() for name, grade in grades.items() if grade > 0}
-    missing = sorted(relevant.difference(ids))
+    missing = sorted(relevant.difference(contents.all_ids))
     subject = f"relevant documents of {path}"
     _report(missing, len(relevant), subject, "the corpus", "They count as not found.")
 
