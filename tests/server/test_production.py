@@ -125,8 +125,8 @@ def test_sigterm_closes_the_port_and_finishes_the_accepted_request(exported, loa
 
 
 def test_mistakes_in_the_flags_are_refused_before_any_model_loads(exported, monkeypatch, stage):
-    monkeypatch.delattr("kmatch.inference.model.Model.load")
     model = f"--model={exported().parent}"
+    monkeypatch.delattr("kmatch.inference.model.Model.load")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         mistakes = {
             "--model is required": [],
