@@ -25,6 +25,7 @@ from kmatch.data.tokens import Tokens
 SCORING_TOKENS = 4096
 PARTS = "parts"
 _SAMPLED_STEPS = 64
+_ROOM = 1.1  # A factor on the most tokens that a sampled step has.
 
 Step = tuple[Batch, dict[str, np.ndarray], np.ndarray]  # Packed pairs, their targets and weights.
 
@@ -104,9 +105,16 @@ class TrainingBatches:
 
     @functools.cached_property
     def _common_sizes(self) -> list[Sizes]:
-        """Returns a set of sizes that holds most batches, and one that holds nearly all."""
+        """Returns a set of sizes that holds most batches, and one that holds nearly all.
+
+        The second has room to spare, since compiling for a third costs more than the padding.
+        """
         needed = [self._needed(self.rows_of(step)) for step in range(_SAMPLED_STEPS)]
-        return [rounded(sizes, FEW_SIZES) for sizes in np.quantile(needed, [0.9, 1], axis=0)]
+        usual, large = np.quantile(needed, [0.9, 1], axis=0)
+        longest = needed_sizes(self.tokens, self.order.rows[:, None], self.framing)
+        widths = np.minimum(longest[2:], 2 * large[2:])  # A rare giant gets sizes of its own.
+        roomy = np.concatenate([_ROOM * large[:2], widths])
+        return [rounded(sizes, FEW_SIZES) for sizes in (usual, roomy)]
 
 
 def _in_32_bits(values: np.ndarray) -> np.ndarray:

@@ -70,6 +70,7 @@ class Monitor:
 
     def steps_done(self, losses: list[dict[str, float]]) -> None:
         seconds = time.monotonic() - self._step_began
+        self._step_began += seconds
         self._step += len(losses)
         if self.has_compiled and not self._timed_steps:
             self._warm_step, self._warm_at = self._step, time.monotonic()

@@ -133,11 +133,12 @@ class Supervisor(keras.callbacks.Callback):
             with self.model.averaged_weights():
                 self._evaluate_on_first_worker()
             self.model.stop_training = self.is_done
-        is_save_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
-        if is_save_due and self.settings.worker_index == 0:
+        is_old = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
+        if is_save_due := is_old and self.settings.worker_index == 0:
             resume_points.save(self.run, self.model, dataclasses.asdict(self.progress))
             self._saved_at = time.monotonic()
-        self.monitor.next_step_begins()
+        if is_evaluation_due or is_save_due:
+            self.monitor.next_step_begins()
 
     def _count_queued_steps(self) -> None:
         """Waits for the queued steps' losses, and stops training if one is not finite."""

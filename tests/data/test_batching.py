@@ -65,8 +65,19 @@ def test_few_sizes_gives_few_shapes(batches, crossed):
         )
         return {tuple(x.shape for x in keras.tree.flatten(sized[step])) for step in range(200)}
 
-    assert len(shapes(few_sizes=True)) <= 4
+    assert len(shapes(few_sizes=True)) <= 2
     assert len(shapes(few_sizes=False)) > 150
+
+
+def test_one_very_long_text_does_not_widen_the_batches_that_lack_it():
+    lengths = np.random.default_rng(0).lognormal([[2], [3]], 0.5, (2, PAIRS)).astype(int)
+    rows = np.arange(PAIRS)
+    order, seed = Shuffled(rows, 4), (0, 0)
+    lengths[1, order.rows_of(order.steps - 1, (*seed, 0))[0]] = 2000
+    tokens = as_tokens(*map(random_texts, lengths))
+    batches = TrainingBatches(tokens, {"labels": rows}, order, Framing(2048), seed, few_sizes=True)
+    *others, last = (batch["grids"][1].shape[1] for batch, _, _ in epoch(batches, 0))
+    assert max(others) <= 256 < 2000 <= last
 
 
 def test_scoring_covers_each_pair_once_in_batches_of_bounded_size():
