@@ -36,14 +36,14 @@ def render(cells: Sequence[Cell], comparisons: Sequence[study.Comparison]) -> st
     summary = study.summary(comparisons)
     if found:
         summary.append(f"**With a fixed weight,** the regularizer {findings.in_words(effects)}.")
-    missing = [DATASETS[name][0] for name in DATASETS if name not in sweeps]
-    missing += [*study.not_run(comparisons), _OTHER_ROWS]
+    datasets = ", ".join(DATASETS[name][0] for name in DATASETS if name not in sweeps)
+    missing = filter(None, [datasets, *study.not_run(comparisons), _OTHER_ROWS])
     credits = (f"{DATASETS[name][2]} ({DATASETS[name][0]})" for name in sweeps)
     timed = [cell for cell in cells if cell["sweep"] == TIMING]
     template = (HERE / "template.md").read_text("utf-8")
     return template.format(
         summary="\n".join(_filled(f"- {line}", "  ") for line in summary),
-        coverage=_filled(f"Not run: {', '.join(missing)}."),
+        coverage=_filled(f"Not run: {'; '.join(missing)}."),
         study="\n\n".join(study.sections(comparisons)),
         table_two=_table_two(sweeps, {id(one.cell): one.effect for one in found}),
         other_tables=_other_tables(sweeps),
@@ -55,7 +55,8 @@ def render(cells: Sequence[Cell], comparisons: Sequence[study.Comparison]) -> st
 
 def _label(cell: Cell) -> str:
     own = (part for part in cell["name"].split(",") if part.split("=")[0] not in _PROTOCOL)
-    return f"`{','.join(own)}` on {DATASETS[cell['dataset']][0]}"
+    name = ",".join(part for part in own if part != f"regularizer_weight={_PAPERS_WEIGHT}")
+    return f"`{name}` on {DATASETS[cell['dataset']][0]}"
 
 
 def _matched(sweeps: dict[str, list[Cell]]) -> Iterator[tuple[str, dict[str, str], Cell]]:

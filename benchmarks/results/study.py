@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.regularizers import plan
 from benchmarks.regularizers.jobs import best_on_dev, job_of
@@ -19,16 +19,26 @@ from kmatch.storage.sweeps import is_complete
 
 Comparison = dict[str, Any]
 
-# Each part of the plan that the page shows, with its heading and what it is.
+
+class Part(NamedTuple):
+    """A part of the plan, as the page shows it."""
+
+    heading: str
+    name: str  # For the list of what was not run.
+    about: str = ""
+
+
 PARTS = {
-    "default": ("At the default strength", ""),
-    "tables": ("On other data", ""),
-    "recipes": (
+    "default": Part("At the default strength", "the default strength"),
+    "tables": Part("On other data", "the default strength on other data"),
+    "recipes": Part(
         "The authors' recipe, and a fixed weight",
+        "the authors' recipe",
         "See [how they differ](models.md#regularizers).",
     ),
-    "gaps": (
+    "gaps": Part(
         "Where the two sides differ",
+        "the settings whose two sides differ",
         "`stsb-en-de` pairs English with German under an English encoder, and `cranfield`\n"
         "(Cleverdon 1967) short queries with abstracts. `wikiqa-300` has 300 labels, and the\n"
         "distance is also taken over its other pairs. Each distance was tried at three shares on\n"
@@ -98,7 +108,7 @@ def summary(comparisons: Sequence[Comparison]) -> list[str]:
             (f"`{each['name']}` on `{each['dataset']}`", each["value"], effect)
             for each, effect in own
         ]
-        line = f"**{PARTS[part][0]}:** it {findings.in_words(named)}."
+        line = f"**{PARTS[part].heading}:** it {findings.in_words(named)}."
         if part == "default":
             changes = {
                 name: [each["value"] for each, _ in own if each["name"].endswith(name)]
@@ -127,19 +137,23 @@ def sections(comparisons: Sequence[Comparison]) -> Iterator[str]:
             ]
             for each, effect in own
         ]
-        heading, about = PARTS[part]
+        heading, _, about = PARTS[part]
         yield from filter(None, [f"### {heading}", about, tables.markdown([header, *rows])])
 
 
 def not_run(comparisons: Sequence[Comparison]) -> list[str]:
-    """Names the planned grids that have no comparison."""
+    """Names each part of the plan that has no comparison, and the grids that the others lack."""
     done = {(each["part"], each["dataset"], each["name"].split("_")[0]) for each in comparisons}
-    lacking = (
-        (part, grid.dataset, grid.common["matcher"]) for part in PARTS for grid in plan.PLAN[part]
-    )
-    return list(
-        dict.fromkeys(f"`{m}` on `{d}` ({p})" for p, d, m in lacking if (p, d, m) not in done)
-    )
+    names = []
+    for part, (_, name, _) in PARTS.items():
+        grids = [(part, grid.dataset, grid.common["matcher"]) for grid in plan.PLAN[part]]
+        lacking = [grid for grid in grids if grid not in done]
+        if lacking == grids:
+            names.append(name)
+        elif lacking:
+            cells = (f"`{matcher}` on `{dataset}`" for _, dataset, matcher in lacking)
+            names.append(f"{name} for {' and '.join(cells)}")
+    return names
 
 
 def _by_part(
