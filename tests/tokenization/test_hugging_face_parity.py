@@ -20,7 +20,7 @@ MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
-    "FacebookAI/xlm-roberta-base",
+    "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
     "sentence-transformers/all-mpnet-base-v2",
     "cross-encoder/nli-deberta-v3-xsmall",
     "ibm-granite/granite-embedding-small-english-r2",
