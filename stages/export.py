@@ -10,6 +10,7 @@ from kmatch.pipelines.export import export
 from kmatch.settings.run import select
 from kmatch.settings.stages import ExportSettings
 from kmatch.storage.exports import HUGGINGFACE_CARD, model_card
+from kmatch.storage.faqs import KeptFAQ
 from stages.cli.command_line import Arguments
 from stages.cli.runner import command, run_stage
 
@@ -23,6 +24,9 @@ def main(arguments: Arguments) -> None:
         print(f"Exported {version}. To load it, see {version / HUGGINGFACE_CARD}")
         return
     print(f"Exported {version}. To serve it, see {model_card(version)}")
+    if KeptFAQ.of_export(version).exists:
+        print(f"Next: {command('serve', model=version.parent)}")
+        return
     files = {"input_file": "PAIRS.csv", "output_file": "scored.csv"}
     print(f"Next: {command('predict', model=version.parent, **files)}")
 

@@ -53,7 +53,7 @@ def measure(data_dir: Path, _work_dir: Path) -> None:
     half = LONG_WORDS // len(FACTS) // 2
     long = " ".join(f"{text(half)} {fact} {text(half)}" for fact in FACTS.values())
     index = kmatch.index([*(text(OTHER_WORDS) for _ in range(OTHERS)), long])
-    best = [hits[0] for hits in index.search_all(FACTS)]
+    best = [hits[0] for hits in index.search_all(list(FACTS))]
     first = sum(hit.position == OTHERS for hit in best)
     named = sum(fact in hit.passage for fact, hit in zip(FACTS.values(), best, strict=True))
     print(

@@ -70,6 +70,11 @@ def describe_faq(folder: Path) -> str:
             "That cut-off is for this check alone. For rank and export to use it, evaluate again "
             "with no `split` or `input_file`."
         )
+    if metrics["queries_in_dev"]:
+        lines.append(
+            f"Warning: {metrics['queries_in_dev']:,} of these queries are also dev's, which set "
+            "the cut-off, so these figures flatter it. Check it on other queries."
+        )
     if metrics["queries_in_train"]:
         lines.append(f"Warning: train has {metrics['queries_in_train']:,} of these queries too.")
     return "\n".join(lines)
@@ -94,8 +99,9 @@ def describe_cutoff(metrics: dict[str, Any]) -> str:
     """Says what the cut-off was set on, and how many false answers it lets through."""
     set_on, asked = (_STAND_INS[metrics[k]] for k in ("cutoff_set_on", "false_answers_measured_on"))
     text = (
-        "The cut-off, {cutoff:.4g}, was set on dev to answer {target_false_answer_rate:.1%} of "
-        "{set_on}. Of {false_answer_queries:,} {asked} here, {false_answer_rate:.1%} get an answer "
+        "The cut-off, {cutoff:.4g}, was set on dev to answer at most "
+        "{target_false_answer_rate:.1%} of {set_on}. Of {false_answer_queries:,} {asked} here, "
+        "{false_answer_rate:.1%} get an answer "
         "(95% interval: {false_answer_rate_low:.1%} to {false_answer_rate_high:.1%})."
     ).format(set_on=set_on, asked="such queries" if asked == set_on else asked, **metrics)
     if metrics["cutoff_set_on"] == "withheld":

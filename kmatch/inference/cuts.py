@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import functools
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +11,7 @@ from kmatch.evaluation.summaries import describe_cuts
 from kmatch.inference.runtime import Runtime
 
 _SPECIAL_TOKENS = 2  # A transformer reads this many around a text, and one more between two.
-_PROBE = "a " * 8200  # No model may read more tokens than this has.
+_FEW_TOKENS, _MOST_TOKENS = 256, 8200  # No model may read as many as the second.
 
 # For each kind of input and limit, the hashes of the inputs that were cut.
 _cut: contextvars.ContextVar[dict[tuple[str, int], set[int]]] = contextvars.ContextVar("cut")
@@ -45,18 +44,22 @@ class TokenLimit:
 
     def __init__(self, runtime: Runtime, is_transformer: bool) -> None:
         self._runtime, self._specials = runtime, _SPECIAL_TOKENS * is_transformer
+        self._probed: dict[int, int] = {}
 
-    @functools.cached_property
-    def tokens(self) -> int:
-        """The limit. An export does not state it, but its tokenizer shows it."""
-        return len(self._runtime.tokenize([_PROBE]).token_ids)
+    def tokens(self, up_to: int = _MOST_TOKENS) -> int:
+        """Returns the limit, or `up_to` if that is lower. Only the tokenizer shows the limit."""
+        if up_to not in self._probed:
+            self._probed[up_to] = len(self._runtime.tokenize(["a " * up_to]).token_ids)
+        return self._probed[up_to]
 
     def exceeded(self, *sides: Sequence[str]) -> np.ndarray:
         """Returns `bool[rows]`: whether a row's texts, read as one sequence, are too long."""
         rows = list(zip(*sides, strict=True))
-        room = self.tokens - self._specials - (len(sides) - 1)
         # A token covers at least one byte, though a tokenizer may put a space before a text.
         sizes = [sum(len(text.encode(errors="ignore")) + 1 for text in row) for row in rows]
+        framing = self._specials + len(sides) - 1
+        are_short = max(sizes, default=0) + framing <= _FEW_TOKENS
+        room = self.tokens(_FEW_TOKENS if are_short else _MOST_TOKENS) - framing
         long, is_cut = np.flatnonzero(np.array(sizes, int) > room), np.zeros(len(rows), bool)
         if len(long):
             places: dict[str, int] = {}
@@ -70,5 +73,5 @@ class TokenLimit:
         """Counts the rows that are too long towards the warning of `reporting_cuts`."""
         with reporting_cuts():
             for row in np.flatnonzero(self.exceeded(*sides)).tolist():
-                key = ("text" if len(sides) == 1 else "pair", self.tokens)
+                key = ("text" if len(sides) == 1 else "pair", self.tokens())
                 _cut.get().setdefault(key, set()).add(hash(tuple(side[row] for side in sides)))

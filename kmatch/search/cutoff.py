@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # SciPy loads a submodule on its first use, which keeps this import cheap.
 
 from kmatch.data.pairs import Pairs
 from kmatch.errors import UserError
@@ -23,6 +24,7 @@ from kmatch.storage.metadata import MatchMetadata, SharedAnswers
 from kmatch.storage.run import Run
 
 WITHHELD = "withheld"  # Says that answerable queries stood in, with their right entries withheld.
+_CONFIDENCE = 0.75
 _MARGIN = 1e-4  # A score moves by less than this share with the batch that it is computed in.
 
 log = logging.getLogger(__name__)
@@ -40,12 +42,17 @@ def fewest_queries(rate: float) -> int:
     return math.ceil(1 / rate - 1e-9) - 1
 
 
-def choose_cutoff(wrong_scores: np.ndarray, rate: float, is_binding: bool = True) -> float:
+def choose_cutoff(
+    wrong_scores: np.ndarray, rate: float, is_binding: bool = True, is_cautious: bool = False
+) -> float:
     """Returns the lowest cut-off whose expected share of false answers is at most `rate`.
 
     `wrong_scores` has the best scores of queries that should get no answer. A new query is
     equally likely to fall in any of the n + 1 gaps among n such scores, and the cut-off leaves at
     most `rate` of those gaps above it. This is split conformal prediction.
+
+    That holds on average, so about half of such cut-offs let more through. One that `is_cautious`
+    leaves fewer gaps above it, so that three in four keep to the rate, if there are scores enough.
 
     Too few scores are an error if the rate `is_binding`. Otherwise the cut-off is above them all.
     """
@@ -58,6 +65,9 @@ def choose_cutoff(wrong_scores: np.ndarray, rate: float, is_binding: bool = True
         if is_binding:
             raise UserError(f"{problem} Raise the rate, or add some to an `unanswerable_file`.")
         log.warning(f"Warning: {problem} Expect up to {1 / (len(wrong_scores) + 1):.0%}.")
+    if is_cautious:
+        sure = scipy.stats.binom.ppf(1 - _CONFIDENCE, len(wrong_scores), rate)
+        gaps_above = min(gaps_above, int(sure))
     highest_refused = float(np.sort(wrong_scores)[-np.clip(gaps_above, 1, len(wrong_scores))])
     return highest_refused + _MARGIN * max(1, abs(highest_refused))
 

@@ -147,7 +147,9 @@ class FAQEvaluator:
     def _choose(self, records: list[Record]) -> tuple[float, str]:
         """Returns the cut-off for these records, and the kind of queries that it was set on."""
         scores, kind = _wrong_scores(records)
-        return cutoff.choose_cutoff(scores, self.rate, is_binding=self._is_rate_given), kind
+        # Withheld entries already err on the safe side, and real queries do not.
+        is_real = kind == UNANSWERABLE
+        return cutoff.choose_cutoff(scores, self.rate, self._is_rate_given, is_real), kind
 
     def _write(
         self,
@@ -166,6 +168,10 @@ class FAQEvaluator:
         passing = scipy.stats.binomtest(int((wrong_scores >= faq.cutoff).sum()), len(wrong_scores))
         low, high = passing.proportion_ci(method="wilson")
         learned = self._learned()
+        has_dev = name != "dev" and self._last
+        on_dev = (
+            {row["query"] for row in results.read_predictions(self._dev_folder)} if has_dev else ()
+        )
         metrics = _shares(faq, answerable) | {
             "cutoff": faq.cutoff,
             "cutoff_is_stored": is_stored,
@@ -176,10 +182,11 @@ class FAQEvaluator:
             "false_answer_rate_high": float(high),
             "false_answers_measured_on": measured_on,
             "false_answer_queries": len(wrong_scores),
-            "trade": _trade(answerable, wrong_scores),
+            "trade": _trade(answerable, wrong_scores, measured_on == UNANSWERABLE),
             "queries": len(answerable),
             "total_queries": total,
             "queries_in_train": sum(record["query"] in learned for record in answerable),
+            "queries_in_dev": sum(record["query"] in on_dev for record in records),
             "candidates": len(faq.distinct),
             "top_k": faq.top_k,
         }
@@ -220,13 +227,15 @@ def _shares(faq: FAQ, records: list[Record]) -> dict[str, float | None]:
     return {name: float(np.mean(each)) if len(each) else None for name, each in shares.items()}
 
 
-def _trade(answerable: list[Record], wrong_scores: np.ndarray) -> list[dict[str, Any]]:
+def _trade(
+    answerable: list[Record], wrong_scores: np.ndarray, is_real: bool
+) -> list[dict[str, Any]]:
     """Returns what each of several rates of false answers would cost, on these same queries."""
     scores, is_right = _column(answerable, "score"), _column(answerable, "rank_of_right") == 1
     rows = []
     for rate in _TRADE_RATES:
         if len(wrong_scores) >= cutoff.fewest_queries(rate):
-            lowest = cutoff.choose_cutoff(wrong_scores, rate)
+            lowest = cutoff.choose_cutoff(wrong_scores, rate, is_cautious=is_real)
             outcomes = {"answered_rightly": is_right, "answered_wrongly": ~is_right}
             shares = {
                 name: float(np.mean(each & (scores >= lowest))) if answerable else None

@@ -14,6 +14,7 @@ from kmatch.inference.sources import EncoderSource, ModelSource
 from kmatch.search.candidates import CandidatesFile
 from kmatch.search.cutoff import find_cutoff
 from kmatch.search.faq import FAQ
+from kmatch.search.questions import answered
 from kmatch.settings.data import FileSettings
 from kmatch.settings.search import (
     BM25,
@@ -98,11 +99,11 @@ def assemble(model: Model, candidates: Candidates, settings: FAQSettings) -> FAQ
     texts = candidates.texts if isinstance(candidates, CandidatesFile) else candidates
     if isinstance(candidates, CandidatesFile) and candidates.answers:
         replies = candidates.answers.texts
+        if _was_trained_on_faq(source) or not source.is_trained:
+            texts = answered(list(zip(texts, replies, strict=True)), candidates.path)
     is_suited = _was_trained_on_faq(source) or (not source.is_trained and replies is not None)
     is_pooled = is_suited and model.scores_by_cosine and not _has_any(settings, _SHORTLIST)
     encoder = load_encoder(settings, model.metadata["precision"])
-    if replies and _was_trained_on_faq(source):  # Training left out questions with no answer.
-        texts = [text if reply else "" for text, reply in zip(texts, replies, strict=True)]
     return FAQ(model, encoder, texts, settings, replies, is_pooled)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kmatch.formats.cells import as_name
+from kmatch.errors import UserError
+from kmatch.formats.cells import as_name, quoted
 from kmatch.formats.paths import find_one_file
 from kmatch.settings.data import FileSettings
 from kmatch.tables import column_names as known
@@ -18,6 +19,7 @@ from kmatch.tables.writing import distinct_names
 
 _QUESTIONS = (*known.QUESTIONS, "text", "sentence", "phrase")
 _ANSWERS = (*known.ANSWERS, "label", "class", "tag", "category")
+_MOST_BLANK_SHARE = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ class Question(NamedTuple):
 
 
 class QuestionsFile:
-    """Reads one question a row, or a list of them in a cell.
+    """Reads one question a row, or several: in numbered columns, or as a list or lines in a cell.
 
     Args:
         path: The file.
@@ -56,17 +58,40 @@ class QuestionsFile:
         names = [*filter(None, flags), *likely, *_QUESTIONS, *_ANSWERS]
         table = open_table(path, reading, names)
         question, answer = _find_columns(table, flags, likely, role)
-        self.names = name_of(table, question), name_of(table, answer)
-        log.info(f"Columns: question = {self.names[0]}, answer = {self.names[1]}, in {path}")
+        self.names = table.names[question[0]], name_of(table, answer)
+        used = ", ".join(table.names[at] for at in question)
+        log.info(f"Columns: question = {used}; answer = {self.names[1]}, in {path}")
         self.questions: list[Question] = []
         self.rows: list[dict[str, Any]] = []
         headings = distinct_names(table.names, [])
+        kept = [at for at in range(len(headings)) if at not in question[1:]]
         for row in read_rows(table, [answer], keep_blank=True):
-            for text in listed_texts(table, row, question if question[1:] else question[0]) or [""]:
+            cells = (text for at in question for text in listed_texts(table, row, at))
+            for text in [each for cell in cells for each in _questions_in(cell)] or [""]:
                 self.questions.append(Question(text, row.texts[0]))
                 require_encodable(table, row._replace(texts=[text, *row.texts]))
                 own = dict(zip(self.names, self.questions[-1], strict=True))
-                self.rows.append(dict(zip(headings, row.cells, strict=True)) | own)
+                self.rows.append({headings[at]: row.cells[at] for at in kept} | own)
+
+
+def _questions_in(cell: str) -> list[str]:
+    """Returns the cell's lines if each one ends as a question does, and otherwise its text."""
+    lines = list(filter(None, map(str.strip, cell.splitlines())))
+    return lines if all(line.endswith(("?", "？", "؟")) for line in lines) else [cell]
+
+
+def answered(questions: Sequence[tuple[str, str]], subject: object) -> list[str]:
+    """Returns an FAQ's questions, with blanks for those that have no answer, which must be few.
+
+    Many are the sign of merged cells in a spreadsheet, where only the first row has the answer.
+    """
+    if blank := [text for text, answer in questions if text and not answer]:
+        problem = f"{len(blank):,} questions in {subject} have no answer, such as "
+        problem += f"{quoted(blank[0])}."
+        if len(blank) > _MOST_BLANK_SHARE * len(questions):
+            raise UserError(f"{problem} Repeat the answer on each of its rows, or remove them.")
+        log.warning(f"Warning: {problem} They are left out.")
+    return [text if answer else "" for text, answer in questions]
 
 
 def read_unanswerable(
@@ -87,6 +112,14 @@ def _find_columns(
     places = {as_name(name): at for at, name in enumerate(table.names)}
     roles, usual = (role, "answer"), ([*likely[:1], *_QUESTIONS], [*likely[1:], *_ANSWERS])
     found = [find_flagged_side(table, r, f) if f else () for r, f in zip(roles, flags, strict=True)]
+    # Columns such as `Question 1` and `Question 2` each hold a way to ask.
+    stems = {name: name.rstrip("0123456789") for name in places}
+    numbered = tuple(at for name, at in places.items() if stems[name] in known.QUESTIONS)
+    if (
+        not found[0]
+        and len(numbered) > 1 == len({stems[as_name(table.names[at])] for at in numbered}) == 1
+    ):
+        found[0] = tuple(at for at in numbered if at not in found[1])
     for side, names in enumerate(usual):
         named = (places.get(as_name(name)) for name in names)
         free = [at for at in named if at is not None and at not in found[1 - side]]

@@ -108,6 +108,12 @@ def test_the_cutoff_gives_the_rate_on_new_queries(queries, rate):
     assert np.mean(rates) == pytest.approx(rate, rel=0.06)
 
 
+def test_a_cautious_cutoff_keeps_to_the_rate_three_times_in_four():
+    random = np.random.default_rng(0)
+    rates = [1 - choose_cutoff(random.random(100), 0.1, is_cautious=True) for _ in range(600)]
+    assert 0.75 <= np.mean(np.array(rates) <= 0.1) < 0.85
+
+
 def test_too_few_queries_for_the_rate():
     with refused("at least 99 queries"):
         choose_cutoff(np.arange(98.0), 0.01)

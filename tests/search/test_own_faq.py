@@ -66,6 +66,11 @@ def test_an_faq_tests_itself_without_the_question_that_is_asked(default_encoder)
         assert record["best_wrong_score"] == pytest.approx(max(scores.values()), abs=1e-5)
 
 
+def test_merged_cells_are_refused_with_no_training_too(default_encoder):
+    with refused("24 questions in candidates have no answer"):
+        kmatch.faq(candidates=FRAME.assign(intent=FRAME.intent.mask(FRAME.intent.duplicated())))
+
+
 def test_training_lists_hold_nothing_of_dev_and_label_by_the_answer():
     lists, answers = FAQLists(ENTRIES, [], gist), dict(ENTRIES)
     assert (lists.train, lists.dev) == ((same := FAQLists(ENTRIES[::-1], [], gist)).train, same.dev)
@@ -82,6 +87,8 @@ def test_training_lists_hold_nothing_of_dev_and_label_by_the_answer():
         ("a.csv", "id,Frage,Antwort\n1,How?,x\n2,Why?,x\n3,Who?,y\n"),
         ("a.csv", "label,text\nx,How?\nx,Why?\ny,Who?\n"),
         ("a.tsv", "row\ttheme\tasked\n0\tx\tHow?\n1\tx\tWhy?\n2\ty\tWho?\n"),
+        ("a.csv", "Question 1,Question 2,Answer\nHow?,Why?,x\nWho?,,y\n"),
+        ("a.csv", 'question,answer\n"How?\nWhy?",x\nWho?,y\n'),
         ("a.json", '[{"intent":"x","examples":["How?","Why?"]},{"intent":"y","examples":"Who?"}]'),
     ],
 )
@@ -124,9 +131,10 @@ def test_from_the_file_to_an_export(stage, tiny_backbone, table, tmp_path):
     stage("rank", model=run.root, **files, top_k=1)
     ranked, test = pd.read_csv(files["output_file"]), kmatch.evaluate(run.root, input_file=labelled)
     assert dev["cutoff_set_on"] == "unanswerable"
-    assert dev["cutoff"] == pytest.approx(sorted(ranked.score[12:])[-2] + 1e-4, abs=1e-5)
-    assert test["false_answer_rate"] == ranked.answered[12:].mean() <= 1 / 19
+    assert dev["cutoff"] == pytest.approx(sorted(ranked.score[12:])[-1] + 1e-4, abs=1e-5)
+    assert test["false_answer_rate"] == ranked.answered[12:].mean() == 0
     assert test["answered_rightly"] == (ranked.intent == ranked.candidate_intent).sum() / 12
+    assert test["queries_in_dev"] == len(others)
     assert len(results.faq_evaluations(run)) == 2
     stage("report", run_dir=run.root)
     assert "Answers at each cut-off" in run.report.read_text()

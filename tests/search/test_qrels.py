@@ -74,6 +74,7 @@ def test_evaluate_agrees_with_trec_eval_on_what_rank_writes(
     [
         ("x 0 d1 1\n", "1 of the 1 queries"),
         ("q1 0 x 1\n", "1 of the 1 relevant documents"),
+        ("query-id\tscore\nq1\t1\n", "expected the columns query-id, corpus-id"),
         ("q1 0 d1 0\n", "no relevant document"),
         ("q1 0 d1 1\nq1 0 d1 2\n", "two grades"),
         ("q1 0 d1 1\nq1 d2 1\n", "line 2: expected TREC's 4 fields"),

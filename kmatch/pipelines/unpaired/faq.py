@@ -1,11 +1,11 @@
 """Trains a run from an FAQ alone, keeps the FAQ in it, and chooses its cut-off."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from kmatch.errors import UserError
-from kmatch.formats.cells import quoted
 from kmatch.formats.paths import find_one_file
 from kmatch.inference.model import Model
 from kmatch.inference.sources import RunSource
@@ -14,7 +14,7 @@ from kmatch.pipelines.unpaired.pair_run import PairRun
 from kmatch.search import opening
 from kmatch.search.evaluation import FAQEvaluator
 from kmatch.search.pooling import gist
-from kmatch.search.questions import Question, QuestionsFile, read_unanswerable
+from kmatch.search.questions import Question, QuestionsFile, answered, read_unanswerable
 from kmatch.settings.search import FAQSettings, UnpairedSettings
 from kmatch.storage import run_files
 from kmatch.storage.faqs import ENTRIES, KeptFAQ
@@ -22,7 +22,6 @@ from kmatch.storage.run import Run
 
 _FINE_TUNING = {"epochs": 1, "batch_size": 48, "learning_rate": 4e-5}
 _FEWEST_TO_JUDGE = 30  # With fewer held-out questions, luck would decide whether fine-tuning helps.
-_MOST_BLANK_SHARE = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ def train_from_faq(pairs: PairRun, settings: UnpairedSettings) -> tuple[Run, lis
     path = find_one_file(settings.faq_file or "", "faq_file")
     columns = settings.candidate_column, settings.answer_column
     faq = QuestionsFile(path, pairs.reading, columns, role="candidate")
-    entries = _answered(faq.questions, path)
+    entries = list(itertools.compress(faq.questions, answered(faq.questions, path)))
     queries = _labelled_queries(pairs, settings, faq.names)
 
     lists = FAQLists(entries, queries["dev"], gist)
@@ -75,20 +74,6 @@ def _labelled_queries(
     flag = None if pairs.held_out else settings.query_column
     queries["dev"] += read_unanswerable(settings.unanswerable_file, pairs.reading, flag, names[:1])
     return queries
-
-
-def _answered(questions: list[Question], path: Path) -> list[Question]:
-    """Returns the questions that have an answer, and refuses a file in which many lack one."""
-    entries = [each for each in questions if each.text and each.answer]
-    if blank := [each.text for each in questions if each.text and not each.answer]:
-        problem = f"{len(blank):,} questions in {path} have no answer, such as {quoted(blank[0])}."
-        if len(blank) > _MOST_BLANK_SHARE * len(questions):
-            raise UserError(
-                f"{problem} Repeat the answer on each of its rows, or move questions that have "
-                "none to an `unanswerable_file`."
-            )
-        log.warning(f"Warning: {problem} They are left out.")
-    return entries
 
 
 def _outcome(run: Run, judges: int, effort: str) -> str:

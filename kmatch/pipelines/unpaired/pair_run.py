@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from kmatch.formats.paths import find_one_file
 from kmatch.mining.lists import RankedList
 from kmatch.pipelines import train
 from kmatch.pipelines.choose import Request
+from kmatch.planning.plan import Plan
 from kmatch.settings.data import DataSettings, TableSettings
 from kmatch.settings.run import Settings, names, select
 from kmatch.settings.search import UnpairedSettings
@@ -22,6 +24,8 @@ from kmatch.storage.run import Run
 
 _CHARACTERS_PER_TOKEN = 4
 _FILES = ("train_file", "dev_file", "test_file")
+
+log = logging.getLogger(__name__)
 
 
 class PairRun:
@@ -104,8 +108,23 @@ class PairRun:
                 Run.at(where.run_dir or "").require_outside(file)
             values = {"folds": 0, **flags, **self.model_flags, **files, "task": "ranking"}
             plan = Request(where, {}, values, made_from=tuple(made_from)).plan()
-            train.train(plan)
+            if plan.settings.training.max_steps == 0:
+                log.info(f"Run: {plan.run.root}")
+                _store_quietly(plan)
+            else:
+                train.train(plan)
         return plan.run
+
+
+def _store_quietly(plan: Plan) -> None:
+    """Makes a run that takes no step. Its pairs then decide nothing, so it says nothing of them."""
+    everything = logging.getLogger("kmatch")
+    level = everything.level
+    everything.setLevel(max(level, logging.WARNING))
+    try:
+        train.train(plan)
+    finally:
+        everything.setLevel(level)
 
 
 def _write_pairs(path: Path, lists: Iterable[RankedList]) -> None:

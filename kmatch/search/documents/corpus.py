@@ -51,7 +51,8 @@ def read_corpus(column: TextColumn, finds_title: bool) -> Corpus:
     """Reads every document. With `finds_title`, a column named like one is searched too."""
     rows = list(column.rows())
     title = column.spare_named(_TITLES) if finds_title else None
-    id_column, ids = _ids(column, rows, DOCUMENT_IDS)
+    id_column = _id_column(column, DOCUMENT_IDS)
+    ids = _ids(rows, id_column)
     column.log_columns(title=title, id=id_column)
     documents = [
         Document(name, "" if title is None else as_text(cells[title]), text, cells)
@@ -75,13 +76,15 @@ def corpus_in_memory(rows: list[Any], flag: str | None) -> Corpus:
 def query_column(
     path: Path, reading: FileSettings, flag: str | None, likely: Sequence[str] = ()
 ) -> TextColumn:
-    return TextColumn(path, reading, "query", flag, [*likely, *QUERIES, "text"])
+    column = TextColumn(path, reading, "query", flag, [*likely, *QUERIES, "text"], is_logged=False)
+    column.log_columns(id=_id_column(column, QUERY_IDS))
+    return column
 
 
 def read_queries(column: TextColumn) -> dict[str, str]:
     """Returns each query's text by its id, which is its own or else its position from 0."""
     rows = list(column.rows())
-    _, ids = _ids(column, rows, QUERY_IDS)
+    ids = _ids(rows, _id_column(column, QUERY_IDS))
     filled = [(name, text) for name, (text, _) in zip(ids, rows, strict=True) if name or text]
     require_distinct([name for name, _ in filled], str(column.path))
     return dict(filled)
@@ -100,21 +103,25 @@ def _checked(corpus: Corpus, subject: str) -> Corpus:
     blank = sum(not (document.text or document.title) for document in corpus.documents)
     if blank == len(corpus.documents):
         raise UserError(f"{subject} has no text to search. Check the `candidate_column`.")
+    names = collections.Counter(document.id for document in corpus.documents if document.id)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        log.warning(
+            f"Warning: documents share {len(repeated):,} ids, such as {quoted(repeated[0])}."
+        )
     if blank:
         log.info(f"Documents with no text are never found: {blank:,} of {len(corpus.documents):,}.")
     return corpus
 
 
-def _ids(
-    column: TextColumn, rows: list[tuple[str, list[Any]]], names: Sequence[str]
-) -> tuple[int | None, list[str]]:
-    """Returns the position of the column of ids, if there is one, and each row's id."""
+def _id_column(column: TextColumn, names: Sequence[str]) -> int | None:
     at = column.spare_named(["id", *names])
-    if at is None and 0 not in column.side and (is_id(column.names[0]) or not column.has_header):
-        at = 0  # MS MARCO's files have no header, and open each row with its id.
-    if at is None:
-        return None, list(map(str, range(len(rows))))
-    return at, [preview(cells[at]) for _, cells in rows]
+    # MS MARCO's files have no header, and open each row with its id.
+    is_first = 0 not in column.side and (is_id(column.names[0]) or not column.has_header)
+    return 0 if at is None and is_first else at
+
+
+def _ids(rows: list[tuple[str, list[Any]]], at: int | None) -> list[str]:
+    return [str(row) if at is None else preview(cells[at]) for row, (_, cells) in enumerate(rows)]
 
 
 def _only(side: tuple[int, ...]) -> int | None:

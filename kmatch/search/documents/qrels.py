@@ -76,7 +76,7 @@ def _table_rows(path: Path, reading: FileSettings) -> Iterator[tuple[str, str, f
     named = [next((places[name] for name in names if name in places), None) for names in _NAMES]
     columns = [at for at in named if at is not None]
     if None in named[:2] or (named[2] is None and len(table.names) > 2):
-        if len(table.names) not in (2, 3):
+        if len(table.names) - (named[2] is not None) < 2 or len(table.names) > 3:
             raise UserError(
                 f"{path}: expected the columns query-id, corpus-id and score, or TREC's qrels. "
                 f"Found: {', '.join(map(quoted, table.names[:8]))}."
