@@ -25,6 +25,10 @@ DATASETS = {  # Each one's name, the pairs of its full training set, and who lab
 _METRIC_NAMES = {"accuracy": "accuracy", "f1": "F1", "map": "MAP", "mrr": "MRR"}
 _REGULARIZERS = ("none", "jsd", "mmd", "wd")
 _TABLE_TWO, _OTHER_ROWS = "DDR-Match II", "the papers' rows that are missing below"
+_NO_STUDY = (
+    "**This study has not been run.** Nothing here shows that the default strength does no harm,\n"
+    "or that a regularizer helps where the two sides differ. Test one on your data with `sweep`."
+)
 _PROTOCOL = {*BUDGET, "ranking_queries"}
 _PAPERS_WEIGHT = "0.001"  # This is the middle of the range that DDR-Match tunes λ in.
 
@@ -44,7 +48,7 @@ def render(cells: Sequence[Cell], comparisons: Sequence[study.Comparison]) -> st
     return template.format(
         summary="\n".join(_filled(f"- {line}", "  ") for line in summary),
         coverage=_filled(f"Not run: {'; '.join(missing)}."),
-        study="\n\n".join(study.sections(comparisons)),
+        study="\n\n".join(study.sections(comparisons)) or _NO_STUDY,
         table_two=_table_two(sweeps, {id(one.cell): one.effect for one in found}),
         other_tables=_other_tables(sweeps),
         data=_filled(" ".join([*_samples(sweeps), f"The data is by {'; '.join(credits)}."])),

@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "default": Part("At the default strength", "the default strength"),
+    "default": Part("At the default strength", "the default strength on WikiQA and TrecQA"),
     "tables": Part("On other data", "the default strength on other data"),
     "recipes": Part(
         "The authors' recipe, and a fixed weight",
