@@ -13,6 +13,19 @@ from kmatch.layers.transformer.activations import activate
 from kmatch.layers.transformer.attention import Attention
 
 
+class _Dense(keras.layers.Dense):
+    """A dense layer whose float32 product TensorFlow does not fuse with its bias.
+
+    With only AVX2, the fused kernel runs at about half the speed of the plain product.
+    """
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if not self.use_bias or self.compute_dtype != "float32":
+            return super().call(inputs)
+        # The optimizer would see through a plain addition, and through a negation.
+        return ops.matmul(inputs, self.kernel) - (self.bias - 2 * self.bias)
+
+
 class TransformerBlock(keras.layers.Layer):
     """Applies self-attention and then a feed-forward network, each with a residual connection.
 
@@ -39,7 +52,7 @@ class TransformerBlock(keras.layers.Layer):
         self.gated, self.norm_first = gated, norm_first
         dtype = self.dtype_policy
         attention, feed_forward = (
-            functools.partial(keras.layers.Dense, use_bias=part not in no_bias, dtype=dtype)
+            functools.partial(_Dense, use_bias=part not in no_bias, dtype=dtype)
             for part in ("attention", "feed_forward")
         )
         norm = functools.partial(

@@ -79,9 +79,10 @@ class _Disentangled(Attention):
 def _by_place(scores: Tensor) -> Tensor:
     """Maps `[sequences, heads, width, 2 * width + 1]` to `[sequences, heads, width, width]`.
 
-    Cell `[i, j]` of the result is cell `[i, width + j - i]`. Reading the same numbers in rows that
-    are one shorter shifts each row by one more than the last, which is cheaper than a gather.
+    Cell `[i, j]` of the result is cell `[i, width + j - i]`. If a head's numbers are read in rows
+    of `width`, those are the odd rows, which are far cheaper to gather than single cells.
     """
     count, heads, width, _ = ops.shape(scores)
-    flat = ops.reshape(scores, (count, heads, -1))[:, :, width:]
-    return ops.reshape(flat, (count, heads, width, 2 * width))[..., :width]
+    starts = ops.arange(0, count * heads, dtype="int32") * (2 * width + 1)
+    rows = ops.reshape(starts, (count, heads, 1)) + ops.arange(1, 2 * width, 2, dtype="int32")
+    return ops.take(ops.reshape(scores, (-1, width)), rows, axis=0)
