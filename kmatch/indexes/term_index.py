@@ -25,8 +25,14 @@ class TermIndex:
     fitted_size: np.ndarray  # []: the number of passages that the statistics were fitted on
 
     @classmethod
-    def of(cls, passages: Iterable[str], terms: Terms, earlier: Self | None = None) -> Self:
-        """Indexes the passages. Any `earlier` index lends its rarities and its mean length."""
+    def of(
+        cls, passages: Iterable[str], are_parts: np.ndarray, terms: Terms, earlier: Self | None
+    ) -> Self:
+        """Indexes the passages. Any `earlier` index lends its rarities and its mean length.
+
+        Those that `are_parts` of others count as having the mean length, and gain nothing by
+        being short.
+        """
         ids: dict[str, int] = {}
         numbered = [[ids.setdefault(term, len(ids)) for term in terms(text)] for text in passages]
         lengths = np.array(list(map(len, numbered)), np.int32)
@@ -34,11 +40,15 @@ class TermIndex:
         counts.sum_duplicates()
         size = earlier.fitted_size if earlier else np.array(len(lengths))
         rarities = bm25.rarity(np.minimum(np.diff(counts.indptr), size), int(size)).astype("f")
-        mean_length = earlier.mean_length if earlier else np.array(max(lengths.mean(), 1.0))
+        mean_length = (
+            earlier.mean_length if earlier else np.array(max(lengths[~are_parts].mean(), 1.0))
+        )
         if earlier:
             before = np.array([earlier.ids.get(term, -1) for term in ids], np.int64)
             rarities[before >= 0] = earlier.rarities[before[before >= 0]]
-        halfway = bm25.saturation(lengths, float(mean_length))[counts.indices]
+        halfway = bm25.saturation(np.where(are_parts, mean_length, lengths), float(mean_length))[
+            counts.indices
+        ]
         weights = (counts.data / (counts.data + halfway)).astype(np.float32)
         names = np.frombuffer("\n".join(ids).encode(), np.uint8)
         postings = counts.indptr, counts.indices, weights

@@ -53,6 +53,13 @@ def test_a_fact_is_found_at_any_depth_and_its_passage_is_named(limit, caplog):
     assert "cut" not in caplog.text
 
 
+def test_a_very_long_document_is_also_read_by_sentences():
+    fact = "The doctor will buy a car."
+    text = f"{filler(603, 1)} {fact} {filler(600, 2)}"
+    index = kmatch.index([text, "A physician is not for sale here."], word_model())
+    assert index.search("The physician will purchase an automobile")[0].passage == fact
+
+
 @pytest.mark.parametrize("query", ["XR-500", "xr500", f"{WORDS[0]} {WORDS[1]} XR-500"])
 def test_a_code_that_the_encoder_cannot_see_is_found(query):
     rows = documents(200)

@@ -38,7 +38,7 @@ class Contents:
             `spread` of the passages' cosines, the corpus' column `names` and its `text_column`.
         ids: Each document's id, in UTF-8.
         records: Each document's title, text and cells, as JSON.
-        spans: `[passages, 3]`, each one's document, start and end, in that order.
+        spans: `[passages, 3]`, each one's document, start and end, in the order of documents.
         hashes: A `[passages]` digest of the text that was embedded.
         vectors: `float32[passages, dim]` unit vectors. With no encoder, `dim` is 0.
         by_terms: The passages' BM25 index.
@@ -89,6 +89,7 @@ class Contents:
         drift = earlier.notes["drift"] + max(added, removed) if earlier else 0
         is_kept = earlier and earlier.notes["language"] == language and 2 * drift < len(texts)
         lender = earlier if keeps_statistics and is_kept else None
+        are_sentences = np.array([passage.is_sentence for passage in passages])
         terms = Terms(language, stop_words_of(language))
         notes = {
             "encoder": identity_of(encoder),
@@ -106,7 +107,7 @@ class Contents:
             np.array([passage[:3] for passage in passages], np.int64),
             np.array(hashes, np.uint64),
             vectors,
-            TermIndex.of(texts, terms, lender.by_terms if lender else None),
+            TermIndex.of(texts, are_sentences, terms, lender.by_terms if lender else None),
         )
 
     @classmethod
