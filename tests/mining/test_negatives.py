@@ -95,7 +95,7 @@ def test_exactly_the_likely_false_negatives_are_missing(mine, write, near_copy):
 
 def test_a_model_finds_the_nearest_answers_beyond_its_margin(mine, made_up, trained):
     pairs, run = made_up(40), trained("sbert", task="regression")
-    splits, printed = mine(pairs, shortlist=run, margin=0.001, negatives=2, random_negatives=0)
+    splits, printed = mine(pairs, shortlist=run, margin=0.002, negatives=2, random_negatives=0)
     texts = [text for pair in pairs for text in pair]
     vectors = kmatch.load(run).embed(texts)
     unit = dict(zip(texts, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), strict=True))
@@ -103,7 +103,7 @@ def test_a_model_finds_the_nearest_answers_beyond_its_margin(mine, made_up, trai
     within = 0
     for question, answer in right.items():
         scores = {b: unit[question] @ unit[b] for b in right.values() if b != answer}
-        beyond = [b for b in scores if scores[b] <= unit[question] @ unit[answer] - 0.001]
+        beyond = [b for b in scores if scores[b] <= unit[question] @ unit[answer] - 0.002]
         assert labelled(splits["train"], question, 0) == set(sorted(beyond, key=scores.get)[-2:])
         within += len(scores) - len(beyond)
     assert re.findall(r"(\d+) \(within the margin", printed) == [str(within)]  # None in dev.
