@@ -2,6 +2,7 @@
 
 import json
 import random
+from unittest import mock
 
 import hypothesis
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies
 
 import kmatch
 from kmatch.metrics import retrieval
+from kmatch.pipelines.unpaired import qrels as training
 from kmatch.search.documents import tuning
 from kmatch.search.documents.judged import JudgedQueries, judgements_of
 from kmatch.storage import results
@@ -131,3 +133,17 @@ def test_train_takes_the_same_files(
         assert np.isclose(metrics["ndcg@10"], trec_eval(qrels, pytrec_eval.parse_run(file))[0])
     stage("report", run_dir="run")
     assert "Searching the corpus" in run.report.read_text()
+
+
+@pytest.mark.slow
+def test_a_fine_tune_that_does_not_clearly_help_is_undone(
+    stage, default_encoder, files, tiny_backbone, monkeypatch
+):
+    monkeypatch.setitem(training._FEWEST_TO_FINE_TUNE, "normal", 0)
+    monkeypatch.setattr(training, "_FINE_TUNING", {"epochs": 8, "learning_rate": 1e-2})
+    monkeypatch.setattr(training.tuning, "is_clear_gain", mock.Mock(return_value=False))
+    stage("train", **files[0], backbone=tiny_backbone, qrels_file="beir.tsv", run_dir="run")
+    training.tuning.is_clear_gain.assert_called()
+    texts = ["reset my password", "we ship daily"]
+    kept, start = (kmatch.load(folder).embed(texts) for folder in ("run", tiny_backbone))
+    np.testing.assert_allclose(kept, start, atol=1e-5)
