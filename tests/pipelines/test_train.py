@@ -33,10 +33,13 @@ def logged(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("matcher", MATCHERS)
-@pytest.mark.parametrize("regularizer", REGULARIZERS)
-def test_every_config_trains_evaluates_and_exports(trained, exported, matcher, regularizer):
-    # The tasks take turns, so that each matcher and each regularizer meets all four.
+@pytest.mark.parametrize(
+    ("matcher", "regularizer"),
+    [(matcher, "none") for matcher in MATCHERS]
+    + list(zip(MATCHERS, ("wd", "mmd", "jsd", "mmd", "wd"), strict=True)),
+)
+def test_every_matcher_trains_evaluates_and_exports(trained, exported, matcher, regularizer):
+    # A regularizer sees only a matcher's features, so each matcher meets one. The tasks take turns.
     task = TASKS[(MATCHERS.index(matcher) + REGULARIZERS.index(regularizer)) % len(TASKS)]
     run = trained(matcher, regularizer, task)
     version = exported(matcher, task, regularizer)

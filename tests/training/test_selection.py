@@ -32,7 +32,8 @@ def test_step_0_wins_if_training_only_harms(stage, tiny_flags):
         rows += [(n, a, texts[n - 1], 1 - copy_label) for n, a in enumerate(texts)]
         write_rows(Path(f"{name}.csv"), rows, header)
     flags = tiny_flags("sbert") | {"train_file": "train.csv", "dev_file": "dev.csv"}
-    flags |= {"learning_rate": 2, "max_steps": 24, "eval_steps": 24}
+    # One such step takes the slope of the head from 10 to below 0, whatever the rounding.
+    flags |= {"learning_rate": 20, "max_steps": 1, "warmup_fraction": 0}
     stage("train", **flags, run_dir="run")
     start, *later = (point["dev"]["map"] for point in history("run"))
     assert start > max(later)
