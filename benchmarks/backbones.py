@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--work", nargs="+", choices=("score", "train"), default=["score", "train"])
     options = parser.parse_args()
-    print("| model | work | texts | pairs a second: theirs | ours | ratio | GB: theirs | ours |")
+    print("| model | work | texts | their pairs a second | ours | ratio | their GB | ours |")
     for name in options.models:
         for work in options.work:
             arguments = "--one", work, name, MODELS[name], options.data_dir
