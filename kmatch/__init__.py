@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "index", "link", "load", "train"]
 
 # By itself TensorFlow uses oneDNN's kernels only on the newest processors. With just AVX2, they
-# still run a transformer half as fast again.
+# still make a transformer about 1.5 times as fast.
 if platform.machine() == "x86_64":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 

@@ -35,7 +35,7 @@ class Bert(TransformersFamily):
     }
     outer_layers: ClassVar[Layers] = {"norm": "embeddings.LayerNorm"}
     tables: ClassVar = {"tokens/embeddings": "embeddings.word_embeddings.weight"}
-    head_layers: ClassVar[Layers] = {"pooler": "bert.pooler.dense", "logits": "classifier"}
+    head_layers: ClassVar = {"pooler": "bert.pooler.dense", "logits": "classifier"}
     has_positions = True  # Whether each position has an embedding.
     has_segments = True  # Whether the second text of a pair gets a segment embedding of its own.
 

@@ -18,7 +18,7 @@ class Deberta(Bert):
     }
     outer_layers: ClassVar[Layers] = {**Bert.outer_layers, "offsets/norm": "encoder.LayerNorm"}
     tables: ClassVar = {**Bert.tables, "offsets/embeddings": "encoder.rel_embeddings.weight"}
-    head_layers: ClassVar[Layers] = {"pooler": "pooler.dense", "logits": "classifier"}
+    head_layers: ClassVar = {"pooler": "pooler.dense", "logits": "classifier"}
     has_positions = has_segments = False
 
     def encoder_arguments(self, config: Json) -> Json:

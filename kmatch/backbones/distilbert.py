@@ -28,6 +28,6 @@ class DistilBert(Bert):
         "contraction": "ffn.lin2",
         "output_norm": "output_layer_norm",
     }
-    head_layers: ClassVar[Layers] = {"pooler": "pre_classifier", "logits": "classifier"}
+    head_layers: ClassVar = {"pooler": "pre_classifier", "logits": "classifier"}
     head_activation = "relu"
     has_segments = False

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from kmatch.backbones.bert import Bert
 from kmatch.backbones.family import Json, Unsupported
-from kmatch.backbones.transformers_family import Layers
 
 
 class Electra(Bert):
@@ -12,7 +11,7 @@ class Electra(Bert):
 
     class_name = "Electra"
     prefix = "electra."
-    head_layers: ClassVar[Layers] = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
+    head_layers: ClassVar = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
     head_activation = "gelu"
 
     def encoder_arguments(self, config: Json) -> Json:

@@ -154,7 +154,7 @@ def _files(with_weights: bool) -> list[str]:
 
 
 def _cached(repository: str, revision: str | None, with_weights: bool = True) -> Path | None:
-    """Returns the folder of a hub model whose weights, or else config, are cached, or None."""
+    """Returns a hub model's folder in the cache, or None if what is asked for is not there."""
     import huggingface_hub  # It is slow to import, and most commands never need it.
 
     with contextlib.suppress(OSError, ValueError):

@@ -25,7 +25,7 @@ class ModernBert(TransformersFamily):
     }
     outer_layers: ClassVar[Layers] = {"norm": "embeddings.norm", "final_norm": "final_norm"}
     tables: ClassVar = {"tokens/embeddings": "embeddings.tok_embeddings.weight"}
-    head_layers: ClassVar[Layers] = {
+    head_layers: ClassVar = {
         "modules/module_0": "head.dense",
         "modules/module_1": "head.norm",
         "logits": "classifier",

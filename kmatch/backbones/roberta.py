@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from kmatch.backbones.bert import Bert
 from kmatch.backbones.family import Json
-from kmatch.backbones.transformers_family import Layers
 
 
 class Roberta(Bert):
@@ -12,7 +11,7 @@ class Roberta(Bert):
 
     class_name = "Roberta"
     prefix = "roberta."
-    head_layers: ClassVar[Layers] = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
+    head_layers: ClassVar = {"pooler": "classifier.dense", "logits": "classifier.out_proj"}
     has_segments = False
 
     def encoder_arguments(self, config: Json) -> Json:

@@ -76,7 +76,8 @@ class SentenceConfig:
 
         It does so for the dot product and the Euclidean distance of vectors of length 1.
         """
-        is_unit = self.normalize and (self.truncate_dim or 1 << 30) >= self.dim(hidden_dim)
+        is_truncated = self.truncate_dim and self.truncate_dim < self.dim(hidden_dim)
+        is_unit = self.normalize and not is_truncated
         return "cosine" if is_unit and self.similarity in ("dot", "euclidean") else self.similarity
 
 
@@ -89,7 +90,9 @@ def read_sentence_config(folder: Path, name: str, config: Json, outputs: int) ->
     settings = artifacts.read_optional_json(folder / SETTINGS_FILE)
     prompts = _prompts(settings, name)
     sentence = _preset_task(folder) if "class_name" in config else _modules(folder, any(prompts))
-    if outputs := sentence.scorer.arguments["units"] if sentence.scorer else outputs:
+    if sentence.scorer:
+        outputs = sentence.scorer.arguments["units"]
+    if outputs:
         _require_plain_scoring(settings, config, outputs)
         return sentence
     similarity = (settings.get("similarity_fn_name") or "cosine").removesuffix("_product")

@@ -5,7 +5,7 @@ tensors are read directly, because keras-hub's converters drop trained heads and
 sentence-transformers saves.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -38,19 +38,15 @@ class TransformersFamily(Family):
     block_layers: ClassVar[Layers]
     outer_layers: ClassVar[Layers]  # These are in the encoder, and outside its blocks.
     tables: ClassVar[Mapping[str, str]]  # These single arrays are stored as they are used.
-    head_layers: ClassVar[Layers]  # These are named in full, with any prefix.
+    head_layers: ClassVar[Mapping[str, str]]  # These are named in full, with any prefix.
 
     def read_weights(self, folder: Path, encoder: Json, has_head: bool) -> Weights:
         stored = read_safetensors(folder, self.prefix)
         weights = self.read_tables(stored, encoder)
-        # An encoder with no head may still have the head's hidden layer.
-        head = {
-            ours: name.removeprefix(self.prefix)
-            for ours, name in self.head_layers.items()
-            if isinstance(name, str)
-            if has_head
-            or (ours == "pooler" and f"{name.removeprefix(self.prefix)}.weight" in stored)
-        }
+        head = {ours: name.removeprefix(self.prefix) for ours, name in self.head_layers.items()}
+        if not has_head:  # Such an encoder may still have the head's hidden layer.
+            pooler = head.get("pooler")
+            head = {"pooler": pooler} if pooler and f"{pooler}.weight" in stored else {}
         return weights | read_layers(stored, self._encoder_layers(encoder) | head)
 
     def read_tables(self, stored: Weights, encoder: Json) -> Weights:
@@ -113,15 +109,13 @@ def read_layers(stored: Weights, layers: Layers) -> Weights:
 
 def layer_tensors(weights: Weights, layers: Layers) -> Weights:
     """Undoes `read_layers`."""
-
-    def tensors() -> Iterator[tuple[str, np.ndarray]]:
-        for path, weight in weights.items():
-            layer, _, kind = path.rpartition("/")
-            if names := _as_tuple(layers.get(layer, ())):
-                for name, part in zip(names, np.split(weight.T, len(names)), strict=True):
-                    yield f"{name}.{_SUFFIXES[kind]}", part
-
-    return dict(tensors())
+    tensors = {}
+    for path, weight in weights.items():
+        layer, _, kind = path.rpartition("/")
+        if names := _as_tuple(layers.get(layer, ())):
+            for name, part in zip(names, np.split(weight.T, len(names)), strict=True):
+                tensors[f"{name}.{_SUFFIXES[kind]}"] = part
+    return tensors
 
 
 def _as_tuple(names: str | tuple[str, ...]) -> tuple[str, ...]:

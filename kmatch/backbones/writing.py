@@ -126,12 +126,10 @@ def _write_modules(
 
 def _module_settings(arguments: Json, width: int) -> tuple[str, Json]:
     """Returns the class of a module whose inputs are `width` wide, and its config."""
-    if arguments["kind"] != "dense":
-        return (
-            ("LayerNorm", {"dimension": width})
-            if arguments["kind"] == "norm"
-            else ("Normalize", {})
-        )
+    if arguments["kind"] == "norm":
+        return "LayerNorm", {"dimension": width}
+    if arguments["kind"] == "unit_length":
+        return "Normalize", {}
     [name] = [name for name, ours in DENSE_ACTIVATIONS.items() if ours == arguments["activation"]]
     return "Dense", {
         "in_features": width,

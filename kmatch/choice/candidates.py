@@ -121,7 +121,7 @@ def _suits(network: Network, task: Task, effort: str) -> bool:
     if network.role == "nli":
         return has_many_classes or not (isinstance(task, Ranking) or effort == "quick")
     if has_many_classes and network.least_effort == "thorough" and not network.is_multilingual:
-        return False  # An encoder learns many classes poorly, so the work goes to the others.
+        return False  # With three or more classes, the extra work goes to entailment models.
     # A reranker has no head for several classes, but no multilingual network has one either.
     return network.role == "encoder" or not has_many_classes or network.is_multilingual
 

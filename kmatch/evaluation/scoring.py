@@ -13,6 +13,7 @@ from kmatch.data.tokens import Tokens
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.matchers import BiEncoder, Matcher
 from kmatch.signals.blend import Blend
+from kmatch.tokenization.vocabulary import SIDES
 
 FEATURES = ("features_a", "features_b")
 _PAIRS_PER_CHUNK = 20_000
@@ -85,7 +86,6 @@ def served_logits(
         texts = (
             Texts(ids.padded(rows), words.padded(rows), ids.lengths(rows)) for ids, words in sides
         )
-        a, b = texts
-        summaries = rule.summarize(np, a, "a"), rule.summarize(np, b, "b")
+        summaries = [rule.summarize(np, own, side) for own, side in zip(texts, SIDES, strict=True)]
         logits[rows] = rule.apply(np, logits[rows], *summaries)
     return logits

@@ -20,9 +20,10 @@ from kmatch.settings.stages import ThresholdSettings
 from kmatch.storage.metadata import ModelMetadata
 from kmatch.tables.in_memory import as_texts, text_pairs
 from kmatch.tasks import Classification, task_from_dict
+from kmatch.tokenization.vocabulary import SIDES
 
 TEXTS_PER_CALL = 4096
-QUERY, DOCUMENT = "a", "b"  # The sides of a pair, for which a model may have different prompts.
+QUERY, DOCUMENT = SIDES  # The sides of a pair, for which a model may have different prompts.
 
 
 class Ranked(NamedTuple):
@@ -243,7 +244,7 @@ class Model:
             raise UserError(
                 f"Only sbert embeds a text alone, and {self.path} is {self.metadata['matcher']}."
             )
-        if side not in (QUERY, DOCUMENT):
+        if side not in SIDES:
             raise UserError(f"`side` must be 'a' or 'b'. Received: {side!r}.")
         texts, parts = as_texts(texts, "texts"), []
         for rows in _batches(len(texts)):

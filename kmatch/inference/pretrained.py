@@ -30,15 +30,9 @@ def open_pretrained(name: str, precision: str) -> tuple[Checkpoint, Tokenizer]:
     backbone = read_backbone(name, setting=None)
     vocabulary = backbone_vocabulary(name, None, "sides" if backbone.has_prompts else "")
     if any(vocabulary.prompts):
-        log.info(
-            "The model's prompts are added: {!r} to text_a, {!r} to text_b.".format(
-                *vocabulary.prompts
-            )
-        )
-    schema, options = (
-        _schema_of(backbone.head_labels),
-        {"dtype": backend.resolve_precision(precision)},
-    )
+        log.info("The model's prompts are added: %r to text_a, %r to text_b.", *vocabulary.prompts)
+    schema = _schema_of(backbone.head_labels)
+    options = {"dtype": backend.resolve_precision(precision)}
     notes = exports.read_huggingface_notes(backbone.folder)
     if backbone.head_labels:
         matcher = _cross_encoder(backbone, vocabulary, schema, **options)

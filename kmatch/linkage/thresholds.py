@@ -39,7 +39,7 @@ def doubtful_from(model: Model, threshold: float) -> float:
 
 def highest_failing_cosine(model: Model, score: float) -> float:
     """Returns a cosine up to which no pair reaches `score`, if the cosine alone decides that."""
-    if model.metadata["head"] != "cosine" or model.blended:
+    if not model.scores_by_cosine:
         return -np.inf
     cosines = np.linspace(-1, 1, round(2 / _COSINE_STEP) + 1)
     a, b = np.zeros((2, len(cosines), model.embed([]).shape[1]), np.float32)

@@ -161,14 +161,14 @@ class SBERT(TransformerMatcher, BiEncoder):
         head, sentence = settings.head, backbone.sentence
         if sentence.scorer:  # Those modules are a cross-encoder's head.
             sentence = SentenceConfig()
+        if head == "cosine":
+            head = sentence.comparison(backbone.encoder["hidden_dim"])
         kwargs |= {
             "pooling": settings.pooling or sentence.pooling,
             "modules": [module.arguments for module in sentence.modules],
             "normalize": sentence.normalize,
             "truncate_dim": sentence.truncate_dim,
-            "head": sentence.comparison(backbone.encoder["hidden_dim"])
-            if head == "cosine"
-            else head,
+            "head": head,
             "gain": _GAIN,
         }
         weights = backbone.read_weights(with_modules=bool(sentence.modules))

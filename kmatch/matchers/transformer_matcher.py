@@ -93,7 +93,7 @@ class TransformerMatcher(Matcher):
         return matcher
 
     def build_encoder_and(self, next_layer: keras.layers.Layer) -> int:
-        """Builds both without the cost of a forward pass, and returns the width of the result."""
+        """Builds the encoder and `next_layer` with no forward pass. Returns that layer's width."""
         shape = (None, self.encoder.hidden_dim)
         self.encoder.build(None)
         next_layer.build(shape)

@@ -55,7 +55,7 @@ def rank(settings: RankSettings) -> str:
 
 
 def _prepare(queries: TextColumn, *models: Model | None) -> None:
-    """Spares the models the time that they take to get ready for many queries, if there are few."""
+    """With few queries, makes the models skip compiling, which would cost more than it saves."""
     if not any(itertools.islice(queries.rows(), _FEW_QUERIES, None)):
         for model in filter(None, models):
             model.runtime.expect_few_calls()

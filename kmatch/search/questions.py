@@ -115,10 +115,8 @@ def _find_columns(
     # Columns such as `Question 1` and `Question 2` each hold a way to ask.
     stems = {name: name.rstrip("0123456789") for name in places}
     numbered = tuple(at for name, at in places.items() if stems[name] in known.QUESTIONS)
-    if (
-        not found[0]
-        and len(numbered) > 1 == len({stems[as_name(table.names[at])] for at in numbered}) == 1
-    ):
+    has_one_stem = len({stems[as_name(table.names[at])] for at in numbered}) == 1
+    if not found[0] and len(numbered) > 1 and has_one_stem:
         found[0] = tuple(at for at in numbered if at not in found[1])
     for side, names in enumerate(usual):
         named = (places.get(as_name(name)) for name in names)

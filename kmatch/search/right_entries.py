@@ -54,9 +54,10 @@ def from_pairs(faq: FAQ, answers: list[str] | None, pairs: Pairs) -> Asked:
 def from_questions(faq: FAQ, questions: list[Question], subject: str) -> Asked:
     """Finds the entries that give each question's answer. A blank answer means that none does."""
     giving: dict[str, set[int]] = collections.defaultdict(set)
-    for position, rows in enumerate(faq.rows):
-        for row in rows if faq.replies else ():
-            giving[folded(faq.replies[row] if faq.replies else "")].add(position)
+    if faq.replies:
+        for position, rows in enumerate(faq.rows):
+            for row in rows:
+                giving[folded(faq.replies[row])].add(position)
     right: dict[str, set[int]] = collections.defaultdict(set)
     answerable = [each for each in questions if each.text and each.answer]
     for text, answer in answerable:

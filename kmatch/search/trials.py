@@ -42,9 +42,8 @@ def ask_own_questions(faq: FAQ, learned: Collection[str]) -> list[Record]:
             rounds[number if len(questions) > 1 else -1].append(rows)
 
     records: list[Record] = []
-    for number in sorted(
-        rounds, key=lambda number: (number > 0, -number if number < 1 else number)
-    ):
+    # Round -1 has the answers' only questions. It comes second, in case the room runs out.
+    for number in sorted(rounds, key=lambda number: (number > 0, abs(number))):
         if (room := _MOST_OWN_QUESTIONS - len(records)) <= 0:
             break
         taken = rounds[number][:: -(-len(rounds[number]) // room)]

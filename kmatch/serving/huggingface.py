@@ -103,10 +103,8 @@ def _on_its_own(run: Run, task: Task, logits: np.ndarray, left_out: list[str]) -
     """Calibrates the network's own `logits` on dev, and says how they do beside the whole run."""
     pairs, metric = Pairs.open(run.pairs_of("dev")), metric_of(run)
     task = task.calibrated(pairs, logits, select(TrainingSettings, run.settings).decision(metric))
-    alone, whole = (
-        task.metrics(pairs, task.outputs(logits))[metric],
-        run.checkpoint_notes["dev"][metric],
-    )
+    alone = task.metrics(pairs, task.outputs(logits))[metric]
+    whole = run.checkpoint_notes["dev"][metric]
     return task, (
         f"This export leaves out {' and '.join(left_out)}. On dev, where it was calibrated again, "
         f"the network alone has {metric} {alone:.4f}, against the run's {whole:.4f}."

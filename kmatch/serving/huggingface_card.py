@@ -47,11 +47,8 @@ def describe(
     folder: Path, backbone: Backbone, network: Json, task: Task, step: int, verdict: str
 ) -> str:
     """Returns the README of a network with these constructor arguments. It names no folders."""
-    tag, imports, code = (
-        "text-ranking",
-        "from sentence_transformers import CrossEncoder",
-        _CROSS_ENCODER,
-    )
+    tag, code = "text-ranking", _CROSS_ENCODER
+    imports = "from sentence_transformers import CrossEncoder"
     if head := network.get("head"):
         tag = "sentence-similarity"
         imports = "import numpy as np\nfrom sentence_transformers import SentenceTransformer"

@@ -32,7 +32,8 @@ _O200K_WORDS = (
 )
 # This is how a `tokenizer.json` states the pattern of OpenAI's o200k, which granite uses.
 O200K = _O200K_WORDS + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-# Each way to split a text has the spaces that leave a run to start the next word, and a word.
+# Each way to split a text has two patterns. The first matches a space that can start a word, and
+# the second matches a word.
 WORD_PATTERNS = {
     "gpt2": (
         f"[{SPACE}]",
@@ -102,12 +103,12 @@ class BytePairEncoder(tf.Module):
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns each text's words. An added token is one, and is marked by a leading `_ADDED`."""
         last_space, word = WORD_PATTERNS[self._vocabulary.word_pattern]
-        # In a run of spaces, the last one belongs to the next word. The original patterns find it
-        # by looking ahead, which TensorFlow's regular expressions cannot do.
         if added := sorted(self._vocabulary.added_tokens, key=len, reverse=True):
             found = "|".join(map(re.escape, added))
             texts = tf.strings.regex_replace(texts, found, _CUT + _ADDED + rb"\0" + _CUT)
         parts = tf.strings.split(texts, _CUT)
+        # In a run of spaces, the last one belongs to the next word. The original patterns find it
+        # by looking ahead, which TensorFlow's regular expressions cannot do.
         cut = tf.strings.regex_replace(parts.values, f"{last_space}[^{SPACE}]", _CUT + rb"\0")
         cut = tf.strings.regex_replace(cut, word, rb"\0" + _CUT)
         cut = tf.where(_is_added(parts.values), parts.values, cut)
@@ -132,7 +133,7 @@ class BytePairEncoder(tf.Module):
 
 
 def _with_dropped_bytes(sizes: tf.RaggedTensor, words: tf.Tensor) -> tf.Tensor:
-    """Adds each word's dropped bytes to the next token's size, so that sizes add up to places."""
+    """Adds each word's dropped bytes to the next token's size, so later offsets stay right."""
     lengths = tf.strings.length(words) - tf.cast(_is_added(words), tf.int32)
     dropped = tf.cumsum(lengths - tf.reduce_sum(sizes, axis=1), exclusive=True)
     before = tf.gather(dropped, sizes.value_rowids())

@@ -59,10 +59,8 @@ def _config_of(folder: Path) -> Json:
 
 
 def _from_files(folder: Path) -> Vocabulary:
-    description, config = (
-        artifacts.read_optional_json(folder / "tokenizer.json"),
-        _config_of(folder),
-    )
+    description = artifacts.read_optional_json(folder / "tokenizer.json")
+    config = _config_of(folder)
     if "class_name" in description:
         return _from_preset(folder / "assets" / "tokenizer", description)
     if description:

@@ -18,7 +18,7 @@ def tokens_fingerprint(
         embeddings and embeddings_identity(embeddings),
         backbone and hub.model_identity(backbone),
         max_length,
-        *[prompts] * bool(prompts),
+        *([prompts] if prompts else []),  # With none, a stored run's fingerprint still holds.
     )
 
 

@@ -55,9 +55,9 @@ def write_tokens(
         elif embeddings:
             vocabulary = _write_embeddings(embeddings, splits["train"], max_length, draft)
         else:
-            is_ranking = run.data_summary["task"] == "ranking" if prompts == "auto" else False
-            mode = {"auto": "sides" if is_ranking else "shared"}.get(prompts, prompts)
-            vocabulary = backbone_vocabulary(source, "backbone", mode)
+            if prompts == "auto":
+                prompts = "sides" if run.data_summary["task"] == "ranking" else "shared"
+            vocabulary = backbone_vocabulary(source, "backbone", prompts)
         vocabulary.save(draft)
 
         tokenizer = Tokenizer(vocabulary, max_length)

@@ -20,12 +20,13 @@ def framing_of(description: Json, ids: Mapping[str, int]) -> Json:
     """Returns the `prefix`, `suffix` and `separator` that go around texts, by default RoBERTa's."""
     template = steps_of(description.get("post_processor"), "processors").get("TemplateProcessing")
     runs: list[tuple[int, ...]] = [()]  # These are the special ids before, between and after texts.
-    for item in template["pair"] if template else ():
-        if "Sequence" in item:
-            runs.append(())
-        elif template:
-            runs[-1] += tuple(template["special_tokens"][item["SpecialToken"]["id"]]["ids"])
-    if not template and "<s>" in ids and "</s>" in ids:
+    if template:
+        for item in template["pair"]:
+            if "Sequence" in item:
+                runs.append(())
+            else:
+                runs[-1] += tuple(template["special_tokens"][item["SpecialToken"]["id"]]["ids"])
+    elif "<s>" in ids and "</s>" in ids:
         runs = [(ids["<s>"],), (ids["</s>"],) * 2, (ids["</s>"],)]
     if len(runs) != 3 or not all(runs) or runs[1][: len(runs[2])] != runs[2]:
         raise Unsupported("a tokenizer that does not put special tokens around each text")

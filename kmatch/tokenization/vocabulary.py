@@ -40,9 +40,8 @@ class Vocabulary:
     compose: bool = False  # Whether texts are first normalized to NFC.
     word_pattern: str = "gpt2"  # How BPE splits a text: see `byte_pairs.WORD_PATTERNS`.
     ignore_merges: bool = False  # Whether BPE leaves whole any word that is a token.
-    added_tokens: tuple[str, ...] = dataclasses.field(
-        default=(), repr=False
-    )  # BPE finds them first.
+    # BPE finds these in a text before it splits the rest into words.
+    added_tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     dropped_bytes: tuple[int, ...] = ()  # BPE has no token for these, and skips them.
 
     prompts: tuple[str, str] = ("", "")  # These open the texts of side a and those of side b.

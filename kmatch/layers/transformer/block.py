@@ -22,7 +22,7 @@ class _Dense(keras.layers.Dense):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if not self.use_bias or self.compute_dtype != "float32":
             return super().call(inputs)
-        # The optimizer would see through a plain addition, and through a negation.
+        # This adds the bias. TensorFlow's graph optimizer would fuse `+ bias` or `- (-bias)`.
         return ops.matmul(inputs, self.kernel) - (self.bias - 2 * self.bias)
 
 

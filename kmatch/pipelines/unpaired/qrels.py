@@ -90,7 +90,7 @@ class _Training:
         self.is_a_trial = is_encoder and not {"epochs", "max_steps"} & flags.keys()
 
     def fit(self, replacing: Run | None = None) -> Run:
-        """Trains the run's network, or stores it as it comes. It does so if `replacing` a run."""
+        """Trains the network, or stores it untrained, as it always does when `replacing` a run."""
         pairs, start = self._pairs, self._start
         is_too_few = len(self._train) < _FEWEST_TO_FINE_TUNE[pairs.effort]
         keeps = pairs.model_flags.get("max_steps") == 0 or (self.is_a_trial and is_too_few)

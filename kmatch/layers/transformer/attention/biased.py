@@ -30,7 +30,7 @@ class BiasedPositions(Positions):
 
 
 def _buckets(offsets: np.ndarray) -> np.ndarray:
-    """Near offsets have a bucket each and far ones share, with half the buckets a direction."""
+    """Returns each offset's bucket. Far offsets share buckets, and each direction has its own."""
     half, exact, distances = _BUCKETS // 2, _BUCKETS // 4, np.abs(offsets)
     far = np.log2(np.maximum(distances, exact) / exact) / np.log2(_FARTHEST / exact)
     shared = np.minimum(exact + (far * (half - exact)).astype("int32"), half - 1)

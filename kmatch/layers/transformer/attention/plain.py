@@ -47,7 +47,7 @@ class Attention:
         return to_tokens(everywhere, self.batch), firsts
 
     def prepare(self, queries: Tensor, keys: Tensor, values: Tensor) -> Sequence[Tensor]:
-        """Returns the parts, ready for their products to be scores."""
+        """Scales or rotates the parts, so that a query times a key is their score."""
         return queries * self.head_dim**-0.5, keys, values
 
     def bias(self, side: int, queries: Tensor, keys: Tensor, project: Function) -> Tensor:

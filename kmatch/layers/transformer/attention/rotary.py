@@ -15,7 +15,7 @@ from kmatch.layers.layout import Tensor
 from kmatch.layers.transformer.attention.plain import Attention, Function, Positions, attend
 
 _TILE = 64  # The queries of a long sequence attend in tiles of this many.
-_MOST_SCORES = 1 << 18  # A tile is widened until each head has this many scores.
+_MOST_SCORES = 1 << 18  # Global attention takes larger tiles, up to about this many scores a head.
 
 
 class RotaryPositions(Positions):
