@@ -15,6 +15,7 @@ import safetensors.numpy
 from kmatch.backbones import hub
 from kmatch.backbones.backbone import Backbone
 from kmatch.backbones.family import Json, Weights
+from kmatch.backbones.narrowed import widened
 from kmatch.backbones.sentence_config import DENSE_ACTIVATIONS, MODULES_FILE, SETTINGS_FILE, Module
 from kmatch.backbones.transformers_family import TransformersFamily, layer_tensors, read_safetensors
 from kmatch.storage import artifacts
@@ -71,7 +72,7 @@ def _write_transformer(
     family, encoder = cast(TransformersFamily, backbone.family), network["encoder"]
     original = hub.model_folder(backbone.name, backbone.setting)
     tensors = family.to_tensors(
-        weights, read_safetensors(original, family.prefix), encoder, has_head
+        widened(weights, encoder), read_safetensors(original, family.prefix), encoder, has_head
     )
     _write_tensors(folder, tensors)
 

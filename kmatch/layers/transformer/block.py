@@ -29,13 +29,15 @@ class _Dense(keras.layers.Dense):
 class TransformerBlock(keras.layers.Layer):
     """Applies self-attention and then a feed-forward network, each with a residual connection.
 
-    It takes the arguments of `TransformerEncoder`, and `is_first`. Under `norm_first`, the first
-    block does not normalize its input, because the embeddings were normalized just before.
+    It takes the arguments of `TransformerEncoder`, `attention_dim`, which is the width of all its
+    heads together, and `is_first`. Under `norm_first`, the first block does not normalize its
+    input, because the embeddings were normalized just before.
     """
 
     def __init__(
         self,
         hidden_dim: int,
+        attention_dim: int,
         intermediate_dim: int,
         activation: str,
         gated: bool,
@@ -48,8 +50,8 @@ class TransformerBlock(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.intermediate_dim, self.activation = intermediate_dim, activation
-        self.gated, self.norm_first = gated, norm_first
+        self.attention_dim, self.intermediate_dim = attention_dim, intermediate_dim
+        self.activation, self.gated, self.norm_first = activation, gated, norm_first
         dtype = self.dtype_policy
         attention, feed_forward = (
             functools.partial(_Dense, use_bias=part not in no_bias, dtype=dtype)
@@ -58,7 +60,7 @@ class TransformerBlock(keras.layers.Layer):
         norm = functools.partial(
             keras.layers.LayerNormalization, -1, epsilon, "norm" not in no_bias, dtype=dtype
         )
-        self.query_key_value = attention(3 * hidden_dim, name="query_key_value")
+        self.query_key_value = attention(3 * attention_dim, name="query_key_value")
         self.attention_dropout = PooledDropout(attention_dropout, dtype=dtype)
         self.attention_output = attention(hidden_dim, name="attention_output")
         self.attention_norm = None if norm_first and is_first else norm(name="attention_norm")
@@ -68,8 +70,9 @@ class TransformerBlock(keras.layers.Layer):
         self.dropout = PooledDropout(dropout, dtype=dtype)
 
     def build(self, states_shape: Any) -> None:
-        for layer in (self.query_key_value, self.attention_output, self.expansion):
+        for layer in (self.query_key_value, self.expansion):
             layer.build(states_shape)
+        self.attention_output.build((None, self.attention_dim))
         self.contraction.build((None, self.intermediate_dim))
         for norm in filter(None, (self.attention_norm, self.output_norm)):
             norm.build(states_shape)
@@ -83,24 +86,38 @@ class TransformerBlock(keras.layers.Layer):
         training: bool = False,
     ) -> tuple[Tensor, list[Tensor]]:
         """Returns `[tokens, dim]` and, if asked, each grid's first states, `[sequences, dim]`."""
-        inputs = self.attention_norm(states) if self.norm_first and self.attention_norm else states
-
-        def dropout(weights: Tensor) -> Tensor:
-            return self.attention_dropout(weights, training=training)
-
-        attended, firsts = attention(inputs, self.query_key_value, dropout, with_firsts)
+        attended, firsts = self.attend(states, attention, with_firsts, training)
         return self._finish(states, attended, training), [
             self._finish(ops.take(states, grid[:, 0], axis=0), first, training)
             for grid, first in zip(attention.grids, firsts, strict=False)
         ]
 
-    def _finish(self, states: Tensor, attended: Tensor, training: bool) -> Tensor:
+    def attend(
+        self, states: Tensor, attention: Attention, with_firsts: bool, training: bool = False
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Returns the heads' outputs, `[tokens, attention_dim]`, and any for the first tokens."""
+        inputs = self.attention_norm(states) if self.norm_first and self.attention_norm else states
+
+        def dropout(weights: Tensor) -> Tensor:
+            return self.attention_dropout(weights, training=training)
+
+        return attention(inputs, self.query_key_value, dropout, with_firsts)
+
+    def add_attended(self, states: Tensor, attended: Tensor, training: bool = False) -> Tensor:
         states += self.dropout(self.attention_output(attended), training=training)
         if self.attention_norm and not self.norm_first:
-            states = self.attention_norm(states)
-            return self.output_norm(states + self._feed_forward(states, training))
-        return states + self._feed_forward(self.output_norm(states), training)
+            return self.attention_norm(states)
+        return states
 
-    def _feed_forward(self, states: Tensor, training: bool) -> Tensor:
-        hidden = activate(self.expansion(states), self.activation, self.gated, training)
-        return self.dropout(self.contraction(hidden), training=training)
+    def expand(self, states: Tensor, training: bool = False) -> Tensor:
+        """Returns the feed-forward network's hidden layer, `[tokens, intermediate_dim]`."""
+        inputs = self.output_norm(states) if self.norm_first else states
+        return activate(self.expansion(inputs), self.activation, self.gated, training)
+
+    def add_expanded(self, states: Tensor, expanded: Tensor, training: bool = False) -> Tensor:
+        states += self.dropout(self.contraction(expanded), training=training)
+        return states if self.norm_first else self.output_norm(states)
+
+    def _finish(self, states: Tensor, attended: Tensor, training: bool) -> Tensor:
+        states = self.add_attended(states, attended, training)
+        return self.add_expanded(states, self.expand(states, training), training)

@@ -37,6 +37,8 @@ class TransformerEncoder(keras.layers.Layer):
         norm_first: Whether blocks normalize their inputs, and the encoder its output. Otherwise
             blocks normalize their outputs.
         no_bias: Which of `"attention"`, `"feed_forward"` and `"norm"` have no biases.
+        kept_heads: For each block of a narrowed encoder, the numbers of the heads that it has left.
+        kept_units: For each such block, the width that takes the place of `intermediate_dim`.
 
     Call arguments:
         batch: A packed batch: see `kmatch.data.packing`.
@@ -66,14 +68,17 @@ class TransformerEncoder(keras.layers.Layer):
         gated: bool = False,
         norm_first: bool = False,
         no_bias: Sequence[str] = (),
+        kept_heads: Sequence[Sequence[int]] = (),
+        kept_units: Sequence[int] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.hidden_dim = hidden_dim
         dtype = self.dtype_policy
         options = dict(positions or {"kind": "plain"})
+        sizes = (num_heads, hidden_dim, max_positions, epsilon, kept_heads)
         self.positions = attention.BY_KIND[options.pop("kind")](
-            num_heads, hidden_dim, max_positions, epsilon, **options, dtype=dtype, name="offsets"
+            *sizes, **options, dtype=dtype, name="offsets"
         )
         table = functools.partial(keras.layers.Embedding, output_dim=hidden_dim, dtype="float32")
         self.token_embedding = table(vocabulary_size, trainable=train_embeddings, name="tokens")
@@ -86,12 +91,16 @@ class TransformerEncoder(keras.layers.Layer):
         )
         self.norm = norm(name="norm")
         self.dropout = PooledDropout(dropout, dtype=dtype)
-        block = (hidden_dim, intermediate_dim, activation, gated, norm_first, no_bias, epsilon)
+        widths = zip(
+            [hidden_dim] * num_layers,
+            [len(own) * hidden_dim // num_heads for own in kept_heads] or [hidden_dim] * num_layers,
+            kept_units or [intermediate_dim] * num_layers,
+            strict=True,
+        )
+        block = (activation, gated, norm_first, no_bias, epsilon, dropout, attention_dropout)
         self.blocks = [
-            TransformerBlock(
-                *block, dropout, attention_dropout, n == 0, dtype=dtype, name=f"block_{n}"
-            )
-            for n in range(num_layers)
+            TransformerBlock(*own, *block, n == 0, dtype=dtype, name=f"block_{n}")
+            for n, own in enumerate(widths)
         ]
         self.final_norm = norm(name="final_norm") if norm_first else None
 

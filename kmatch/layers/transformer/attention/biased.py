@@ -6,6 +6,7 @@ import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch
+from kmatch.layers.layout import Tensor
 from kmatch.layers.transformer.attention.plain import Attention, Positions
 
 _BUCKETS, _FARTHEST = 32, 128  # transformers fixes both, whatever the config says.
@@ -18,15 +19,23 @@ class BiasedPositions(Positions):
         self.biases = self.add_weight((_BUCKETS, self.num_heads), "zeros", name="biases")
 
     def for_blocks(self, batch: Batch, count: int, training: bool) -> list[Attention]:
+        if not self.kept_heads:
+            return [self._attention(batch, self.biases)] * count
+        return [
+            self._attention(batch, ops.take(self.biases, np.array(own, "int32"), axis=1))
+            for own in self.kept_heads
+        ]
+
+    def _attention(self, batch: Batch, biases: Tensor) -> Attention:
         attention = Attention(batch, self)
         offsets = np.arange(-self.max_positions, self.max_positions + 1)
-        by_offset = ops.transpose(ops.take(self.biases, _buckets(offsets), axis=0))
+        by_offset = ops.transpose(ops.take(biases, _buckets(offsets), axis=0))
         for index, grid in enumerate(attention.grids):
             places = ops.arange(ops.shape(grid)[1], dtype="int32")
             # A grid may be padded past the longest text, and those cells are masked anyway.
             rows = ops.clip(places - places[:, None] + self.max_positions, 0, len(offsets) - 1)
             attention.biases[index] += ops.cast(ops.take(by_offset, rows, axis=1), attention.dtype)
-        return [attention] * count
+        return attention
 
 
 def _buckets(offsets: np.ndarray) -> np.ndarray:

@@ -68,7 +68,8 @@ class _Disentangled(Attention):
         return queries * self.scale, keys, values
 
     def bias(self, side: int, queries: Tensor, keys: Tensor, project: Function) -> Tensor:
-        projected = ops.reshape(project(self.offsets[side]), (-1, 3, self.num_heads, self.head_dim))
+        shape = (-1, 3, queries.shape[1], self.head_dim)
+        projected = ops.reshape(project(self.offsets[side]), shape)
         projected = ops.transpose(projected, (1, 2, 3, 0))  # [3, heads, head_dim, offsets]
         # An offset is the query's place minus the key's, so it falls along a query's row.
         of_queries = _by_place(ops.matmul(queries, ops.flip(projected[1], axis=2)))

@@ -22,7 +22,6 @@ class Attention:
 
     def __init__(self, batch: Batch, positions: "Positions") -> None:
         self.batch, self.grids, self.dtype = batch, batch["grids"], positions.compute_dtype
-        self.num_heads = positions.num_heads
         self.head_dim = positions.hidden_dim // positions.num_heads
         # Every sequence has its special tokens, so no row of scores is wholly masked.
         self.biases = [self.as_bias(grid >= 0)[:, None, None] for grid in self.grids]
@@ -62,8 +61,8 @@ class Attention:
 
     def heads(self, part: Tensor, grid: Tensor) -> Tensor:
         """Returns `[sequences, heads, width, head_dim]`. One gather both pads and transposes."""
-        heads = ops.arange(self.num_heads, dtype="int32")[:, None]
-        rows = ops.maximum(grid, 0)[:, None] * self.num_heads + heads
+        count = part.shape[1] // self.head_dim  # A narrowed block has fewer heads.
+        rows = ops.maximum(grid, 0)[:, None] * count + ops.arange(count, dtype="int32")[:, None]
         return ops.take(ops.reshape(part, (-1, self.head_dim)), rows, axis=0)
 
     def as_bias(self, is_visible: Tensor) -> Tensor:
@@ -87,11 +86,18 @@ class Positions(keras.layers.Layer):
     is_embedded = True  # Whether the encoder adds a position embedding to each token.
 
     def __init__(
-        self, num_heads: int, hidden_dim: int, max_positions: int, epsilon: float, **kwargs: Any
+        self,
+        num_heads: int,
+        hidden_dim: int,
+        max_positions: int,
+        epsilon: float,
+        kept_heads: Sequence[Sequence[int]] = (),
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.num_heads, self.hidden_dim = num_heads, hidden_dim
         self.max_positions, self.epsilon = max_positions, epsilon
+        self.kept_heads = tuple(map(tuple, kept_heads))
 
     def for_blocks(self, batch: Batch, count: int, training: bool) -> list[Attention]:
         """Returns the attention of each of the encoder's `count` blocks, for this batch."""

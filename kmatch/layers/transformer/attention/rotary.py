@@ -55,7 +55,8 @@ class _Rotary(Attention):
         # Both are [tokens, dim]. The queries and the keys each take half of the scores' scale.
         self.cosines, self.sines = (
             ops.cast(
-                ops.tile(ops.hstack(halves) * self.head_dim**-0.25, (1, self.num_heads)), self.dtype
+                ops.tile(ops.hstack(halves) * self.head_dim**-0.25, (1, positions.num_heads)),
+                self.dtype,
             )
             for halves in ([cosines, cosines], [-sines, sines])
         )
@@ -66,7 +67,8 @@ class _Rotary(Attention):
     def _rotated(self, part: Tensor) -> Tensor:
         """Turns each value in the first half of a head together with its twin in the second."""
         swapped = ops.flip(ops.reshape(part, (-1, 2, self.head_dim // 2)), axis=1)
-        return part * self.cosines + ops.reshape(swapped, (-1, part.shape[1])) * self.sines
+        dim = part.shape[1]  # A narrowed block has fewer heads.
+        return part * self.cosines[:, :dim] + ops.reshape(swapped, (-1, dim)) * self.sines[:, :dim]
 
 
 class _Tiled(_Rotary):
