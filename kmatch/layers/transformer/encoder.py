@@ -92,15 +92,14 @@ class TransformerEncoder(keras.layers.Layer):
         self.norm = norm(name="norm")
         self.dropout = PooledDropout(dropout, dtype=dtype)
         widths = zip(
-            [hidden_dim] * num_layers,
             [len(own) * hidden_dim // num_heads for own in kept_heads] or [hidden_dim] * num_layers,
             kept_units or [intermediate_dim] * num_layers,
             strict=True,
         )
         block = (activation, gated, norm_first, no_bias, epsilon, dropout, attention_dropout)
         self.blocks = [
-            TransformerBlock(*own, *block, n == 0, dtype=dtype, name=f"block_{n}")
-            for n, own in enumerate(widths)
+            TransformerBlock(hidden_dim, dim, units, *block, n == 0, dtype=dtype, name=f"block_{n}")
+            for n, (dim, units) in enumerate(widths)
         ]
         self.final_norm = norm(name="final_norm") if norm_first else None
 
