@@ -13,6 +13,16 @@ Tensor = Any
 Shape = tuple[int | None, ...]
 
 
+def lone_sequence(length: Tensor) -> dict[str, Any]:
+    """Returns the layout of a batch that is one sequence, and so needs no padding or gathering."""
+    positions = ops.arange(0, length, dtype="int32")
+    return {"positions": positions, "grids": (positions[None],)}
+
+
+def is_lone_sequence(batch: dict[str, Any]) -> bool:
+    return "grid_index" not in batch
+
+
 def grid_masks(batch: dict[str, Any]) -> list[Tensor]:
     """Returns a `[pairs, width]` mask for each grid, which is true at real tokens."""
     return [grid >= 0 for grid in batch["grids"]]
@@ -23,10 +33,14 @@ def to_grids(tokens: Tensor, batch: dict[str, Any]) -> list[Tensor]:
 
     The values at padding are arbitrary, so the caller must mask them.
     """
+    if is_lone_sequence(batch):
+        return [tokens[None]]
     return [ops.take(tokens, grid, axis=0) for grid in batch["grids"]]
 
 
 def to_tokens(grids: Sequence[Tensor], batch: dict[str, Any]) -> Tensor:
     """Undoes `to_grids`: gathers each `[pairs, width, dim]` grid into one `[tokens, dim]`."""
     flat = [ops.reshape(grid, (-1, grid.shape[-1])) for grid in grids]
+    if is_lone_sequence(batch):
+        return flat[0]
     return ops.take(ops.concatenate(flat), batch["grid_index"], axis=0)

@@ -94,6 +94,9 @@ class BERT(TransformerMatcher):
     def head_logits(self, head_input: Tensor, training: bool = False) -> Tensor:
         return self.logits(self.dropout(self.pooler(head_input), training=training))
 
+    def read_out(self, pooled: Tensor) -> Tensor:
+        return self.head_logits(pooled)
+
     @classmethod
     def from_settings(
         cls, settings: BERTSettings, run: Run, schema: LabelSchema, **kwargs: Any

@@ -199,5 +199,10 @@ class WordMatcher(Matcher):
         return matcher
 
     def embed_tokens(self, batch: Batch) -> Tensor:
-        """Returns the `[tokens, embedding_dim]` embeddings, in the compute dtype."""
+        """Returns the `[tokens, embedding_dim]` embeddings, in the compute dtype.
+
+        A portable model looks them up outside its graph, and passes them in as `vectors`.
+        """
+        if "vectors" in batch:
+            return batch["vectors"]
         return ops.cast(self.token_embedding(batch["token_ids"]), self.compute_dtype)

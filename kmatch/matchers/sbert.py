@@ -92,9 +92,11 @@ class SBERT(TransformerMatcher, BiEncoder):
 
     def embed(self, batch: Batch, training: bool = False) -> list[Tensor]:
         states, firsts = self.encoder(batch, training=training)
-        vectors = map(self.chain, self.pooled(states, firsts, batch, self.pooling))
-        vectors = map(unit_length, vectors) if self.normalize else vectors
-        return [each[:, : self.truncate_dim] for each in vectors]
+        return list(map(self.read_out, self.pooled(states, firsts, batch, self.pooling)))
+
+    def read_out(self, pooled: Tensor) -> Tensor:
+        vectors = self.chain(pooled)
+        return (unit_length(vectors) if self.normalize else vectors)[:, : self.truncate_dim]
 
     def compare(self, u: Tensor, v: Tensor) -> Tensor:
         return self.apply_head(self._head, u, v)

@@ -43,6 +43,7 @@ class TransformerMatcher(Matcher):
     """
 
     joins_pairs: bool  # Whether the two texts of a pair form one sequence, as in a cross-encoder.
+    pooling: str
 
     def __init__(
         self,
@@ -107,6 +108,10 @@ class TransformerMatcher(Matcher):
             return [ops.cast(first, "float32") for first in firsts]
         grids = to_grids(ops.cast(states, "float32"), batch)
         return list(map(POOLS[pooling], grids, grid_masks(batch)))
+
+    def read_out(self, pooled: Tensor) -> Tensor:
+        """Maps pooled states to a cross-encoder's logits, or to a bi-encoder's embeddings."""
+        raise NotImplementedError
 
     def sample_logits(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """Returns evenly spaced rows of train, and the logits for them."""

@@ -9,7 +9,8 @@ from kmatch import backend
 from kmatch.layers.layout import Tensor
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": functools.partial(ops.gelu, approximate=False),
+    # This is `ops.gelu`, which TensorFlow would compute with an op that ONNX lacks.
+    "gelu": lambda inputs: inputs * (ops.erf(inputs / 2**0.5) + 1) * 0.5,
     "gelu_tanh": functools.partial(ops.gelu, approximate=True),
     "linear": lambda inputs: inputs,
     "relu": ops.relu,

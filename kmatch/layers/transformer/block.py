@@ -11,6 +11,7 @@ from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor
 from kmatch.layers.transformer.activations import activate
 from kmatch.layers.transformer.attention import Attention
+from kmatch.layers.transformer.norm import LayerNorm
 
 
 class _Dense(keras.layers.Dense):
@@ -57,9 +58,7 @@ class TransformerBlock(keras.layers.Layer):
             functools.partial(_Dense, use_bias=part not in no_bias, dtype=dtype)
             for part in ("attention", "feed_forward")
         )
-        norm = functools.partial(
-            keras.layers.LayerNormalization, -1, epsilon, "norm" not in no_bias, dtype=dtype
-        )
+        norm = functools.partial(LayerNorm, epsilon, "norm" not in no_bias, dtype=dtype)
         self.query_key_value = attention(3 * attention_dim, name="query_key_value")
         self.attention_dropout = PooledDropout(attention_dropout, dtype=dtype)
         self.attention_output = attention(hidden_dim, name="attention_output")

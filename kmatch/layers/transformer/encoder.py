@@ -11,6 +11,7 @@ from kmatch.layers.dropout import PooledDropout
 from kmatch.layers.layout import Tensor
 from kmatch.layers.transformer import attention
 from kmatch.layers.transformer.block import TransformerBlock
+from kmatch.layers.transformer.norm import LayerNorm
 
 
 @keras.saving.register_keras_serializable("kmatch")
@@ -86,9 +87,7 @@ class TransformerEncoder(keras.layers.Layer):
         if self.positions.is_embedded:
             self.position_embedding = table(max_positions, name="positions")
         self.segment_embedding = table(num_segments, name="segments") if num_segments else None
-        norm = functools.partial(
-            keras.layers.LayerNormalization, -1, epsilon, "norm" not in no_bias, dtype=dtype
-        )
+        norm = functools.partial(LayerNorm, epsilon, "norm" not in no_bias, dtype=dtype)
         self.norm = norm(name="norm")
         self.dropout = PooledDropout(dropout, dtype=dtype)
         widths = zip(
@@ -111,16 +110,27 @@ class TransformerEncoder(keras.layers.Layer):
             layer.build((None, self.hidden_dim))
 
     def call(self, batch: dict[str, Any], training: bool = False) -> tuple[Tensor, list[Tensor]]:
-        states = self.token_embedding(batch["token_ids"])
+        states = self.embed(self.token_embedding(batch["token_ids"]), batch, training)
+        return self.apply_blocks(states, batch, range(len(self.blocks)), training)
+
+    def embed(self, vectors: Tensor, batch: dict[str, Any], training: bool = False) -> Tensor:
+        """Turns the tokens' `[tokens, hidden_dim]` vectors into the first block's input."""
         if self.position_embedding:
-            states += self.position_embedding(batch["positions"])
+            vectors += self.position_embedding(batch["positions"])
         if self.segment_embedding:
-            states += self.segment_embedding(batch["segments"])
-        states = self.dropout(self.norm(states), training=training)
+            vectors += self.segment_embedding(batch["segments"])
+        return self.dropout(self.norm(vectors), training=training)
+
+    def apply_blocks(
+        self, states: Tensor, batch: dict[str, Any], numbers: range, training: bool = False
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Applies some of the blocks. Only the encoder's last one gives the first states."""
         attentions = self.positions.for_blocks(batch, len(self.blocks), training)
-        for block, own in zip(self.blocks, attentions, strict=True):
-            is_last = block is self.blocks[-1]
-            states, firsts = block(states, attention=own, with_firsts=is_last, training=training)
-        if self.final_norm:
+        for number in numbers:
+            is_last = number == len(self.blocks) - 1
+            states, firsts = self.blocks[number](
+                states, attention=attentions[number], with_firsts=is_last, training=training
+            )
+        if is_last and self.final_norm:
             return self.final_norm(states), list(map(self.final_norm, firsts))
         return states, firsts

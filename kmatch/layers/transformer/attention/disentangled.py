@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch
 from kmatch.layers.layout import Tensor
 from kmatch.layers.transformer.attention.plain import Attention, Function, Positions
+from kmatch.layers.transformer.norm import LayerNorm
 
 
 class DisentangledPositions(Positions):
@@ -28,7 +28,7 @@ class DisentangledPositions(Positions):
         super().__init__(*args, **kwargs)
         self.buckets, self.farthest = buckets, farthest
         dtype = self.dtype_policy
-        self.norm = keras.layers.LayerNormalization(epsilon=self.epsilon, dtype=dtype, name="norm")
+        self.norm = LayerNorm(self.epsilon, True, dtype=dtype, name="norm")
 
     def build(self, input_shape: Any = None) -> None:
         self.embeddings = self.add_weight((2 * self.buckets, self.hidden_dim), name="embeddings")
@@ -38,14 +38,12 @@ class DisentangledPositions(Positions):
         most = self.max_positions
         rows = self._rows(np.arange(-most, most + 1))
 
-        def embed(width: Tensor) -> Tensor:
+        def rows_within(width: Tensor) -> Tensor:
             offsets = ops.arange(-width, width + 1, dtype="int32")
-            own = ops.take(rows, ops.clip(offsets, -most, most) + most)
-            return self.norm(ops.take(self.embeddings, own, axis=0))
+            return ops.take(rows, ops.clip(offsets, -most, most) + most)
 
-        widths = [ops.shape(grid)[1] for grid in batch["grids"]]
-        offsets = list(map(embed, widths))
-        return [_Disentangled(batch, self, offsets)] * count
+        by_grid = [rows_within(ops.shape(grid)[1]) for grid in batch["grids"]]
+        return [_Disentangled(batch, self, by_grid)] * count
 
     def _rows(self, offsets: np.ndarray) -> np.ndarray:
         """Returns each offset's row of the table. Far offsets share rows, on a log scale."""
@@ -57,19 +55,22 @@ class DisentangledPositions(Positions):
 
 
 class _Disentangled(Attention):
-    """`offsets` has, for each grid, the embeddings of the offsets from -width to width."""
+    """`rows` has, for each grid, the table's rows for the offsets from -width to width."""
 
-    def __init__(self, batch: Batch, positions: Positions, offsets: list[Tensor]) -> None:
+    def __init__(self, batch: Batch, positions: DisentangledPositions, rows: list[Tensor]) -> None:
         super().__init__(batch, positions)
-        self.offsets = offsets
+        self.table, self.rows = positions.norm(positions.embeddings), rows
         self.scale = (3 * self.head_dim) ** -0.5  # A score is the sum of three products.
 
     def prepare(self, queries: Tensor, keys: Tensor, values: Tensor) -> Sequence[Tensor]:
         return queries * self.scale, keys, values
 
     def bias(self, side: int, queries: Tensor, keys: Tensor, project: Function) -> Tensor:
-        shape = (-1, 3, queries.shape[1], self.head_dim)
-        projected = ops.reshape(project(self.offsets[side]), shape)
+        if self.is_lone:  # The whole table's projection is a constant, which conversion computes.
+            projected = ops.take(project(self.table), self.rows[side], axis=0)
+        else:
+            projected = project(ops.take(self.table, self.rows[side], axis=0))
+        projected = ops.reshape(projected, (-1, 3, queries.shape[1], self.head_dim))
         projected = ops.transpose(projected, (1, 2, 3, 0))  # [3, heads, head_dim, offsets]
         # An offset is the query's place minus the key's, so it falls along a query's row.
         of_queries = _by_place(ops.matmul(queries, ops.flip(projected[1], axis=2)))

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from kmatch.data.packing import Batch
-from kmatch.layers.layout import Tensor, to_tokens
+from kmatch.layers.layout import Tensor, is_lone_sequence, to_tokens
 from kmatch.layers.masked import LOWEST
 
 Function = Callable[[Tensor], Tensor]
@@ -23,8 +23,11 @@ class Attention:
     def __init__(self, batch: Batch, positions: "Positions") -> None:
         self.batch, self.grids, self.dtype = batch, batch["grids"], positions.compute_dtype
         self.head_dim = positions.hidden_dim // positions.num_heads
+        self.is_lone = is_lone_sequence(batch)
         # Every sequence has its special tokens, so no row of scores is wholly masked.
         self.biases = [self.as_bias(grid >= 0)[:, None, None] for grid in self.grids]
+        if self.is_lone:
+            self.biases = [ops.zeros((1, 1, 1, 1), self.dtype)]
 
     def __call__(
         self, states: Tensor, project: Function, dropout: Function, with_firsts: bool
@@ -62,6 +65,8 @@ class Attention:
     def heads(self, part: Tensor, grid: Tensor) -> Tensor:
         """Returns `[sequences, heads, width, head_dim]`. One gather both pads and transposes."""
         count = part.shape[1] // self.head_dim  # A narrowed block has fewer heads.
+        if self.is_lone and grid is self.grids[0]:
+            return ops.swapaxes(ops.reshape(part, (1, -1, count, self.head_dim)), 1, 2)
         rows = ops.maximum(grid, 0)[:, None] * count + ops.arange(count, dtype="int32")[:, None]
         return ops.take(ops.reshape(part, (-1, self.head_dim)), rows, axis=0)
 

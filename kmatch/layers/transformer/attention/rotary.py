@@ -11,7 +11,7 @@ from keras import ops
 
 from kmatch import backend
 from kmatch.data.packing import Batch
-from kmatch.layers.layout import Tensor
+from kmatch.layers.layout import Tensor, is_lone_sequence
 from kmatch.layers.transformer.attention.plain import Attention, Function, Positions, attend
 
 _TILE = 64  # The queries of a long sequence attend in tiles of this many.
@@ -38,11 +38,13 @@ class RotaryPositions(Positions):
     def for_blocks(self, batch: Batch, count: int, training: bool) -> list[Attention]:
         kinds = list(zip(self.bases, self.reaches, strict=True))
         by_kind: dict[tuple[float, int], Attention] = {}
+        # Training keeps all the scores for the gradient, and ONNX Runtime has tiles of its own.
+        needs_tiles = not (training or is_lone_sequence(batch))
         for base, reach in dict.fromkeys(kinds):
             if reach:
                 by_kind[base, reach] = _Windowed(batch, self, base, reach)
-            else:  # Training keeps all the scores for the gradient, so it gains nothing by tiles.
-                by_kind[base, reach] = (_Rotary if training else _Tiled)(batch, self, base)
+            else:
+                by_kind[base, reach] = (_Tiled if needs_tiles else _Rotary)(batch, self, base)
         return [by_kind[kind] for kind in kinds]
 
 
