@@ -16,6 +16,7 @@ __all__ = ["UserError", "dedupe", "evaluate", "export", "faq", "index", "link", 
 # still make a transformer about 1.5 times as fast.
 if platform.machine() == "x86_64":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report to its makers.
 
 
 def __getattr__(name: str) -> Any:

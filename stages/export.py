@@ -3,6 +3,7 @@
     kmatch export --run_dir=runs/faq --export_dir=saved_models/faq
 
 With --candidates_file the export also answers queries from that file, through `match`.
+With --format=portable it runs in int8, faster and with no TensorFlow.
 With --format=huggingface, a bert or sbert run becomes a folder for sentence-transformers.
 """
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +37,18 @@ class Evaluator:
         run: The run to evaluate.
         precision: The precision to compute in.
         ranking_queries: Which queries the ranking metrics count, if not the same as in training.
+        in_int8: For that precision, what gives the logits that an export would serve.
     """
 
     def __init__(
-        self, run: Run, precision: str = "float32", ranking_queries: str | None = None
+        self,
+        run: Run,
+        precision: str = "float32",
+        ranking_queries: str | None = None,
+        in_int8: Callable[[Pairs], np.ndarray] | None = None,
     ) -> None:
-        self.run = run
-        matcher, self.task, notes, self._blend = open_best(run, precision)
+        self.run, self._in_int8 = run, in_int8
+        matcher, self.task, notes, self._blend = open_best(run, "float32" if in_int8 else precision)
         if ranking_queries:
             if not isinstance(self.task, Ranking):
                 raise UserError(f"`ranking_queries` does not apply to {self.task.name}.")
@@ -53,7 +58,7 @@ class Evaluator:
                 self.task = dataclasses.replace(self.task, ranking_queries=ranking_queries)
         self.scorer = Scorer(matcher)
         self._unreadable = UnreadableRule.of(Vocabulary.load(run.tokens), self.task)
-        precision = matcher.dtype_policy.name  # This resolves `auto`.
+        precision = precision if in_int8 else matcher.dtype_policy.name  # This resolves `auto`.
         self._suffix = results.variant_suffix(precision, ranking_queries)
         self._manifest = {
             "step": notes["step"],
@@ -90,9 +95,12 @@ class Evaluator:
 
     def _write(self, pairs: Pairs, files: dict[str, int], tokens: Path, folder: Path) -> None:
         """Scores the pairs and writes the results. `files` has each file's number of pairs."""
-        stored = Tokens.open(tokens)
-        logits = self.scorer.logits(stored)
-        logits = served_logits(logits, pairs, stored, self._blend, self._unreadable)
+        if self._in_int8:
+            logits = self._in_int8(pairs)
+        else:
+            stored = Tokens.open(tokens)
+            logits = self.scorer.logits(stored)
+            logits = served_logits(logits, pairs, stored, self._blend, self._unreadable)
         outputs = self.task.outputs(logits)
         names, ends = list(files), np.cumsum(list(files.values()))
 

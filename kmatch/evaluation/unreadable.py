@@ -15,6 +15,7 @@ from kmatch.tokenization.vocabulary import SIDES, Vocabulary
 # These levels say how many of a text's tokens are unknown: none, at least one, more than one and
 # over a quarter, or over half.
 NONE, SOME, MANY, MOST = range(4)
+SUMMARY_SIZE = 3  # The rule keeps this many numbers of a text.
 HASH_BITS = 24  # Float32 holds integers of this size exactly.
 _NO_MATCH_LOGIT = -20.0  # Trained models stay above about -12.
 

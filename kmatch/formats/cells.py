@@ -6,8 +6,11 @@ import re
 import unicodedata
 from typing import Any
 
+import regex
+
 from kmatch.errors import UserError
 
+INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
 _LONGEST_NUMBER = 40
 
@@ -98,6 +101,12 @@ def are_ids(cells: list[str]) -> bool:
 def folded(text: str) -> str:
     """Normalises the case, character width and spacing of `text`."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def caseless(text: str) -> str:
+    """Applies Unicode's NFKC_Casefold, which also removes invisible characters."""
+    text = unicodedata.normalize("NFKC", INVISIBLE.sub("", text))
+    return unicodedata.normalize("NFKC", text.casefold())
 
 
 def quoted(text: str, limit: int = 30) -> str:

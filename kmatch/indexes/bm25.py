@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,13 +9,14 @@ import numpy as np
 import regex
 import scipy  # Loads a submodule on its first use, which keeps this import cheap.
 
+from kmatch.formats.cells import caseless
+
 # A served FAQ splits words by these too, so they keep to what RE2 also understands.
 BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"
 CHARACTER_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 QUERY_BYTES, QUERY_WORDS = 4096, 256  # BM25 reads no more of a query.
 MINING_POSTINGS = 2000  # The `most_postings` with which hard negatives are searched for.
 
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _BETWEEN_WORDS, _CHARACTER_WORD = regex.compile(BETWEEN_WORDS), regex.compile(CHARACTER_WORD)
 K1, B = 1.5, 0.75  # BM25's saturation of repeated words, and its correction for length.
 _QUERIES_A_PRODUCT = 64
@@ -34,9 +34,7 @@ def words(text: str) -> list[str]:
 
     In scripts without spaces, each character is a word.
     """
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
-    text = unicodedata.normalize("NFKC", text.casefold())
-    return _CHARACTER_WORD.sub(r" \g<0> ", _BETWEEN_WORDS.sub(" ", text)).split()
+    return _CHARACTER_WORD.sub(r" \g<0> ", _BETWEEN_WORDS.sub(" ", caseless(text))).split()
 
 
 class BM25Index:

@@ -1,7 +1,7 @@
 """The TensorFlow graph from raw strings to scores, which exports and loaded runs both execute."""
 
 from collections.abc import Callable
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import keras
 import tensorflow as tf
@@ -11,27 +11,22 @@ from kmatch.data.batching import SCORING_TOKENS
 from kmatch.data.buckets import recurring_sizes
 from kmatch.data.packing import Texts, pack_pairs, pack_texts
 from kmatch.errors import UserError
-from kmatch.evaluation.checkpoint import Checkpoint, open_best
-from kmatch.evaluation.unreadable import UnreadableRule
+from kmatch.evaluation.checkpoint import Checkpoint
+from kmatch.evaluation.unreadable import SUMMARY_SIZE, UnreadableRule
 from kmatch.formats import records
+from kmatch.inference.description import describe
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
-from kmatch.inference.sources import RunSource
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.layers import SignalBlend
 from kmatch.matchers import BiEncoder
 from kmatch.signals.blend import CHARACTERS_PER_BATCH
-from kmatch.storage.artifacts import FORMAT_VERSION
-from kmatch.storage.metadata import ModelMetadata
-from kmatch.storage.results import fractions
 from kmatch.tasks import Classification
 from kmatch.tokenization import graph_spelling
-from kmatch.tokenization.token_files import load_tokenizer
 from kmatch.tokenization.tokenizers import Ids, Tokenizer
 from kmatch.tokenization.vocabulary import SIDES
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
-_SUMMARY = 3  # The unreadable rule keeps this many numbers of a text.
 
 
 class ServingGraph:
@@ -53,30 +48,12 @@ class ServingGraph:
     def __init__(
         self, checkpoint: Checkpoint, tokenizer: Tokenizer, columns: dict[str, str]
     ) -> None:
-        self.matcher, self.task, notes, self.blend = checkpoint
+        self.matcher, self.task, _, self.blend = checkpoint
         self.tokenizer, vocabulary = tokenizer, tokenizer.vocabulary
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
+        self.metadata = describe(checkpoint, vocabulary, columns)
         bi_encoder = self.matcher.as_bi_encoder()
-        head = bi_encoder.head if bi_encoder else None
         self._sides_differ = len(set(vocabulary.prompts)) > 1
-        is_similarity = head not in (None, "concat") and not self._sides_differ
-        metadata = {
-            "format_version": FORMAT_VERSION,
-            **self.task.to_dict(),
-            "matcher": notes["matcher"],
-            "step": notes["step"],
-            "precision": self.matcher.dtype_policy.name,
-            "symmetric": self.matcher.symmetric or (is_similarity and not self.blend),
-            "blended": self.blend is not None,
-            "head": head,
-            # The words tokenizer has no such id, since it tells unknown words apart.
-            "unknown_id": None if vocabulary.kind == "words" else vocabulary.unknown_id,
-            "columns": columns,
-            "dev_metrics": fractions(notes["dev"]),
-        }
-        if any(vocabulary.prompts):
-            metadata["prompts"] = list(vocabulary.prompts)
-        self.metadata = cast(ModelMetadata, metadata)
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
         self.module.tokenizer = tokenizer
@@ -99,17 +76,6 @@ class ServingGraph:
             )
         self.runtime = TensorFlowRuntime(self.signatures, self.module)
 
-    @classmethod
-    def of_run(
-        cls, source: RunSource, precision: str = "float32", threshold: float | None = None
-    ) -> Self:
-        """Builds the graph of a run's best checkpoint, with its own threshold or another."""
-        require_tensorflow_backend()
-        checkpoint = open_best(source.run, precision)
-        if threshold is not None:
-            checkpoint = checkpoint._replace(task=checkpoint.task.with_threshold(threshold))
-        return cls(checkpoint, load_tokenizer(source.run.tokens), source.training_columns())
-
     def _score(self, text_a: tf.Tensor, text_b: tf.Tensor) -> Outputs:
         def logits_and_summaries(a: Texts, b: Texts) -> tf.Tensor:
             outputs = self.matcher(pack_pairs(ops, a, b, self.matcher.framing, _SIZING))
@@ -128,7 +94,7 @@ class ServingGraph:
                     tf.split(v, 2) for v in self._encode(tf.concat(texts, 0), "a")
                 )
             return self._outputs(encoder.compare(*vectors), list(summaries), texts)
-        sizes = [self.matcher.num_outputs, _SUMMARY, _SUMMARY]
+        sizes = [self.matcher.num_outputs, SUMMARY_SIZE, SUMMARY_SIZE]
         results = _map_tokens(logits_and_summaries, list(map(self.tokenizer, texts)), sum(sizes))
         logits, *summaries = tf.split(results, sizes, axis=1)
         return self._outputs(logits, [tf.cast(each, tf.int32) for each in summaries], texts)
@@ -138,7 +104,7 @@ class ServingGraph:
         return self._score(*map(graph_spelling.joined, (cells[:first], cells[first:])))
 
     def _embed(self, text: tf.Tensor, side: str) -> Outputs:
-        return {"embedding": with_summaries(*self._encode(text, side))}
+        return {"embedding": with_summaries(ops, *self._encode(text, side))}
 
     def _compare(self, embedding_a: tf.Tensor, embedding_b: tf.Tensor) -> Outputs:
         return self._rescore(embedding_a, embedding_b, None, None)
@@ -147,7 +113,7 @@ class ServingGraph:
         self, embedding_a: tf.Tensor, embedding_b: tf.Tensor, text_a: tf.Tensor, text_b: tf.Tensor
     ) -> Outputs:
         logits = cast(BiEncoder, self.matcher).compare(embedding_a, embedding_b)
-        summaries = [summaries_in(embedding_a), summaries_in(embedding_b)]
+        summaries = [summaries_in(ops, embedding_a), summaries_in(ops, embedding_b)]
         return self._outputs(logits, summaries, [text_a, text_b])
 
     def _encode(self, text: tf.Tensor, side: str) -> tuple[tf.Tensor, tf.Tensor]:
@@ -161,7 +127,7 @@ class ServingGraph:
         dim = encoder.feature_dim
         distinct, places = tf.unique(text)  # A query is repeated for each of its candidates.
         ids = self.tokenizer(self.tokenizer.prompted(distinct, side))
-        encoded = tf.gather(_map_tokens(encode, [ids], dim + _SUMMARY), places)
+        encoded = tf.gather(_map_tokens(encode, [ids], dim + SUMMARY_SIZE), places)
         return encoded[:, :dim], tf.cast(encoded[:, dim:], tf.int32)
 
     def _summary(self, texts: Texts, side: str) -> tf.Tensor:

@@ -69,6 +69,8 @@ class Model:
         symmetric: Whether the order of a pair's texts makes no difference to its score.
         embeds: Whether it is a bi-encoder, and so has `embed`.
         blended: Whether its score includes signals of spelling and numbers.
+        early_exit: Whether ranking with a `top_k` drops hopeless candidates early. It starts as
+            true for a portable export that can. Set it to false to score every candidate.
         metadata: The contents of an export's `kmatch.json`, with the `dev_metrics`.
 
     Example:
@@ -86,6 +88,7 @@ class Model:
         self.symmetric = metadata["symmetric"]
         self.embeds = runtime.embeds
         self.blended = metadata.get("blended", False)
+        self.early_exit = runtime.has_exits
         self._runtime: Runtime | None = runtime
         self._last_candidates: Encoded | None = None
         self._limit: TokenLimit | None = None
@@ -189,9 +192,10 @@ class Model:
 
     @reporting_cuts()
     def rank(self, query: str, candidates: Iterable[str], top_k: int | None = None) -> list[Ranked]:
-        """Ranks candidates for one query, by scoring every one of them.
+        """Ranks candidates for one query.
 
-        A bi-encoder embeds the candidates again only if they differ from the last call's.
+        A bi-encoder embeds the candidates again only if they differ from the last call's. With
+        `early_exit`, a few of the last places may differ from a full ranking's, but no score does.
 
         Args:
             query: The text to find matches for.
@@ -214,12 +218,28 @@ class Model:
         if top_k is not None and top_k < 0:
             raise UserError(f"`top_k` must be at least 0. Received: {top_k}.")
         self.require_match_score()
-        texts, encoded = as_texts(candidates, "candidates"), self._last_candidates
-        if encoded is None or encoded.texts.tolist() != texts:
-            encoded = self._last_candidates = self.encode(texts, DOCUMENT)
-        scores = self.score_encoded(self.encode([query])[np.zeros(len(texts), int)], encoded)
+        texts = as_texts(candidates, "candidates")
+        if self.embeds:
+            if (encoded := self._last_candidates) is None or encoded.texts.tolist() != texts:
+                encoded = self._last_candidates = self.encode(texts, DOCUMENT)
+            scores = self.score_encoded(self.encode([query])[np.zeros(len(texts), int)], encoded)
+        else:
+            scores = self.score_best(query, texts, top_k or len(texts))
         best_first = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return [Ranked(at, texts[at], float(scores[at])) for at in best_first]
+
+    def score_best(
+        self, query: str, texts: list[str], top_k: int, bonus: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Returns each text's score, or -inf if early exit finds it far from the best `top_k`.
+
+        With a `bonus` for each text, the best are those with the highest sum of it and the score.
+        """
+        if not (self.early_exit and self.runtime.has_exits and top_k < len(texts)):
+            return self.score([(query, text) for text in texts])
+        self.limit.note([query] * len(texts), texts)
+        bonus = np.zeros(len(texts)) if bonus is None else bonus
+        return self.runtime.score_best(query, texts, top_k, bonus)
 
     @reporting_cuts()
     def embed(self, texts: Iterable[str], side: str = QUERY) -> np.ndarray:

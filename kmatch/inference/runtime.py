@@ -1,19 +1,12 @@
 """The interface between a `Model` and the framework that computes for it."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from kmatch.tokenization.vocabulary import TokenBatch
+
 Outputs = dict[str, np.ndarray]
-
-
-class TokenBatch(NamedTuple):
-    """The tokens of several texts end to end, each cut at the tokenizer's limit."""
-
-    token_ids: np.ndarray  # [tokens]
-    word_ids: np.ndarray  # [tokens]: a hash of each token's word, which tells unknown words apart
-    row_splits: np.ndarray  # [texts + 1]: where each text starts, and where the last one ends
-    truncated: np.ndarray  # [texts]: whether the text was cut
 
 
 class Runtime(Protocol):
@@ -35,6 +28,15 @@ class Runtime(Protocol):
         """Whether an FAQ is built into the model. Only then does `match` work."""
         return False
 
+    @property
+    def has_exits(self) -> bool:
+        """Whether the model has heads for early exit. Only then does `score_best` work."""
+        return False
+
+    def score_best(self, query: str, texts: list[str], top_k: int, bonus: np.ndarray) -> np.ndarray:
+        """Returns each text's score, or -inf if its score plus its `bonus` is not near the top."""
+        raise TypeError("This model has no such part.")
+
     def score(self, text_a: list[str], text_b: list[str]) -> Outputs:
         """Returns each pair's `score` and, for classification, its `label` and `probabilities`."""
 
@@ -51,7 +53,7 @@ class Runtime(Protocol):
 
     def match(self, queries: list[str]) -> Outputs:
         """Returns the outputs of the `match` signature: each query's best entries in the FAQ."""
-        raise NotImplementedError
+        raise TypeError("This model has no such part.")
 
     def tokenize(self, texts: list[str]) -> TokenBatch:
         """Returns the tokens that the model reads, without special tokens."""

@@ -10,7 +10,8 @@ import tensorflow_text  # noqa: F401  This registers the tokenizer's ops.
 from google.protobuf.message import DecodeError
 
 from kmatch.errors import UserError
-from kmatch.inference.runtime import Outputs, Runtime, TokenBatch
+from kmatch.inference.runtime import Outputs, Runtime
+from kmatch.tokenization.vocabulary import TokenBatch
 
 
 class TensorFlowRuntime(Runtime):

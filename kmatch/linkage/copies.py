@@ -4,11 +4,10 @@ import collections
 
 import regex
 
-from kmatch.formats.cells import folded
+from kmatch.formats.cells import INVISIBLE, folded
 from kmatch.inference.model import Model
 from kmatch.inference.readability import tokenize
 
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _SENTENCE_PUNCTUATION = regex.compile(r"\p{Terminal_Punctuation}(?!\d)")
 
 
@@ -37,4 +36,4 @@ def rows_of_copies(model: Model | None, texts: list[str]) -> dict[str, list[int]
 
 def _wording(text: str) -> str:
     """Removes differences of case, width, spacing and sentence punctuation."""
-    return folded(_SENTENCE_PUNCTUATION.sub(" ", _INVISIBLE.sub("", text))) or text
+    return folded(_SENTENCE_PUNCTUATION.sub(" ", INVISIBLE.sub("", text))) or text

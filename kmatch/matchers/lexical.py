@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from kmatch.data.packing import Batch, Framing
@@ -30,6 +31,10 @@ class Lexical(Matcher):
     def match(self, batch: Batch, training: bool) -> Outputs:
         nothing = ops.zeros((ops.shape(batch["grids"][0])[0], 1), "float32")
         return self.logits(nothing), nothing, nothing
+
+    def token_table(self) -> np.ndarray:
+        """With no network to convert, the table is one row: the logits of every pair."""
+        return ops.convert_to_numpy(self(self.example_batch())["logits"])
 
     @classmethod
     def from_settings(

@@ -15,6 +15,7 @@ from kmatch.storage.run import Run
 
 if TYPE_CHECKING:
     from kmatch.matchers.bi_encoder import BiEncoder
+    from kmatch.matchers.transformer_matcher import TransformerMatcher
 
 Outputs = tuple[Tensor, ...]
 Maps = dict[str, Tensor]
@@ -86,6 +87,14 @@ class Matcher(keras.Model):
     def as_bi_encoder(self) -> "BiEncoder | None":
         """Returns the matcher itself if it embeds each text alone, and otherwise None."""
         return None
+
+    def as_transformer(self) -> "TransformerMatcher | None":
+        """Returns the matcher itself if it reads texts with a transformer, and otherwise None."""
+        return None
+
+    def token_table(self) -> np.ndarray:
+        """Returns the `[vocabulary, dim]` vectors, which a portable model looks up itself."""
+        raise NotImplementedError
 
     def alignments(self, batch: Batch) -> Maps:
         """Returns named `[pairs, length_a, length_b]` maps of how strongly tokens are linked.
@@ -197,6 +206,9 @@ class WordMatcher(Matcher):
         matcher.build(None)
         matcher.token_embedding.embeddings.assign(table)
         return matcher
+
+    def token_table(self) -> np.ndarray:
+        return self.token_embedding.get_weights()[0]
 
     def embed_tokens(self, batch: Batch) -> Tensor:
         """Returns the `[tokens, embedding_dim]` embeddings, in the compute dtype.

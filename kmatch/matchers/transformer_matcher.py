@@ -93,6 +93,12 @@ class TransformerMatcher(Matcher):
                 variable.assign(weights[name])
         return matcher
 
+    def as_transformer(self) -> "TransformerMatcher":
+        return self
+
+    def token_table(self) -> np.ndarray:
+        return self.encoder.token_embedding.get_weights()[0]
+
     def build_encoder_and(self, next_layer: keras.layers.Layer) -> int:
         """Builds the encoder and `next_layer` with no forward pass. Returns that layer's width."""
         shape = (None, self.encoder.hidden_dim)

@@ -21,6 +21,7 @@ from kmatch.settings.data import FileSettings
 from kmatch.settings.options import fields_of
 from kmatch.settings.search import EVALUATION_TOP_K, FAQSettings, JudgingSettings
 from kmatch.settings.stages import EvaluateSettings
+from kmatch.settings.training import INT8
 from kmatch.storage import artifacts, outputs, results
 from kmatch.storage.run import Run
 from kmatch.tables import writing
@@ -62,7 +63,8 @@ def evaluate(settings: EvaluateSettings, file_settings: FileSettings) -> Path:
 
     from kmatch.evaluation.evaluator import Evaluator  # This imports Keras.
 
-    evaluator = Evaluator(run, settings.precision, settings.ranking_queries)
+    in_int8 = RunSource(run.root).int8_logits if settings.precision == INT8 else None
+    evaluator = Evaluator(run, settings.precision, settings.ranking_queries, in_int8)
     if source:
         return evaluator.evaluate_file(source)
     return evaluator.evaluate_split(settings.split or "dev")

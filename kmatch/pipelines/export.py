@@ -1,4 +1,4 @@
-"""The export stage, which adds a run's model to a folder of versions for TF Serving.
+"""The export stage, which adds a run's model to a folder of versions for a server.
 
 With `format=huggingface` it writes one folder instead, which has no versions.
 """
@@ -21,7 +21,8 @@ def export(settings: ExportSettings) -> Path:
     run.require_model()
     if settings.format == "huggingface":
         return _export_huggingface(run, settings)
-    folder = Path(settings.export_dir or exports.default_folder(run)).expanduser()
+    folder = Path(settings.export_dir or exports.default_folder(run, settings.format))
+    folder = folder.expanduser()
     exports.require_export_folder(folder)
     source, candidates = RunSource(run.root), None
     if settings.candidates_file is not None or has_faq(source):
@@ -29,16 +30,17 @@ def export(settings: ExportSettings) -> Path:
     else:
         settings.refuse_without_candidates(AnsweringSettings)
 
-    from kmatch.serving.export import export_saved_model
+    from kmatch.serving.export import export_version
 
-    return export_saved_model(run, folder, settings, candidates)
+    return export_version(run, folder, settings, candidates)
 
 
 def _export_huggingface(run: Run, settings: ExportSettings) -> Path:
     for name in set(names(ExportSettings)) - {"run_dir", "export_dir", "format"}:
         if settings.is_changed(name):
             raise UserError(f"`{name}` does not apply to `format=huggingface`.")
-    folder = Path(settings.export_dir or f"{exports.default_folder(run)}-huggingface").expanduser()
+    folder = Path(settings.export_dir or exports.default_folder(run, settings.format))
+    folder = folder.expanduser()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Pass a new `export_dir`.")
     outputs.require_writable(folder, f"`export_dir={folder}`")

@@ -41,6 +41,8 @@ def rank(settings: RankSettings) -> str:
 
     if trec.is_run(output) or _searches_documents(settings, source):
         index = open_index(settings, source, settings.precision)
+        if index.reranker:
+            index.reranker.early_exit &= settings.early_exit
         _prepare(queries, index.encoder, index.reranker)
         return write_hits(queries, index, output)
     candidates = opening.read_candidates(source, settings, settings.reading)
@@ -49,6 +51,7 @@ def rank(settings: RankSettings) -> str:
     else:
         model = opening.default_model(candidates.texts, settings.precision)
     faq = opening.with_cutoff(model, candidates, settings)
+    model.early_exit &= settings.early_exit
     if faq.is_pooled:
         _prepare(queries, model)
     return write_answers(queries, faq, candidates.column, output)

@@ -19,6 +19,7 @@ from kmatch.search.candidates import AnswerColumn, CandidatesFile
 from kmatch.search.faq import FAQ
 from kmatch.search.right_entries import from_pairs
 from kmatch.settings.search import AnsweringSettings
+from kmatch.settings.training import INT8
 from kmatch.storage import artifacts, results
 from kmatch.storage.metadata import MatchMetadata, SharedAnswers
 from kmatch.storage.run import Run
@@ -138,6 +139,9 @@ def stored_cutoff(run: Run, faq: FAQ, file: CandidatesFile | None) -> Cutoff | N
     for folder in filter(results.has_metrics, [results_folder(run, faq, "dev"), unsuffixed]):
         stored = artifacts.read_manifest(folder)
         now = dependencies(run, faq, None)
+        if now["precision"] == INT8 and folder == unsuffixed:
+            # int8 moves a score by far less than the uncertainty of a cut-off.
+            now["precision"] = results.USUAL_PRECISION
         if any(stored.get(key, now[key]) != now[key] for key in ("precision", "checkpoint")):
             continue
         score = results.read_metrics(folder)["cutoff"]

@@ -13,7 +13,7 @@ from kmatch.inference.cuts import reporting_cuts
 from kmatch.inference.kept_vectors import embed_once
 from kmatch.inference.model import DOCUMENT, Model, Ranked
 from kmatch.inference.readability import require_readable
-from kmatch.progress import steps
+from kmatch.progress import steps, with_progress
 from kmatch.search import swap_check
 from kmatch.search.pooling import Pool, gist
 from kmatch.search.searcher import PAIRS_PER_STEP, Searcher, Shortlist
@@ -195,7 +195,11 @@ class FAQ:
         """
         texts = [query.strip() for query in as_texts(queries, "queries")]
         asked = list(dict.fromkeys(filter(None, texts)))
-        found = dict(zip(asked, (self.best(*each) for each in self.scored(asked)), strict=True))
+        scored = self.scored(asked)
+        if self.model.early_exit:
+            shown = with_progress(asked, "Ranking", "queries") if len(asked) > 1 else asked
+            scored = map(self._scored_near_top, shown)
+        found = dict(zip(asked, (self.best(*each) for each in scored), strict=True))
         return [found.get(text, Answer(False, [])) for text in texts]
 
     def scored(self, queries: list[str], spare: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -212,6 +216,15 @@ class FAQ:
             rows = np.arange(len(positions)).repeat(positions.shape[1])
             scores = self.searcher.score(encoded, rows, positions.ravel())
             yield from zip(positions, scores.reshape(positions.shape), strict=True)
+
+    def _scored_near_top(self, query: str) -> tuple[np.ndarray, np.ndarray]:
+        """Does what `scored` does for one query, but lets the model drop hopeless candidates."""
+        [positions] = self.searcher.find(self.searcher.encode([query])).positions
+        # The best texts may share answers, so enough are kept to hold `top_k` different ones.
+        sizes = np.unique_counts(self.groups[np.isin(self.text_of_row, positions)]).counts
+        needed = 1 + np.sort(sizes)[::-1][: self.top_k - 1].sum()
+        texts = [self.distinct[at] for at in positions]
+        return positions, self.model.score_best(query, texts, int(needed))
 
     def best(self, positions: np.ndarray, scores: np.ndarray) -> Answer:
         """Turns one result of `scored` into an answer. Rows with equal scores keep their order."""

@@ -23,6 +23,7 @@ from kmatch.settings.search import (
     AnsweringSettings,
     FAQSettings,
 )
+from kmatch.storage import exports
 from kmatch.storage.faqs import ENTRIES, KeptFAQ
 from kmatch.tables.column_names import QUESTIONS
 from kmatch.tables.table import Table
@@ -112,7 +113,9 @@ def with_cutoff(model: Model, candidates: Candidates, settings: AnsweringSetting
     file = candidates if isinstance(candidates, CandidatesFile) else None
     kept = kept_faq(model.source)
     if kept and file and file.path == kept.table(ENTRIES):
-        settings = _as_exported(settings, kept.manifest.get("flags", {}))
+        flags, encoder = kept.manifest.get("flags", {}), exports.shortlist_model(model.path)
+        own = {"shortlist": str(encoder)} if flags and exports.is_version(encoder) else {}
+        settings = _as_exported(settings, flags | own)
     faq = assemble(model, candidates, settings)
     faq.cutoff = find_cutoff(faq, settings, file)
     return faq

@@ -1,4 +1,4 @@
-"""The checks that a new version must pass before it appears, since TF Serving serves it at once."""
+"""The checks that a new version must pass before it appears, since a server serves it at once."""
 
 import logging
 from collections.abc import Mapping
@@ -11,21 +11,25 @@ import tensorflow as tf
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.errors import UserError
+from kmatch.evaluation.checkpoint import Checkpoint
 from kmatch.evaluation.scoring import Scorer, served_logits
-from kmatch.inference.graph import ServingGraph
+from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.inference.model import Model
-from kmatch.inference.sources import SavedModelSource
+from kmatch.inference.sources.exported import export_at
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
 from kmatch.settings.stages import ExportSettings
+from kmatch.settings.training import INT8
 from kmatch.storage.faqs import KeptFAQ
 from kmatch.storage.run import Run
 from kmatch.tasks import metric_of
+from kmatch.tokenization.vocabulary import Vocabulary
 
 # An export's score may differ from the checkpoint's by this share of its size, or of 1.
 SCORE_TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 0.05}
 BFLOAT16_METRIC_TOLERANCE = 0.003
+_MOST_INT8_NOISE = 0.25  # This is a share of the spread of dev's scores. It is usually under 0.1.
 _LARGEST_LOGIT = 1000  # Sound models stay under 100.
 _MATCH_QUERIES = 16
 _REMEDY = "Pass another `export_dir`, or `force=True` to put it live anyway."
@@ -34,10 +38,11 @@ log = logging.getLogger(__name__)
 
 
 class DevCheck:
-    """Checks a reloaded `export` of `graph` by scoring the raw texts of the run's dev split."""
+    """Checks a reloaded `export` of `checkpoint` on the raw texts of the run's dev split."""
 
-    def __init__(self, run: Run, graph: ServingGraph, export: Model) -> None:
-        self.run, self.graph, self.export = run, graph, export
+    def __init__(self, run: Run, checkpoint: Checkpoint, export: Model) -> None:
+        self.run, self.checkpoint, self.export = run, checkpoint, export
+        self._rule = UnreadableRule.of(Vocabulary.load(run.tokens), checkpoint.task)
         self.precision = export.metadata["precision"]
         self.metric = metric_of(run)
         self._pairs = Pairs.open(run.pairs_of("dev"))
@@ -47,27 +52,36 @@ class DevCheck:
 
     def require_all(self, faq: FAQ | None, newest: Path | None, settings: ExportSettings) -> None:
         """Runs every check that applies. `force` skips those of quality and compatibility."""
-        self.require_checkpoint_scores()
-        if faq:
+        expected = self.checkpoint_outputs()
+        if self.precision != INT8:
+            self.require_scores(expected["score"])
+        if faq and self.export.runtime.matches:
             self.require_ranks_as(faq)
-        if not settings.force:
-            self.require_float32_quality()
-            if newest:
-                self.require_fit_to_replace(newest, settings.tolerance)
+        if settings.force:
+            return
+        if self.precision == INT8:
+            self.require_int8_quality(expected, settings.tolerance)
+        elif self.precision != "float32":
+            self.require_bfloat16_quality()
+        if newest:
+            self.require_fit_to_replace(newest, settings.tolerance)
 
-    def require_checkpoint_scores(self) -> None:
-        """Refuses a diverged model, or an export whose scores differ from those of `evaluate`."""
-        logits = Scorer(self.graph.matcher).logits(self._tokens)
+    def checkpoint_outputs(self) -> dict[str, np.ndarray]:
+        """Returns the outputs that `evaluate` would give, and refuses a diverged model."""
+        logits = Scorer(self.checkpoint.matcher).logits(self._tokens)
         if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
             raise UserError(
                 f"Not exported: training diverged, and the model's logits reach {largest:.2g} on "
                 "dev. Train it again with a lower `learning_rate`."
             )
-        expected = self._as_served(logits)["score"]
+        return self._as_served(logits)
+
+    def require_scores(self, expected: np.ndarray) -> None:
+        """Refuses an export whose scores differ from the checkpoint's."""
         gap = np.abs(self._outputs["score"] - expected).max()
         if not self._are_close(self._outputs["score"], expected).all():
             raise UserError(
-                f"Not exported: on dev, the SavedModel's scores are up to {gap:.2g} from the "
+                f"Not exported: on dev, the export's scores are up to {gap:.2g} from the "
                 f"checkpoint's. If no file in {self.run.root} was changed, this is a bug in kmatch."
             )
         log.info(
@@ -95,10 +109,28 @@ class DevCheck:
             f"Its match signature ranks as it should for {agreeing} of {len(queries)} queries."
         )
 
-    def require_float32_quality(self) -> None:
+    def require_int8_quality(self, expected: dict[str, np.ndarray], tolerance: float) -> None:
+        """Refuses an int8 export whose metric is worse than float32's, or whose scores are far."""
+        full, reduced = (
+            self._value(self.checkpoint.task.metrics(self._pairs, expected)),
+            self._value(),
+        )
+        noise = np.sqrt(np.mean((self._outputs["score"] - expected["score"]) ** 2))
+        spread = expected["score"].std()
+        comparison = (
+            f"int8 takes dev {self.metric} from {full:.4f} to {reduced:.4f}, and moves scores by "
+            f"about {noise:.2g}, where their standard deviation is {spread:.2g}"
+        )
+        if reduced < full - tolerance or not noise <= _MOST_INT8_NOISE * spread + 1e-4:
+            raise UserError(
+                f"Not exported: {comparison}. The metric may fall by `tolerance={tolerance}`, and "
+                f"scores move by {_MOST_INT8_NOISE:.0%} of that deviation. Pass "
+                "`precision=float32`, or `force=True` to accept it."
+            )
+        log.info(f"{comparison}.")
+
+    def require_bfloat16_quality(self) -> None:
         """Refuses a bfloat16 export whose dev metric is not close to that of float32."""
-        if self.precision == "float32":
-            return
         scorer = Scorer(load_matcher(self.run.best_checkpoint, "float32"))
         full = self._value(self._measure(self._as_served(scorer.logits(self._tokens))))
         reduced = self._value()
@@ -113,7 +145,7 @@ class DevCheck:
     def require_fit_to_replace(self, version: Path, tolerance: float) -> None:
         """Refuses an export that would break the clients of `version`, or is worse on dev."""
         try:
-            live = Model.load(SavedModelSource(version))
+            live = Model.load(export_at(version))
         except UserError as error:
             raise UserError(
                 f"Cannot compare with the newest version. {error.message} {_REMEDY}"
@@ -147,9 +179,8 @@ class DevCheck:
 
     def _as_served(self, logits: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the outputs that the network's logits on dev lead to, computed in NumPy."""
-        graph = self.graph
-        logits = served_logits(logits, self._pairs, self._tokens, graph.blend, graph.unreadable)
-        return graph.task.outputs(logits)
+        logits = served_logits(logits, self._pairs, self._tokens, self.checkpoint.blend, self._rule)
+        return self.checkpoint.task.outputs(logits)
 
     def _outputs_of(self, model: Model) -> dict[str, np.ndarray]:
         return model.outputs(map(self._pairs.texts, range(len(self._pairs))))
@@ -159,7 +190,7 @@ class DevCheck:
         if "label" in outputs:
             indices = [self.export.classes.index(label) for label in outputs["label"]]
             outputs = outputs | {"class_index": np.array(indices)}
-        return self.graph.task.metrics(self._pairs, outputs)
+        return self.checkpoint.task.metrics(self._pairs, outputs)
 
     def _value(self, metrics: dict[str, Any] | None = None) -> float:
         """Returns the run's chosen metric, by default the export's. If undefined, it is 0."""
@@ -173,12 +204,19 @@ def _signatures(export: Model) -> Mapping[str, Any]:
 def _contract(model: Model) -> dict[str, Any]:
     """Returns what clients may rely on. A later version may add to it, but not change it."""
     contract = {
+        "format": model.metadata.get("format", "savedmodel"),
         "task": model.task,
         "classes": list(model.classes),
         "positive label": getattr(model.calibrated_task, "positive_label", None),
     }
     if (match := model.metadata.get("match")) and match["cutoff"] is not None:
         contract["way to give no answer"] = "a cut-off"
+    if not isinstance(model.runtime, TensorFlowRuntime):
+        if match:
+            contract["way to answer queries"] = "an FAQ"
+        if model.embeds:
+            contract["size of an embedding"] = model.embed([]).shape[1]
+        return contract
     for name, signature in _signatures(model).items():
         tensors = signature.structured_input_signature[1] | signature.structured_outputs
         contract[f"{name} signature"] = ", ".join(

@@ -20,7 +20,7 @@ MOST_CANDIDATES = vectors.MOST_EXACT_VECTORS  # A graph has no approximate searc
 
 
 def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
-    """Adds the `match` signature and its metadata to `graph`, which must be that of `faq.model`.
+    """Adds the `match` signature to `graph`, which must be that of `faq.model`.
 
     `answers` has a text for each candidate, which the signature returns beside it.
     """
@@ -32,15 +32,6 @@ def add_match(graph: ServingGraph, faq: FAQ, answers: list[str] | None) -> None:
     match = _Match(faq, answers)
     graph.module.faq = match.saved
     graph.signatures["match"] = signature(match.__call__, "query")
-    graph.metadata["match"] = {
-        "fingerprint": faq.fingerprint,
-        "candidates": len(faq.candidates),
-        "top_k": faq.top_k,
-        "shortlist": "each answer from all its questions" if faq.is_pooled else str(faq.shortlist),
-        "cutoff": faq.cutoff,
-        "shared_answers": faq.shared_answers,
-        "has_answers": answers is not None,
-    }
 
 
 class _Match:

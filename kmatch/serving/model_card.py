@@ -26,25 +26,19 @@ A kmatch `{matcher}` model for {task}, from step {step:,} of its training, in {p
 
 ## Use
 
-From the folder that holds the versions, start either kmatch's server or TF Serving:
+From the folder that holds the versions, start kmatch's server:
 
 ```sh
 kmatch serve --model={name}=.
 ```
 
-```sh
-docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
-  --model_config_file=/models/{name}/{model_config} \\
-  --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
-```
+{other_use}
 
 ```sh
 curl -d '{request}' http://localhost:8501/v1/models/{name}:predict
 ```
 
 {outputs}
-- In TF Serving, a REST request fails after 30 s. For large ones, start it with a higher
-  `--rest_api_timeout_in_ms`.
 {faq}
 ## Data
 
@@ -60,6 +54,17 @@ Dev also chose the checkpoint, so its figures are on the high side.
 
 {settings}
 """
+
+_TF_SERVING = """\
+Or start TF Serving. Its REST requests fail after 30 s, unless you raise `--rest_api_timeout_in_ms`.
+
+```sh
+docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
+  --model_config_file=/models/{name}/{model_config} \\
+  --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
+```"""
+
+_PORTABLE = "It needs no TensorFlow: kmatch's `requirements-portable.txt` lists all that it does."
 
 _FAQ = """
 ## Answering
@@ -80,12 +85,14 @@ def describe(run: Run, name: str, metadata: ModelMetadata, dev_metrics: dict[str
     metrics = [f"dev: {describe_metrics(dev_metrics)}"]
     if run.is_finished and artifacts.is_artifact(run.evaluation_of("test")):
         metrics.append(describe_results(run, "test"))
+    if report := metadata.get("early_exit"):
+        metrics.append(report)
+    configs = {"model_config": exports.MODEL_CONFIG, "batching_config": exports.BATCHING_CONFIG}
+    tf_serving = _TF_SERVING.format(name=name, image=IMAGE, **configs)
     return _CARD.format(
         **metadata,
         name=name,
-        image=IMAGE,
-        model_config=exports.MODEL_CONFIG,
-        batching_config=exports.BATCHING_CONFIG,
+        other_use=_PORTABLE if metadata.get("format") == "portable" else tf_serving,
         request=json.dumps({"instances": [EXAMPLE]}),
         outputs=_bullets(_outputs(metadata)),
         faq=_faq(name, metadata["match"]) if "match" in metadata else "",

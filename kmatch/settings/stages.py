@@ -12,7 +12,7 @@ from kmatch.settings.search import (
     LinkingSettings,
     SearchSettings,
 )
-from kmatch.settings.training import PRECISIONS, RANKING_QUERIES
+from kmatch.settings.training import INT8, RANKING_QUERIES, SCORING_PRECISIONS
 
 EFFORTS = ("quick", "normal", "thorough")
 
@@ -32,18 +32,11 @@ class RunSettings(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainedRunSettings(Options):
-    """Names the run that evaluate or export opens."""
-
-    run_dir: str = option("", "The folder that train printed.", required=True)
-    precision: str = option(
-        "float32", "The precision to score in, whatever training used.", PRECISIONS
-    )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(JudgingSettings, SearchSettings, TrainedRunSettings):
+class EvaluateSettings(JudgingSettings, SearchSettings):
     run_dir: str = option("", "The folder that train printed. With qrels, none is needed.")
+    precision: str = option(
+        "float32", "The precision to score in, whatever training used.", SCORING_PRECISIONS
+    )
     split: str | None = option(
         None, "The split to measure on, by default dev.", ("train", "dev", "test")
     )
@@ -93,27 +86,52 @@ class ThresholdSettings(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportSettings(AnsweringSettings, ThresholdSettings, TrainedRunSettings):
+class ExportSettings(AnsweringSettings, ThresholdSettings):
+    run_dir: str = option("", "The folder that train printed.", required=True)
     export_dir: str | None = option(
         None, "The folder of numbered versions. By default, saved_models/<the run's name>."
     )
     format: str = option(
         "savedmodel",
-        "A version for serving, or a new folder that sentence-transformers loads.",
-        ("savedmodel", "huggingface"),
+        "A version for TF Serving, a faster one that needs no TensorFlow, or a new folder that "
+        "sentence-transformers loads.",
+        ("savedmodel", "portable", "huggingface"),
+    )
+    precision: str | None = option(
+        None,
+        "The precision to score in. By default int8 for a portable export, and else float32.",
+        SCORING_PRECISIONS,
+    )
+    early_exit: bool = option(
+        True, "Let a portable cross-encoder drop hopeless candidates early, if dev shows it safe."
     )
     force: bool = option(
         False, "Add the version even if it is worse than the newest, or has other outputs."
     )
     tolerance: float = option(
-        0.01, "How far the dev metric may fall below the newest version's.", at_least=0
+        0.01,
+        "How far the dev metric may fall below the newest version's, or in int8 below float32's.",
+        at_least=0,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format == "portable" and self.chosen_precision not in (INT8, "float32"):
+            raise UserError("With `format=portable`, `precision` must be int8 or float32.")
+        if self.format != "portable" and self.precision == INT8:
+            raise UserError("`precision=int8` needs `format=portable`.")
+
+    @property
+    def chosen_precision(self) -> str:
+        return self.precision or (INT8 if self.format == "portable" else "float32")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoadSettings(Options):
     precision: str | None = option(
-        None, "The precision to score in, by default float32. An export keeps its own.", PRECISIONS
+        None,
+        "The precision to score in, by default float32. An export keeps its own.",
+        SCORING_PRECISIONS,
     )
 
 
@@ -143,6 +161,7 @@ class RankSettings(AnsweringSettings, SearchSettings, PredictSettings):
     query_column: str | None = option(
         None, "The column or columns of `input_file` that hold the queries.", columns=True
     )
+    early_exit: bool = option(True, "Drop hopeless candidates early, if the export can.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -138,7 +138,9 @@ class LossSettings(Options):
         return list(map(int, self.teacher_layers.split(","))) if self.teacher_layers else None
 
 
+INT8 = "int8"
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
+SCORING_PRECISIONS = (*PRECISIONS, INT8)
 
 RANKING_QUERIES = ("answerable", "mixed", "all")
 

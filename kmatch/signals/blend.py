@@ -1,5 +1,6 @@
 """The blend that a model stores: a linear map from a network's logits and the signals to logits."""
 
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, Self
@@ -57,13 +58,26 @@ def count_signals(columns: int) -> int:
 
 
 def stored_signals(pairs: Pairs, rarities: np.ndarray, columns: int = 0) -> np.ndarray:
-    """Returns `[pairs, count_signals(columns)]`, computed in batches of similar length."""
+    """Returns `[pairs, count_signals(columns)]` for stored pairs."""
     rows = np.arange(len(pairs))
     lengths = np.maximum(pairs.texts_a.lengths(rows), pairs.texts_b.lengths(rows))
+    return _signals(pairs.texts, lengths, rarities, columns)
+
+
+def signals_of_texts(a: list[str], b: list[str], rarities: np.ndarray, columns: int) -> np.ndarray:
+    """Returns the same for pairs in memory."""
+    lengths = np.maximum(list(map(len, a)), list(map(len, b)))
+    return _signals(lambda row: (a[row], b[row]), lengths, rarities, columns)
+
+
+def _signals(
+    texts: Callable[[int], tuple[str, str]], lengths: np.ndarray, rarities: np.ndarray, columns: int
+) -> np.ndarray:
+    """Computes the signals of each row's `texts`, in batches of similar length."""
     sizes = np.minimum(lengths, MOST_BYTES).tolist()
-    signals = np.empty((len(pairs), count_signals(columns)), np.float32)
+    signals = np.empty((len(lengths), count_signals(columns)), np.float32)
     for batch in chunks(np.argsort(lengths).tolist(), sizes.__getitem__, 256, CHARACTERS_PER_BATCH):
-        text_a, text_b = zip(*map(pairs.texts, batch), strict=True)
+        text_a, text_b = zip(*map(texts, batch), strict=True)
         signals[batch, : len(SIGNALS)] = signals_of(np, spell(text_a + text_b), rarities)
         if columns:
             cells = spell_cells(text_a + text_b, columns)

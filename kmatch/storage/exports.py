@@ -12,6 +12,7 @@ import filelock
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, cache, drafts, outputs
 from kmatch.storage.metadata import Json, ModelMetadata, SideChecksums
+from kmatch.storage.portable import PortableFolder
 from kmatch.storage.run import Run
 
 # These files are in the export folder.
@@ -32,9 +33,10 @@ HUGGINGFACE_NOTES = "kmatch.json"  # The task and the columns, for kmatch to loa
 log = logging.getLogger(__name__)
 
 
-def default_folder(run: Run) -> Path:
+def default_folder(run: Run, format_name: str = "savedmodel") -> Path:
     """Returns where a run is exported to when the user names no folder."""
-    return Path("saved_models", run.root.resolve().name)
+    suffix = "" if format_name == "savedmodel" else f"-{format_name}"
+    return Path("saved_models", run.root.resolve().name + suffix)
 
 
 def served_name(folder: Path) -> str:
@@ -62,12 +64,17 @@ def next_version(folder: Path) -> Path:
     return folder / str(int(last.name) + 1 if last else 1)
 
 
-def is_saved_model(folder: Path) -> bool:
-    return (folder / GRAPH).is_file()
+def is_version(folder: Path) -> bool:
+    return (folder / GRAPH).is_file() or PortableFolder.of(folder).exists
 
 
 def model_card(version: Path) -> Path:
     return version / MODEL_CARD
+
+
+def shortlist_model(version: Path) -> Path:
+    """Returns where a portable export keeps the encoder that shortlists its FAQ, if it has one."""
+    return version / "shortlist"
 
 
 def warmup_file(version: Path) -> Path:
@@ -121,7 +128,7 @@ def require_export_folder(folder: Path) -> None:
     require_no_wildcard(folder)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"`export_dir={folder}` is a file. Pass a folder.")
-    if (folder / GRAPH).exists():
+    if is_version(folder):
         raise UserError(
             f"`export_dir={folder}` is one version. Pass the folder of versions, {folder.parent}."
         )

@@ -171,5 +171,7 @@ class ModelMetadata(TypedDict):
     blended: NotRequired[bool]  # Whether the score includes signals of spelling and numbers.
     prompts: NotRequired[list[str]]  # What opens the texts of side a and of side b, if anything.
     match: NotRequired[MatchMetadata]
+    format: NotRequired[str]  # That of an export. Without it, the export is a SavedModel.
+    early_exit: NotRequired[str]  # What it changed on dev, if the export has it.
     kmatch_version: NotRequired[str]
     input_digests: NotRequired[list[str]]

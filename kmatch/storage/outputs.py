@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.storage import artifacts, run_files
+from kmatch.storage.portable import PortableFolder
 from kmatch.storage.run import Run
 
 
@@ -41,6 +42,7 @@ def _model_that_owns(path: Path) -> Path | None:
     for folder in path.parents:
         if (run := Run(folder)).has_data and run_files.is_own_file(run, path):
             return folder
-        if (folder / artifacts.SAVED_MODEL).is_file() and path.exists():
+        is_version = (folder / artifacts.SAVED_MODEL).is_file() or PortableFolder.of(folder).exists
+        if is_version and path.exists():
             return folder
     return None

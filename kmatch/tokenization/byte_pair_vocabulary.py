@@ -4,14 +4,14 @@ import dataclasses
 from typing import Any
 
 from kmatch.backbones.family import Json, Unsupported
-from kmatch.tokenization import byte_pairs
+from kmatch.tokenization import byte_pairs, patterns
 from kmatch.tokenization.tokenizer_json import framing_of, in_order, steps_of
 from kmatch.tokenization.vocabulary import Vocabulary
 
 _OTHER_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "dropout", "byte_fallback")
 _O200K_STEP = {
     "type": "Split",
-    "pattern": {"Regex": byte_pairs.O200K},
+    "pattern": {"Regex": patterns.O200K},
     "behavior": "Isolated",
     "invert": False,
 }
@@ -58,10 +58,10 @@ def from_merges(
     added = [t for t in listed if not (t["special"] or t["content"].startswith("<|reserved_"))]
     if odd := [t for t in added if t["single_word"] or t["lstrip"] or t["rstrip"]]:
         raise Unsupported(f"an added token with rules of its own, {odd[0]['content']!r}")
-    dropped = [octet for octet in byte_pairs.USED_BYTES if byte_pairs.ALPHABET[octet] not in ids]
+    dropped = [octet for octet in byte_pairs.USED_BYTES if patterns.ALPHABET[octet] not in ids]
     # No text has this id, but SentencePiece needs one.
     unknown_id = ids.get("<unk>", ids.get("[UNK]", framing["prefix"][0]))
-    named = {byte_pairs.added_token_name(t["content"]): t["id"] for t in listed if not t["special"]}
+    named = {patterns.added_token_name(t["content"]): t["id"] for t in listed if not t["special"]}
     tokens = [token or f"[unused {i}]" for i, token in enumerate(in_order(ids | named))]
     return Vocabulary(
         kind="bpe",

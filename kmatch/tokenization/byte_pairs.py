@@ -12,38 +12,13 @@ import tensorflow as tf
 import tensorflow_text as tf_text
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
+from kmatch.tokenization.patterns import ADDED, ALPHABET, SPACE, WORD_PATTERNS
 from kmatch.tokenization.vocabulary import Vocabulary
 
 Merges = list[tuple[str, ...]]  # These are pairs of tokens, in the order in which they are merged.
 
-_UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-# A vocabulary spells each byte as a printable character. This lists them by byte.
-ALPHABET = [chr(256 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256)]
-
-SPACE = r"\t-\r\x{85}\p{Z}"  # In TensorFlow's patterns, \s matches only ASCII.
-# These bytes are not UTF-8, so no text holds them and no pattern matches them.
-_CUT, _ADDED = b"\xff", b"\xfe"
+_CUT = b"\xff"  # This byte is not UTF-8, so no text holds it and no pattern matches it.
 USED_BYTES = [octet for octet in range(0xF5) if octet not in (0xC0, 0xC1)]
-
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_LEAD, _ENDING = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-_O200K_WORDS = (
-    rf"{_LEAD}{_UPPER}*{_LOWER}+{_ENDING}|{_LEAD}{_UPPER}+{_LOWER}*{_ENDING}|\p{{N}}{{1,3}}"
-)
-# This is how a `tokenizer.json` states the pattern of OpenAI's o200k, which granite uses.
-O200K = _O200K_WORDS + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-# Each way to split a text has two patterns. The first matches a space that can start a word, and
-# the second matches a word.
-WORD_PATTERNS = {
-    "gpt2": (
-        f"[{SPACE}]",
-        rf"'(?:s|t|re|ve|m|ll|d)| ?\pL+| ?\pN+| ?[^{SPACE}\pL\pN]+|[{SPACE}]+",
-    ),
-    "o200k": (
-        r"[\t\v\f\x{85}\p{Z}]",
-        rf"{_O200K_WORDS}| ?[^{SPACE}\pL\pN]+[\r\n/]*|[{SPACE}]*[\r\n]+|[{SPACE}]+",
-    ),
-}
 
 
 def merging_model(tokens: list[str], merges: Merges, unknown_id: int) -> bytes:
@@ -101,11 +76,11 @@ class BytePairEncoder(tf.Module):
         return by_text(by_word, words), sizes
 
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Returns each text's words. An added token is one, and is marked by a leading `_ADDED`."""
+        """Returns each text's words. An added token is one, and is marked by a leading `ADDED`."""
         last_space, word = WORD_PATTERNS[self._vocabulary.word_pattern]
         if added := sorted(self._vocabulary.added_tokens, key=len, reverse=True):
             found = "|".join(map(re.escape, added))
-            texts = tf.strings.regex_replace(texts, found, _CUT + _ADDED + rb"\0" + _CUT)
+            texts = tf.strings.regex_replace(texts, found, _CUT + ADDED + rb"\0" + _CUT)
         parts = tf.strings.split(texts, _CUT)
         # In a run of spaces, the last one belongs to the next word. The original patterns find it
         # by looking ahead, which TensorFlow's regular expressions cannot do.
@@ -140,13 +115,8 @@ def _with_dropped_bytes(sizes: tf.RaggedTensor, words: tf.Tensor) -> tf.Tensor:
     return sizes.values + before - tf.concat([[0], before], axis=0)[:-1]
 
 
-def added_token_name(token: str) -> str:
-    """Returns the name of an added token in the model. No word of a text can have that name."""
-    return "".join(ALPHABET[octet] for octet in _ADDED + token.encode())
-
-
 def _is_added(words: tf.Tensor) -> tf.Tensor:
-    return tf.strings.substr(words, 0, 1) == _ADDED
+    return tf.strings.substr(words, 0, 1) == ADDED
 
 
 def sentencepiece(model: bytes) -> tf_text.SentencepieceTokenizer:

@@ -1,36 +1,19 @@
 """This module turns text into ids, in one TensorFlow graph that ingest and exports both run."""
 
 import dataclasses
-import re
 
 import tensorflow as tf
 import tensorflow_text as tf_text
 
 from kmatch.backbones.sentence_config import Prompts
-from kmatch.tokenization.byte_pairs import (
-    SPACE,
-    BytePairEncoder,
-    by_text,
-    sentencepiece,
-    split_after,
-)
+from kmatch.tokenization import patterns
+from kmatch.tokenization.byte_pairs import BytePairEncoder, by_text, sentencepiece, split_after
 from kmatch.tokenization.normalization import fold, lowercase, strip, utf8_start
 from kmatch.tokenization.vocabulary import SIDES, Vocabulary
 
-# Texts are cut to this many bytes a token before any other work. Real text needs under 20.
-_BYTES_PER_TOKEN = 64
-_LONGEST_WORDPIECE_WORD = 100  # BERT treats a word of more characters as unknown.
 _TEXTS = tf.TensorSpec([None], tf.string)
 
-# These are character classes for TensorFlow's regular expressions.
-_BERT_IGNORED = r"[\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\p{Cf}\p{Co}\x{FFFD}]"
-_BERT_PUNCTUATION = r"!-/:-@\[-`{-~\p{P}"
-_BERT_CHINESE = (
-    r"\x{3400}-\x{4DBF}\x{4E00}-\x{9FFF}\x{F900}-\x{FAFF}\x{20000}-\x{2A6DF}"
-    r"\x{2A700}-\x{2B81F}\x{2B920}-\x{2CEAF}\x{2F800}-\x{2FA1F}"
-)
 _UNUSUAL_SPACE = r"[^\P{Z} ]"
-_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
 
@@ -56,7 +39,7 @@ class Tokenizer(tf.Module):
     @tf.function(input_signature=[_TEXTS], autograph=False)
     def tokenize(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.Tensor]:
         """Returns the token ids, the word ids, and whether each text was truncated."""
-        texts, limit = strip(texts), _byte_limit(self.max_length)
+        texts, limit = strip(texts), patterns.byte_limit(self.max_length)
         token_ids, word_ids = self._encode(utf8_start(texts, limit))
         truncated = (token_ids.row_lengths() > self.max_length) | (tf.strings.length(texts) > limit)
         kept = tf.ragged.range(
@@ -75,8 +58,7 @@ class Tokenizer(tf.Module):
         if not (prompt := prompts[SIDES.index(side)]):
             return texts
         texts = strip(texts)
-        # Case does not count, and nor does the space after a colon.
-        starts = [re.sub(r": $", ":", each).encode().lower() for each in prompts if each]
+        starts = patterns.prompt_starts(prompts)
         spaced = texts + " "  # A text that is only a prompt has just lost that prompt's space.
         has_one = [tf.strings.lower(tf.strings.substr(spaced, 0, len(s))) == s for s in starts]
         return tf.where(tf.reduce_any(has_one, axis=0), texts, prompt + texts)
@@ -99,11 +81,7 @@ def with_prompts(vocabulary: Vocabulary, prompts: Prompts, mode: str) -> Vocabul
 
 def readable_start(texts: tf.Tensor, max_length: int) -> tf.Tensor:
     """Strips each text, and returns as much valid UTF-8 of it as `max_length` tokens can need."""
-    return utf8_start(strip(texts), _byte_limit(max_length))
-
-
-def _byte_limit(max_length: int) -> int:
-    return _BYTES_PER_TOKEN * max(max_length, 64)
+    return utf8_start(strip(texts), patterns.byte_limit(max_length))
 
 
 def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
@@ -111,10 +89,8 @@ def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
 
     Each symbol is a word of its own, and so is each character of a script written without spaces.
     """
-    texts = tf.strings.regex_replace(fold(texts), r"[\p{P}\p{Z}\p{Cc}\p{Cf}]", " ")
-    return tf.strings.split(
-        tf.strings.regex_replace(texts, rf"[\p{{S}}{_UNSPACED_SCRIPTS}]\pM*", r" \0 ")
-    )
+    texts = tf.strings.regex_replace(fold(texts), patterns.BETWEEN_WORDS, " ")
+    return tf.strings.split(tf.strings.regex_replace(texts, patterns.LONE_SYMBOL, r" \0 "))
 
 
 # Each class below maps valid UTF-8 to ragged token ids, and to a flat array of word ids.
@@ -153,14 +129,16 @@ class _WordPiece(tf.Module):
         self._pieces = tf_text.FastWordpieceTokenizer(
             list(vocabulary.tokens),
             unknown_token=vocabulary.tokens[vocabulary.unknown_id],
-            max_bytes_per_word=4 * _LONGEST_WORDPIECE_WORD + 1,
+            max_bytes_per_word=4 * patterns.LONGEST_WORDPIECE_WORD + 1,
             token_out_type=tf.int32,
             no_pretokenization=True,
         )
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         words = self._split_words(texts)
-        too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORDPIECE_WORD
+        too_long = (
+            tf.strings.length(words.values, unit="UTF8_CHAR") > patterns.LONGEST_WORDPIECE_WORD
+        )
         # No piece is a space, so a space is an unknown word.
         pieces = self._pieces.tokenize(tf.where(too_long, " ", words.values))  # [words, pieces]
         return by_text(pieces, words), tf.gather(_hash(words.values), pieces.value_rowids())
@@ -169,12 +147,14 @@ class _WordPiece(tf.Module):
         return tf.gather(self._vocabulary.tokens, self(texts)[0].values)
 
     def _split_words(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        texts = tf.strings.regex_replace(texts, _BERT_IGNORED, "")
+        texts = tf.strings.regex_replace(texts, patterns.BERT_IGNORED, "")
         if self._vocabulary.strip_accents:
             texts = tf.strings.regex_replace(tf_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
         if self._vocabulary.lowercase:
             texts = lowercase(texts)
-        alone = _BERT_PUNCTUATION + (_BERT_CHINESE if self._vocabulary.split_chinese else "")
+        alone = patterns.BERT_PUNCTUATION + (
+            patterns.BERT_CHINESE if self._vocabulary.split_chinese else ""
+        )
         texts = tf.strings.regex_replace(texts, _UNUSUAL_SPACE, " ")
         return tf.strings.split(tf.strings.regex_replace(texts, f"[{alone}]", r" \0 "))
 
@@ -209,7 +189,7 @@ class _SentencePiece(tf.Module):
         A word starts at each ▁, which stands for a space, and around punctuation or Chinese.
         """
         # Every text opens with a ▁, so no word runs on from the text before.
-        alone = tf.strings.regex_full_match(pieces, rf"▁?[{_BERT_PUNCTUATION}\p{{Han}}].*")
+        alone = tf.strings.regex_full_match(pieces, patterns.LONE_PIECE)
         bare_space = tf.equal(pieces, "▁")
         after_space = tf.strings.regex_full_match(pieces, "▁.*")
         starts = after_space | ((alone | tf.roll(alone, 1, 0)) & ~tf.roll(bare_space, 1, 0))
@@ -232,8 +212,7 @@ class _BytePairs(tf.Module):
         texts = self._normalise(texts)
         token_ids, sizes = self._encode(texts)
         # Words are split as in BERT. A token belongs to the word that holds its last byte.
-        alone = _BERT_PUNCTUATION + _BERT_CHINESE
-        words = split_after(texts, f" ?[{alone}]| ?[^{alone}{SPACE}]+|[{SPACE}]").values
+        words = split_after(texts, patterns.SPACED_WORD).values
         word_of_token = tf.searchsorted(tf.cumsum(tf.strings.length(words)), tf.cumsum(sizes))
         return token_ids, tf.gather(_hash(tf.strings.strip(words)), word_of_token)
 
@@ -245,7 +224,7 @@ class _BytePairs(tf.Module):
         character_of_byte = tf.repeat(tf.range(tf.size(characters)), tf.strings.length(characters))
         first = tf.gather(character_of_byte, tf.cumsum(sizes, exclusive=True))
         last = tf.gather(character_of_byte, tf.cumsum(sizes) - 1)
-        shown = tf.strings.regex_replace(characters, f"[{SPACE}]", "▁")
+        shown = tf.strings.regex_replace(characters, f"[{patterns.SPACE}]", "▁")
         return tf.strings.reduce_join(tf.gather(shown, tf.ragged.range(first, last + 1)), axis=1)
 
     def _normalise(self, texts: tf.Tensor) -> tf.Tensor:

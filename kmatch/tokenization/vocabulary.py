@@ -1,8 +1,8 @@
-"""This module holds the plain data that defines a tokenizer, and saves and loads it."""
+"""This module holds the plain data that defines a tokenizer, and the form of its output."""
 
 import dataclasses
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Vocabulary:
     prefix_space: bool = False
     next_line_is_space: bool = True  # Whether SentencePiece splits words at U+0085.
     compose: bool = False  # Whether texts are first normalized to NFC.
-    word_pattern: str = "gpt2"  # How BPE splits a text: see `byte_pairs.WORD_PATTERNS`.
+    word_pattern: str = "gpt2"  # How BPE splits a text: see `patterns.WORD_PATTERNS`.
     ignore_merges: bool = False  # Whether BPE leaves whole any word that is a token.
     # BPE finds these in a text before it splits the rest into words.
     added_tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
@@ -70,3 +70,12 @@ class Vocabulary:
         if settings["kind"] in ("sentencepiece", "bpe"):
             settings["sentencepiece_model"] = (folder / _SENTENCEPIECE_MODEL).read_bytes()
         return cls(**settings)
+
+
+class TokenBatch(NamedTuple):
+    """The tokens of several texts end to end, each cut at the tokenizer's limit."""
+
+    token_ids: np.ndarray  # [tokens]
+    word_ids: np.ndarray  # [tokens]: a hash of each token's word, which tells unknown words apart
+    row_splits: np.ndarray  # [texts + 1]: where each text starts, and where the last one ends
+    truncated: np.ndarray  # [texts]: whether the text was cut

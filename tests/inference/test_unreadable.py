@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from keras import ops
 
 import kmatch
 from kmatch.inference.embedded_summaries import summaries_in, with_summaries
@@ -47,7 +48,7 @@ def model_of(exported):
 @pytest.mark.parametrize(("matcher", "task"), MODELS)
 def test_only_unreadable_pairs_lose_the_networks_score(trained, model_of, matcher, task):
     run = RunSource(trained(matcher, task=task))
-    graph = ServingGraph.of_run(run)
+    graph = ServingGraph(*run.build("float32"), run.training_columns())
     graph.unreadable = dataclasses.replace(graph.unreadable, unknown_id=-1)  # Nothing is unknown.
     network = Model(run, graph.metadata, graph.runtime).score(PAIRS)
     model = model_of(matcher, task)
@@ -94,15 +95,16 @@ def test_match_answers_an_unreadable_query_only_with_itself(trained, tmp_path):
     assert found["ids"][:2, 0].numpy().tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("xp", [np, ops])
 @pytest.mark.parametrize("dim", [20, 96, 384])
-def test_a_summary_survives_in_a_vector_and_hardly_changes_it(dim):
+def test_a_summary_survives_in_a_vector_and_hardly_changes_it(dim, xp):
     random = np.random.default_rng(0)
     vectors = random.standard_normal((1000, dim), np.float32)
     summaries = random.integers(0, [4, 2**24, 2**24], (1000, 3), np.int32)
     summaries[summaries[:, 0] == 0] = 0
-    written = with_summaries(tf.constant(vectors), tf.constant(summaries))
-    np.testing.assert_array_equal(summaries_in(written), summaries)
+    written = with_summaries(xp, xp.array(vectors), xp.array(summaries))
+    np.testing.assert_array_equal(summaries_in(xp, written), summaries)
     np.testing.assert_allclose(written, vectors, rtol=4e-6 if dim < 96 else 1.2e-7)
     readable = summaries[:, 0] == 0
     np.testing.assert_array_equal(written[readable], vectors[readable])
-    assert not summaries_in(tf.constant(vectors)).numpy().any()
+    assert not xp.any(summaries_in(xp, xp.array(vectors)))

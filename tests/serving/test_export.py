@@ -39,7 +39,8 @@ def folder(exported, tmp_path):
 
 @pytest.fixture(scope="module")
 def graph(trained):
-    return ServingGraph.of_run(RunSource(trained()))
+    source = RunSource(trained())
+    return ServingGraph(*source.build("float32"), source.training_columns())
 
 
 @pytest.fixture(scope="module")

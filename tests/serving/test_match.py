@@ -11,7 +11,6 @@ from hypothesis import strategies
 
 import kmatch
 from kmatch.indexes import bm25
-from kmatch.inference.graph import ServingGraph
 from kmatch.inference.sources import RunSource
 from kmatch.serving import checks, match
 from kmatch.storage import exports
@@ -125,7 +124,7 @@ def test_a_version_with_no_cutoff_does_not_replace_one_with(cases, trained, fold
 @pytest.mark.slow
 def test_the_check_of_match_can_fail_on_a_single_query(cases, trained, folder, monkeypatch):
     model, run = kmatch.load(cases["all"][0]), Run(trained())
-    check = checks.DevCheck(run, ServingGraph.of_run(RunSource(run.root)), model)
+    check = checks.DevCheck(run, RunSource(run.root).build("float32")[0], model)
     monkeypatch.setattr(checks, "_MATCH_QUERIES", 1)
     check.require_ranks_as(kmatch.faq(model, folder / "faq.csv", top_k=4))
     with refused("only 0 of 1 dev queries"):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from kmatch.inference.model import Model
-from kmatch.inference.runtime import TokenBatch
 from kmatch.inference.sources import ModelSource
+from kmatch.tokenization.vocabulary import TokenBatch
 
 WORDS = [a + b + c for a in "bdfgk" for b in "aeiou" for c in ("mp", "rk", "nt", "lb")]
 SYNONYMS = {"automobile": "car", "physician": "doctor", "purchase": "buy"}

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tokenizers
 
 import kmatch
-from kmatch.tokenization.byte_pairs import ALPHABET, O200K
+from kmatch.tokenization.patterns import ALPHABET, O200K
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
 from kmatch.tokenization.vocabulary import Vocabulary

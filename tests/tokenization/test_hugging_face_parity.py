@@ -1,4 +1,7 @@
-"""Token ids for real hub models equal those of Hugging Face's tokenizers library."""
+"""Token ids for real hub models equal those of Hugging Face's tokenizers library.
+
+The portable tokenizer is held to the same ids, and to the same word ids.
+"""
 
 import csv
 import gzip
@@ -13,6 +16,7 @@ import tokenizers
 
 from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer
+from tests.support.tokenizing import assert_portable_agrees
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +70,7 @@ def differing(both, texts):
     tokenizer, oracle = both
     ours = tokenizer(tf.constant(texts))[0].numpy()
     theirs = oracle.encode_batch([text.strip() for text in texts], add_special_tokens=False)
+    assert_portable_agrees(tokenizer, texts)
     return [t for t, a, b in zip(texts, ours, theirs, strict=True) if list(a) != list(b.ids)]
 
 

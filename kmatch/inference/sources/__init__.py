@@ -9,14 +9,21 @@ from pathlib import Path
 
 from kmatch.errors import UserError
 from kmatch.inference.sources.encoder import EncoderSource
+from kmatch.inference.sources.exported import PortableSource, SavedModelSource
 from kmatch.inference.sources.run import RunSource
-from kmatch.inference.sources.saved_model import SavedModelSource
 from kmatch.inference.sources.source import ModelSource
 from kmatch.storage.run import Run
 
-KINDS: tuple[type[ModelSource], ...] = (RunSource, EncoderSource, SavedModelSource)
+KINDS: tuple[type[ModelSource], ...] = (RunSource, EncoderSource, PortableSource, SavedModelSource)
 
-__all__ = ["EncoderSource", "ModelSource", "RunSource", "SavedModelSource", "find_model"]
+__all__ = [
+    "EncoderSource",
+    "ModelSource",
+    "PortableSource",
+    "RunSource",
+    "SavedModelSource",
+    "find_model",
+]
 
 
 def find_model(location: str | os.PathLike[str], setting: str = "model") -> ModelSource:

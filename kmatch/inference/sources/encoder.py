@@ -2,17 +2,20 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from kmatch.backbones import hub
-from kmatch.inference.runtime import Runtime
-from kmatch.inference.sources.source import ModelSource
+from kmatch.inference.sources.checkpoint import CheckpointSource
 from kmatch.storage import exports
-from kmatch.storage.metadata import Json, ModelMetadata
+from kmatch.storage.metadata import Json
+
+if TYPE_CHECKING:
+    from kmatch.evaluation.checkpoint import Checkpoint
+    from kmatch.tokenization.tokenizers import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
-class EncoderSource(ModelSource):
+class EncoderSource(CheckpointSource):
     """An encoder or a cross-encoder on the hub or in a folder, used as it was published."""
 
     name: str
@@ -41,11 +44,7 @@ class EncoderSource(ModelSource):
     def identity(self) -> str:
         return hub.model_identity(self.name)
 
-    def open(self, precision: str) -> tuple[ModelMetadata, Runtime]:
-        # These import TensorFlow and Keras.
-        from kmatch.inference.graph import ServingGraph, require_tensorflow_backend
+    def build(self, precision: str) -> "tuple[Checkpoint, Tokenizer]":
         from kmatch.inference.pretrained import open_pretrained
 
-        require_tensorflow_backend()
-        graph = ServingGraph(*open_pretrained(self.name, precision), self.training_columns())
-        return graph.metadata, graph.runtime
+        return open_pretrained(self.name, precision)

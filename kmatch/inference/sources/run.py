@@ -2,19 +2,22 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from kmatch.data.pairs import Pairs
 from kmatch.inference.checksums import side_checksums
-from kmatch.inference.runtime import Runtime
-from kmatch.inference.sources.source import ModelSource
+from kmatch.inference.sources.checkpoint import CheckpointSource
 from kmatch.storage import cache
-from kmatch.storage.metadata import ModelMetadata, SideChecksums
+from kmatch.storage.metadata import SideChecksums
 from kmatch.storage.run import Run
+
+if TYPE_CHECKING:
+    from kmatch.evaluation.checkpoint import Checkpoint
+    from kmatch.tokenization.tokenizers import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
-class RunSource(ModelSource):
+class RunSource(CheckpointSource):
     """The best checkpoint of the run in the folder `root`."""
 
     root: Path
@@ -38,11 +41,11 @@ class RunSource(ModelSource):
     def identity(self) -> str:
         return cache.content_digest(self.run.best_checkpoint)
 
-    def open(self, precision: str) -> tuple[ModelMetadata, Runtime]:
-        from kmatch.inference.graph import ServingGraph  # This imports TensorFlow and Keras.
+    def build(self, precision: str) -> "tuple[Checkpoint, Tokenizer]":
+        from kmatch.evaluation.checkpoint import open_best
+        from kmatch.tokenization.token_files import load_tokenizer
 
-        graph = ServingGraph.of_run(self, precision)
-        return graph.metadata, graph.runtime
+        return open_best(self.run, precision), load_tokenizer(self.run.tokens)
 
     def training_columns(self) -> dict[str, str]:
         columns = self.run.data_summary["columns"]

@@ -45,7 +45,7 @@ def evaluate_index(
     if not hides_judged and (count := sum(text in remembered for text in texts)):
         log.warning(f"Warning: the run learned from {count:,} of these queries, which flatters it.")
     first = list(index.first_stage(texts, index.embed(texts), reach, index.weights, hides_judged))
-    stages = index.by_words(texts, depth), first, index.final(texts, first)
+    stages = index.by_words(texts, depth), first, index.final(texts, first, depth)
     runs = (as_run(index, qrels, found, depth) for found in stages)
     return write_evaluation(
         folder, qrels, dict(zip(results.SEARCH_STAGES, runs, strict=True)), depth

@@ -87,7 +87,21 @@ def reranked(found: Found, scores: np.ndarray, weight: float) -> Found:
     """Adds a reranker's `scores` to those of the first documents, which stay ahead of the rest."""
     if len(scores) < 2 or not scores.std():
         return found
-    fused, first = found.scores.copy(), found.scores[: len(scores)]
-    fused[: len(scores)] += weight * (first.std() or 1) * (scores - scores.min()) / scores.std()
-    order = np.argsort(-fused, kind="stable")
+    scale = reranker_scale(found.scores[: len(scores)], scores, weight)
+    return with_added(found, scale * (scores - scores.min()))
+
+
+def reranker_scale(first: np.ndarray, scores: np.ndarray, weight: float) -> float:
+    """Returns the factor that gives a reranker's scores `weight` times the spread of `first`."""
+    return weight * (first.std() or 1) / scores.std()
+
+
+def with_added(found: Found, gains: np.ndarray) -> Found:
+    """Adds `gains` to the first documents' scores, and orders all again. -inf drops a document."""
+    fused = found.scores.copy()
+    fused[: len(gains)] += gains
+    if len(fused) > len(gains):  # Those that the reranker never saw stay behind.
+        lowest = fused[: len(gains)].min(where=np.isfinite(gains), initial=np.inf)
+        fused[len(gains) :] -= max(fused[len(gains)] - lowest, 0)
+    order = np.argsort(-fused, kind="stable")[: np.isfinite(fused).sum()]
     return Found(found.documents[order], found.passages[order], fused[order])

@@ -1,5 +1,6 @@
 """Finding the best documents for a query, in an index of their passages."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from kmatch.errors import UserError
 from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.cuts import reporting_cuts
 from kmatch.inference.model import Model
-from kmatch.progress import steps
+from kmatch.progress import steps, with_progress
 from kmatch.search.documents import fusion
 from kmatch.search.documents.contents import Contents
 from kmatch.search.documents.fusion import Found, Weights
@@ -20,6 +21,7 @@ from kmatch.tables.in_memory import as_texts
 
 _SCORES_PER_STEP = 1 << 23  # This bounds the size of a `[queries, passages]` array.
 _RERANKED_QUERIES_PER_STEP = 16
+_SAMPLED_DOCUMENTS = 10
 
 
 class Hit(NamedTuple):
@@ -114,7 +116,9 @@ class Index:
             raise UserError(f"`top_k` must be at least 1. Received: {top_k}.")
         depth = max(top_k, self.shortlist_size) if self.reranks else top_k
         found = list(self.first_stage(queries, self.embed(queries), depth, self.weights))
-        return [Found(*(array[:top_k] for array in each)) for each in self.final(queries, found)]
+        return [
+            Found(*(array[:top_k] for array in each)) for each in self.final(queries, found, top_k)
+        ]
 
     def hits(self, found: Found) -> Iterator[Hit]:
         for passage, score in zip(found.passages, found.scores.tolist(), strict=True):
@@ -166,10 +170,14 @@ class Index:
                     bonus = weights.judged * self.judged.support(vector, own, hidden)
                 yield self._best(scores, depth if query else 0, bonus)
 
-    def final(self, queries: list[str], found: list[Found]) -> list[Found]:
-        """Returns the first stage's results after any reranking."""
+    def final(self, queries: list[str], found: list[Found], top_k: int) -> list[Found]:
+        """Returns the first stage's results after any reranking. The best `top_k` are wanted."""
         if not self.reranks:
             return found
+        if self.reranker and self.reranker.runtime.has_exits:
+            asked = zip(queries, found, strict=True)
+            shown = with_progress(asked, "Reranking", "queries", len(queries))
+            return [self._reranked_near_top(query, each, top_k) for query, each in shown]
         scored = zip(found, self.reranker_scores(queries, found), strict=True)
         return [fusion.reranked(each, scores, self.weights.reranker) for each, scores in scored]
 
@@ -186,6 +194,28 @@ class Index:
         """Returns a passage as the models read it, with its document's title."""
         document, start, end = self.contents.spans[passage].tolist()
         return searched_text(self.contents.document(document), start, end)
+
+    def _reranked_near_top(self, query: str, found: Found, top_k: int) -> Found:
+        """Reranks with a model that may drop hopeless documents early.
+
+        The spread of its scores is taken from a few documents that it always scores in full, so
+        that what it drops changes no fused score.
+        """
+        assert self.reranker
+        first = found.scores[: self.shortlist_size]
+        texts = list(map(self.passage_text, found.passages[: len(first)]))
+        is_sampled = np.zeros(len(first), bool)
+        is_sampled[:: 1 + len(first) // _SAMPLED_DOCUMENTS] = True
+        sample = self.reranker.score([(query, t) for t in itertools.compress(texts, is_sampled)])
+        if len(sample) < 2 or not sample.std():
+            return found
+        scale = fusion.reranker_scale(first, sample, self.weights.reranker)
+        others, scores = list(itertools.compress(texts, ~is_sampled)), np.empty_like(first)
+        scores[is_sampled] = sample
+        scores[~is_sampled] = self.reranker.score_best(
+            query, others, top_k, first[~is_sampled] / scale
+        )
+        return fusion.with_added(found, scale * (scores - sample.min()))
 
     def _best(
         self,
