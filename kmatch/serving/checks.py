@@ -1,5 +1,6 @@
 """The checks that a new version must pass before it appears, since a server serves it at once."""
 
+import functools
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,22 +53,21 @@ class DevCheck:
 
     def require_all(self, faq: FAQ | None, newest: Path | None, settings: ExportSettings) -> None:
         """Runs every check that applies. `force` skips those of quality and compatibility."""
-        expected = self.checkpoint_outputs()
-        if self.precision != INT8:
-            self.require_scores(expected["score"])
+        self.require_checkpoint_scores()
         if faq and self.export.runtime.matches:
             self.require_ranks_as(faq)
         if settings.force:
             return
         if self.precision == INT8:
-            self.require_int8_quality(expected, settings.tolerance)
+            self.require_int8_quality(settings.tolerance)
         elif self.precision != "float32":
             self.require_bfloat16_quality()
         if newest:
             self.require_fit_to_replace(newest, settings.tolerance)
 
-    def checkpoint_outputs(self) -> dict[str, np.ndarray]:
-        """Returns the outputs that `evaluate` would give, and refuses a diverged model."""
+    @functools.cached_property
+    def _expected(self) -> dict[str, np.ndarray]:
+        """The outputs that `evaluate` would give. Asking for them refuses a diverged model."""
         logits = Scorer(self.checkpoint.matcher).logits(self._tokens)
         if not (largest := np.abs(logits).max()) <= _LARGEST_LOGIT:
             raise UserError(
@@ -76,8 +76,11 @@ class DevCheck:
             )
         return self._as_served(logits)
 
-    def require_scores(self, expected: np.ndarray) -> None:
-        """Refuses an export whose scores differ from the checkpoint's."""
+    def require_checkpoint_scores(self) -> None:
+        """Refuses a diverged model, or an export whose scores differ from those of `evaluate`."""
+        expected = self._expected["score"]
+        if self.precision == INT8:  # Its rounding is a matter of quality, which has its own check.
+            return
         gap = np.abs(self._outputs["score"] - expected).max()
         if not self._are_close(self._outputs["score"], expected).all():
             raise UserError(
@@ -109,12 +112,10 @@ class DevCheck:
             f"Its match signature ranks as it should for {agreeing} of {len(queries)} queries."
         )
 
-    def require_int8_quality(self, expected: dict[str, np.ndarray], tolerance: float) -> None:
+    def require_int8_quality(self, tolerance: float) -> None:
         """Refuses an int8 export whose metric is worse than float32's, or whose scores are far."""
-        full, reduced = (
-            self._value(self.checkpoint.task.metrics(self._pairs, expected)),
-            self._value(),
-        )
+        expected, reduced = self._expected, self._value()
+        full = self._value(self.checkpoint.task.metrics(self._pairs, expected))
         noise = np.sqrt(np.mean((self._outputs["score"] - expected["score"]) ** 2))
         spread = expected["score"].std()
         comparison = (

@@ -23,10 +23,13 @@ from stages.cli.command_line import Arguments
 from stages.cli.spelling import as_flags
 from stages.cli.usage import usage
 
+_NEEDS_FULL_INSTALL = (
+    "This needs TensorFlow, which is not installed here. Use a full install of kmatch, or pass as "
+    "--model an export that one made with --format=portable. With JAX installed, KERAS_BACKEND=jax "
+    "trains and evaluates a --run_dir that was ingested elsewhere with the same model flags."
+)
 _WITHOUT = {
-    "tensorflow": "This needs TensorFlow, which is not installed here. Without it, "
-    "KERAS_BACKEND=jax trains and evaluates a --run_dir that was ingested elsewhere with the same "
-    "model flags. To tokenize, export or predict, use a full install of kmatch.",
+    **dict.fromkeys(["tensorflow", "keras"], _NEEDS_FULL_INSTALL),
     "jax": "This needs JAX, which is not installed here. Install kmatch with its `jax` extra.",
 }
 

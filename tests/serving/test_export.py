@@ -21,7 +21,6 @@ from markdown_it import MarkdownIt
 from tensorflow_serving.config import model_server_config_pb2
 
 import kmatch
-from kmatch.inference.graph import ServingGraph
 from kmatch.inference.model import Model
 from kmatch.inference.sources import RunSource
 from kmatch.serving import checks
@@ -38,9 +37,8 @@ def folder(exported, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def graph(trained):
-    source = RunSource(trained())
-    return ServingGraph(*source.build("float32"), source.training_columns())
+def checkpoint(trained):
+    return RunSource(trained()).build("float32")[0]
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +47,13 @@ def loaded(exported):
 
 
 @pytest.fixture
-def check_of(trained, loaded, graph):
+def check_of(trained, loaded, checkpoint):
     """Gives the checks on an export of the tiny ranker whose scores pass through `distort`."""
 
     def check(distort=lambda scores: scores, **metadata):
         model = Model(loaded.source, loaded.metadata | metadata, loaded.runtime)
         model.outputs = lambda pairs: {"score": distort(Model.outputs(model, pairs)["score"])}
-        return checks.DevCheck(Run(trained()), graph, model)
+        return checks.DevCheck(Run(trained()), checkpoint, model)
 
     return check
 
@@ -219,9 +217,17 @@ def test_a_worse_model_is_refused_beyond_the_tolerance(check_of, exported, worst
 
 
 def test_bfloat16_may_not_move_the_dev_metric(check_of, worst):
-    check_of(precision="mixed_bfloat16").require_float32_quality()
+    check_of(precision="mixed_bfloat16").require_bfloat16_quality()
     with refused(r"to 0\.2000, a change of over 0\.003"):
-        check_of(worst, precision="mixed_bfloat16").require_float32_quality()
+        check_of(worst, precision="mixed_bfloat16").require_bfloat16_quality()
+
+
+def test_int8_may_not_lower_the_metric_or_scatter_the_scores(check_of, worst):
+    check_of(lambda scores: scores + 0.1 * scores.std(), precision="int8").require_int8_quality(0)
+    with refused(r"to 0\.2000, .* --precision=float32"):
+        check_of(worst, precision="int8").require_int8_quality(tolerance=0.01)
+    with refused("moves scores by"):  # A shift changes no ranking, but would break a cut-off.
+        check_of(lambda s: s + s.std(), precision="int8").require_int8_quality(tolerance=1)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from kmatch.tokenization.pretrained_vocabulary import read_vocabulary
 from kmatch.tokenization.tokenizers import Tokenizer, split_words
 from kmatch.tokenization.vocabulary import Vocabulary
 from tests.support.text_ops import unserved_ops
+from tests.support.tokenizing import assert_portable_agrees
 
 MAX_LENGTH = 16
 WORDS = Vocabulary(kind="words", size=1003, tokens=("the", "cat", "sat"), unknown_id=3)
@@ -58,6 +59,33 @@ def test_outer_white_space_counts_for_nothing(tokenizer):
     for space in ("\n", "\r\n", "\xa0\u3000\x1c\x85", " " * 10_000):
         assert ids(tokenizer, f"{space}the cat{space}") == ids(tokenizer, "the cat")
         assert not tokenizer.tokenize(tf.constant([f"{space}the cat{space}"]))[2]
+
+
+def test_the_portable_tokenizer_gives_the_same_ids(tokenizer):
+    generator = random.Random(0)
+    parts = [
+        *[
+            "the",
+            "cat",
+            "sat",
+            "THE",
+            "ＣＡＴ",
+            "Straße",
+            "ΟΔΟΣ",
+            "花呗",
+            "😀",
+            "สวัสดี",
+            "don't",
+            "5€",
+            "[SEP]",
+            "</s>",
+            "x",
+        ],
+        "x" * 5000,
+    ]
+    parts += [*" \t\n\x00\x85\xa0\xad\u200b\u0301\ud800,-", "  "]
+    texts = ["".join(generator.choices(parts, k=generator.randrange(24))) for _ in range(200)]
+    assert_portable_agrees(tokenizer, [text.strip("\ud800") for text in texts])
 
 
 def test_invalid_utf8_is_left_out(tokenizer):
