@@ -21,7 +21,7 @@ class Half(NamedTuple):
     group: int  # The units that go or stay together, as those of one head do.
     whole: int  # The number of units before any narrowing.
 
-    def units(self, groups: Sequence[int]) -> np.ndarray:
+    def units(self, groups: Sequence[int] | np.ndarray) -> np.ndarray:
         return np.add.outer(np.multiply(groups, self.group), np.arange(self.group)).ravel()
 
     def columns(self, units: np.ndarray, among: int) -> np.ndarray:

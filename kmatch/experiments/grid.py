@@ -78,8 +78,9 @@ def _cell(values: dict[str, Any], sweep: Path) -> Cell:
     chosen = settings.flat()
     model = {name: chosen[name] for name in ("matcher", "regularizer")}
     # Some defaults depend on what the model starts from, so they are taken with that.
-    origin = ("init_from", "teacher", "teacher_layers") if settings.training.starting_run else ()
-    start = {name: chosen.get(name) for name in origin or ["backbone"]}
+    origin = ["init_from", "teacher", "teacher_layers", "student_size"]
+    origin = origin if settings.training.starting_run else ["backbone"]
+    start = {name: chosen.get(name) for name in origin}
     plain = _completed(model | start, sweep).flat() | {name: defaults()[name] for name in start}
     identity = model_identity(settings)
     changed = {n: chosen[n] for n in sorted(identity.keys() & values) if chosen[n] != plain[n]}

@@ -28,15 +28,17 @@ from kmatch.storage import artifacts
 def save_variables(path: Path, variables: Mapping[str, keras.Variable], **notes: Any) -> None:
     """Writes the variables under their names, with `notes` in the file's header."""
     arrays = {name: variable.numpy()[...] for name, variable in variables.items()}
-    _write(path, arrays, notes)
+    save_arrays(path, arrays, **notes)
 
 
 def add_to_checkpoint(path: Path, arrays: dict[str, np.ndarray], **notes: Any) -> None:
     """Rewrites a checkpoint with these arrays and notes merged into those that it has."""
-    _write(path, safetensors.numpy.load_file(path) | arrays, artifacts.read_notes(path) | notes)
+    notes = artifacts.read_notes(path) | notes
+    save_arrays(path, safetensors.numpy.load_file(path) | arrays, **notes)
 
 
-def _write(path: Path, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
+def save_arrays(path: Path, arrays: dict[str, np.ndarray], **notes: Any) -> None:
+    """Writes the arrays under their names, with `notes` in the file's header."""
     header = json.dumps({"format_version": artifacts.FORMAT_VERSION, **notes})
     in_row_order = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     # Writing straight to a file spares two copies of the weights in memory. The library's own

@@ -27,7 +27,7 @@ def continued_matcher(
     """Returns a matcher with the weights in `checkpoint`, ready for more training.
 
     Args:
-        checkpoint: The earlier run's best checkpoint.
+        checkpoint: The earlier run's best checkpoint, or a narrowed copy of it.
         settings: The new run's matcher settings. Only those that no weight depends on apply.
         schema: The new run's labels.
         same_labels: Whether the two runs' logits mean the same. If not, the output layer is new.
@@ -48,6 +48,8 @@ def continued_matcher(
     if layers:
         weights = _with_layers(weights, layers, network["num_layers"])
         network["num_layers"] = len(layers)
+        for name in network.keys() & {"kept_heads", "kept_units"}:
+            network[name] = [network[name][layer] for layer in layers]
         if blocks := (network.get("positions") or {}).get("blocks"):
             network["positions"]["blocks"] = [blocks[layer] for layer in layers]
     matcher = kind(**config | head)

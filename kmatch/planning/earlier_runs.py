@@ -44,8 +44,9 @@ def settings_of(typed: Mapping[str, Any], inherited: Mapping[str, Any] | None = 
     encoder = Run.at(start).checkpoint_notes["config"].get("encoder")
     if not kind.has_network:
         raise UserError(f"{start} has no network to start from. Train on all the pairs at once.")
-    if learning.teacher_layers and not encoder:
-        raise UserError(f"`teacher_layers` needs a bert or sbert teacher. {start} is {kind.name}.")
+    if not (encoder or learning.init_from):
+        name = "student_size" if learning.student_size else "teacher_layers"
+        raise UserError(f"`{name}` needs a bert or sbert teacher. {start} is {kind.name}.")
 
     model = {name: stored[name] for name in ("matcher", *names(kind)) if name in stored}
     source = {kind.source_setting: start}

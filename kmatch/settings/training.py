@@ -63,7 +63,7 @@ class DeviceSettings(Options):
 
 LOSSES = ("pointwise", "pairwise", "listwise", "in_batch")
 
-TEACHING = ("teacher_weight", "teacher_layers", "mined_pairs")
+TEACHING = ("teacher_weight", "teacher_layers", "student_size", "mined_pairs")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,6 +89,11 @@ class LossSettings(Options):
     teacher_layers: str | None = option(
         None, "Start from these of the teacher's transformer layers, as in 0,1,-1. -1 is the last."
     )
+    student_size: float | None = option(
+        None,
+        "Start from the teacher, with its layers narrowed to the work of this many whole ones.",
+        above=0,
+    )
     unlabelled_file: str | None = option(
         None, "More pairs, for the teacher to score or the regularizer to measure: path or glob."
     )
@@ -113,6 +118,7 @@ class LossSettings(Options):
                 f"`teacher_layers` must be numbers from 0, such as 0,1,-1. Received: {layers!r}."
             )
         self.require_not_both("init_from", "teacher_layers")
+        self.require_not_both("init_from", "student_size")
         if self.list_size and self.loss == "pointwise":
             raise UserError("`list_size` does not apply to `loss=pointwise`.")
 
@@ -130,7 +136,7 @@ class LossSettings(Options):
     @property
     def starting_run(self) -> str | None:
         """The run whose weights this one starts from, if any."""
-        return self.teacher if self.teacher_layers else self.init_from
+        return self.teacher if self.teacher_layers or self.student_size else self.init_from
 
     @property
     def kept_layers(self) -> list[int] | None:

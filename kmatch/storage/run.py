@@ -39,6 +39,7 @@ class Run:
     tokens = _Inside("tokens")  # The tokenizer, any embedding table, and each split's token ids.
     teaching = _Inside("teaching")  # Train's pairs and any unlabelled ones, with their tokens.
     teacher_logits = _Inside("teaching/teacher_logits.npy")
+    narrowed_teacher = _Inside("teaching/narrowed.safetensors")  # What a student starts from.
     training = _Inside("train")
     best_checkpoint = _Inside("train/best.safetensors")
     latest_checkpoint = _Inside("train/latest.safetensors")  # The resume point.

@@ -31,6 +31,7 @@ _OWN_FILES = re.compile(
             r"tokens/((manifest|summary|vocabulary)\.json|embeddings\.npy|sentencepiece\.model)",
             rf"tokens/{_SPLIT}/{_TOKENS}",
             rf"teaching/(manifest\.json|teacher_logits\.npy|{_PAIRS}|{_TOKENS})",
+            r"teaching/narrowed\.safetensors",
             r"train/((manifest|summary|history|choice)\.json|(best|latest)\.safetensors)",
             r"train/((first|best)_features\.npy|held_out\.npz)",
             r"train/faq/(manifest\.json|(entries|dev|test)\.jsonl)",

@@ -61,9 +61,8 @@ def _starting_matcher(
     earlier = Run.at(settings.training.starting_run)
     same_labels = task_for(schema).has_logits_like(task_of(earlier))
     layers = settings.training.kept_layers
-    return continued_matcher(
-        earlier.best_checkpoint, settings.matcher, schema, same_labels, layers, **options
-    )
+    checkpoint = run.narrowed_teacher if settings.training.student_size else earlier.best_checkpoint
+    return continued_matcher(checkpoint, settings.matcher, schema, same_labels, layers, **options)
 
 
 def _regularization(settings: RegularizerSettings) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Prepares the pairs that a run learns from besides its labels, and any teacher's logits."""
+"""Prepares the pairs that a run learns from besides its labels, and what a teacher gives it."""
 
 import itertools
 import logging
@@ -21,12 +21,13 @@ from kmatch.storage import artifacts, cache
 from kmatch.storage.run import Run
 from kmatch.tasks import Classification, Regression, Task, task_from_dict, task_of
 from kmatch.tokenization.token_files import load_tokenizer, tokenize_split
+from kmatch.training.narrowing.narrow import write_narrowed
 
 log = logging.getLogger(__name__)
 
 
 def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder: Path) -> None:
-    """Writes the pairs, the run's tokens for them and any teacher's logits into `folder`."""
+    """Writes the pairs, the run's tokens for them and what any teacher gives into `folder`."""
     extra = itertools.chain(
         read_unlabelled(run, unlabelled),
         _mined(Pairs.open(run.pairs_of("train")), settings.training.mined_pairs),
@@ -42,6 +43,9 @@ def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder:
     theirs = task_from_dict(teacher.checkpoint_notes["task"])
     logits = _for_student(logits, theirs, task_of(run))
     np.save(folder / run.teacher_logits.name, logits)
+    if size := settings.training.student_size:
+        layers, path = settings.training.kept_layers, folder / run.narrowed_teacher.name
+        write_narrowed(teacher.best_checkpoint, Tokens.open(folder), size, layers, path)
 
 
 def _mined(train: Pairs, count: int) -> Iterator[TextPair]:

@@ -1,0 +1,1 @@
+"""Makes a student's starting point: its teacher, without the heads and units that matter least."""
