@@ -59,5 +59,5 @@ def test_the_page_on_choosing_a_model(task, block_count, stage, tiny_backbone, p
         if re.search("flagfile=(re2|fast)", line):
             tiny |= {"embeddings": tiny_backbone, "hidden_dim": 8, "blocks": 1}
         if "flagfile=balanced" in line:
-            tiny |= {"teacher_layers": "0"}
+            tiny |= {"student_size": 0.3}
         assert "  baseline (" in stage(name, *words, **tiny)

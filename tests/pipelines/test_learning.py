@@ -139,6 +139,21 @@ def test_a_student_starts_from_the_layers_named(stage, trained, pair_files, tmp_
 
 
 @pytest.mark.slow
+def test_a_narrowed_student_is_smaller_and_leaves_as_a_whole_transformer(
+    stage, trained, pair_files, tmp_path
+):
+    teacher, run = trained("bert"), tmp_path / "run"
+    data = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 2}
+    stage("train", **data, teacher=teacher, student_size=0.3, run_dir=run)
+    theirs, ours = weights(teacher), weights(run)
+    name = "encoder/block_0/query_key_value/kernel"
+    assert ours[name].size < theirs[name].size
+    folder = kmatch.export(run, tmp_path / "out", format="huggingface")
+    pairs, expected = list(Pairs.open(run / "data/dev")), [row["score"] for row in predictions(run)]
+    np.testing.assert_allclose(kmatch.load(folder).score(pairs), expected, atol=1e-4)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("matcher", ["re2", "sbert"])
 def test_a_continued_run_starts_as_the_earlier_one_ended(
     matcher, stage, trained, pair_files, tmp_path
@@ -181,6 +196,7 @@ def test_a_continued_run_keeps_a_vocabulary_that_its_own_data_would_not_give(
         ("ranking", {"teacher": "nowhere"}, "is not a finished run"),
         ("regression", {"teacher": True}, "does ranking, and this run does regression"),
         ("ranking", {"teacher": True, "teacher_layers": "0"}, "needs a bert or sbert teacher"),
+        ("ranking", {"teacher": True, "student_size": 1}, "--student_size needs a bert or sbert"),
         ("ranking", {"teacher": True, "teacher_layers": "0;1"}, "such as 0,1,-1"),
         ("ranking", {"init_from": True, "hidden_dim": 9}, "--hidden_dim=9 differs from"),
         ("ranking", {"init_from": True, "run_dir": True, "overwrite": "true"}, "the same folder"),
