@@ -45,9 +45,9 @@ def prepare_teaching(run: Run, plan: Plan) -> None:
     """Stores any unlabelled pairs, and what any teacher gives, unless that has been done."""
     if not plan.settings.training.has_extra_pairs or run.has_started:
         return
-    inputs = [plan.identity[name] for name in ("teacher", "unlabelled_file", "mined_pairs")]
-    if plan.settings.training.student_size:
-        inputs += [plan.identity["student_size"], plan.identity["teacher_layers"]]
+    names = ["teacher", "teacher_precision", "unlabelled_file", "mined_pairs"]
+    names += ["student_size", "teacher_layers"] if plan.settings.training.student_size else []
+    inputs = [plan.identity[name] for name in names]
     fingerprint = artifacts.fingerprint(run.tokens_manifest["fingerprint"], inputs)
     stored = artifacts.read_optional_json(run.teaching / artifacts.MANIFEST)
     if stored.get("fingerprint") != fingerprint:

@@ -63,7 +63,11 @@ class DeviceSettings(Options):
 
 LOSSES = ("pointwise", "pairwise", "listwise", "in_batch")
 
-TEACHING = ("teacher_weight", "teacher_layers", "student_size", "mined_pairs")
+INT8 = "int8"
+PRECISIONS = ("auto", "float32", "mixed_bfloat16")
+SCORING_PRECISIONS = (*PRECISIONS, INT8)
+
+TEACHING = ("teacher_weight", "teacher_precision", "teacher_layers", "student_size", "mined_pairs")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,9 @@ class LossSettings(Options):
     teacher: str | None = option(None, "A trained run whose scores to distil.")
     teacher_weight: float = option(
         0.5, "The teacher's share of the loss. The labels have the rest.", above=0, at_most=1
+    )
+    teacher_precision: str | None = option(
+        None, "The precision of the teacher's scoring. By default, training's.", SCORING_PRECISIONS
     )
     teacher_layers: str | None = option(
         None, "Start from these of the teacher's transformer layers, as in 0,1,-1. -1 is the last."
@@ -143,10 +150,6 @@ class LossSettings(Options):
         """The teacher's layers that the student starts from, if any."""
         return list(map(int, self.teacher_layers.split(","))) if self.teacher_layers else None
 
-
-INT8 = "int8"
-PRECISIONS = ("auto", "float32", "mixed_bfloat16")
-SCORING_PRECISIONS = (*PRECISIONS, INT8)
 
 RANKING_QUERIES = ("answerable", "mixed", "all")
 

@@ -13,9 +13,11 @@ from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.scoring import Scorer
 from kmatch.indexes.bm25 import MINING_POSTINGS, BM25Index
+from kmatch.inference.sources import RunSource
 from kmatch.ingestion.teaching_pairs import TextPair, read_unlabelled, write_teaching_pairs
 from kmatch.matchers.saving import load_matcher
 from kmatch.settings.run import Settings
+from kmatch.settings.training import INT8
 from kmatch.signals.blend import Blend
 from kmatch.storage import artifacts, cache
 from kmatch.storage.run import Run
@@ -37,9 +39,8 @@ def write_teaching(run: Run, settings: Settings, unlabelled: list[Path], folder:
     if not settings.training.teacher:
         return
     teacher = Run.at(settings.training.teacher)
-    logits = _teacher_logits(
-        teacher, folder, backend.resolve_precision(settings.training.precision)
-    )
+    precision = settings.training.teacher_precision or settings.training.precision
+    logits = _teacher_logits(teacher, folder, precision)
     theirs = task_from_dict(teacher.checkpoint_notes["task"])
     logits = _for_student(logits, theirs, task_of(run))
     np.save(folder / run.teacher_logits.name, logits)
@@ -65,18 +66,27 @@ def _mined(train: Pairs, count: int) -> Iterator[TextPair]:
 
 def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
     """Returns the teacher's logits for `pairs`, which are cached for other seeds and students."""
+    precision = precision if precision == INT8 else backend.resolve_precision(precision)
     model = cache.content_digest(teacher.best_checkpoint)
     key = artifacts.fingerprint(model, sorted(pairs.glob("texts_*")), precision)
     stored = cache.cache_folder() / "teachers" / f"{key}.npy"
     if not stored.exists():
         log.info(f"Scoring them with {teacher.root}.")
-        with tempfile.TemporaryDirectory(dir=pairs) as tokens, artifacts.whole(stored) as draft:
-            tokenize_split(load_tokenizer(teacher.tokens), Pairs.open(pairs), Path(tokens))
-            scorer = Scorer(load_matcher(teacher.best_checkpoint, precision))
-            logits = scorer.logits(Tokens.open(Path(tokens)))
-            blend = Blend.stored_in(teacher.best_checkpoint)
-            np.save(draft, blend.apply(logits, Pairs.open(pairs)) if blend else logits)
+        with artifacts.whole(stored) as draft:
+            np.save(draft, _scored(teacher, pairs, precision))
     return np.load(stored)
+
+
+def _scored(teacher: Run, folder: Path, precision: str) -> np.ndarray:
+    pairs = Pairs.open(folder)
+    if precision == INT8:
+        return RunSource(teacher.root).int8_logits(pairs)
+    with tempfile.TemporaryDirectory(dir=folder) as tokens:
+        tokenize_split(load_tokenizer(teacher.tokens), pairs, Path(tokens))
+        scorer = Scorer(load_matcher(teacher.best_checkpoint, precision))
+        logits = scorer.logits(Tokens.open(Path(tokens)))
+    blend = Blend.stored_in(teacher.best_checkpoint)
+    return blend.apply(logits, pairs) if blend else logits
 
 
 def _for_student(logits: np.ndarray, theirs: Task, ours: Task) -> np.ndarray:

@@ -128,6 +128,23 @@ def test_a_student_learns_its_teachers_scores_on_extra_pairs_and_none_of_dev(
 
 
 @pytest.mark.slow
+def test_a_teacher_can_score_in_int8(stage, trained, pair_files, tmp_path):
+    teacher = trained("bert")
+    flags = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 0}
+    stage(
+        "train",
+        **flags,
+        teacher=teacher,
+        teacher_layers="0",
+        teacher_precision="int8",
+        run_dir=tmp_path,
+    )
+    pairs = list(Pairs.open(Run(tmp_path).teaching))
+    expected = kmatch.load(teacher, "int8").score(pairs)
+    np.testing.assert_allclose(np.load(Run(tmp_path).teacher_logits)[:, 0], expected, atol=1e-7)
+
+
+@pytest.mark.slow
 def test_a_student_starts_from_the_layers_named(stage, trained, pair_files, tmp_path):
     teacher = trained("bert")
     data = {"train_file": pair_files["ranking"], "dev_fraction": 0.25, "max_steps": 0}
