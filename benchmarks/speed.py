@@ -1,4 +1,4 @@
-"""Measures every speed that the docs state, and writes them into docs/reference/benchmarks.md.
+"""Times kmatch beside PyTorch, and writes the speeds into docs/reference/benchmarks.md.
 
 python -m benchmarks.speed --data_dir=WIKIQA --peers_python=PYTHON --re2_clone=DIR \
     --matchzoo_clone=DIR
@@ -69,7 +69,6 @@ def comparisons(options: argparse.Namespace, runs: dict[str, Path], folder: Path
     library = partial(peer, "sentence_transformers", *data, steps)
     authors = partial(peer, "re2_authors", f"--clone={options.re2_clone}", *data, steps)
     matchzoo = partial(peer, "matchzoo_gru", f"--clone={options.matchzoo_clone}", steps)
-    onnx = peer("onnx_int8", *data, f"--onnx_file={folder}/reranker.onnx")
 
     pairs = workloads.dev_pairs(options.data_dir)
     models = {name: kmatch.load(run) for name, run in runs.items()}
@@ -88,16 +87,15 @@ def comparisons(options: argparse.Namespace, runs: dict[str, Path], folder: Path
     )
     matrix = tf.random.normal([workloads.MATRIX_SIZE] * 2)
 
-    bert, reranker = score("bert"), library("--work=bulk")
+    reranker = library("--work=bulk")
     baseline, same = "The reranker in sentence-transformers", "sentence-transformers"
     return [
         Row("Scoring with `best`", score("best"), baseline, reranker),
-        Row("Scoring with `bert` on the reranker", bert, baseline, reranker),
+        Row("Scoring with `bert` on the reranker", score("bert"), baseline, reranker),
         Row("Scoring with `balanced`", score("balanced"), baseline, reranker),
         Row("Scoring with `re2` or `fast`", score("re2"), baseline, reranker),
         Row("Scoring with `ri_match`", score("ri_match"), baseline, reranker),
         Row("Scoring with `decatt`", score("decatt"), baseline, reranker),
-        Row("The reranker, beside int8", bert, "ONNX Runtime, dynamic int8", onnx),
         Row(
             "The reranker, one pair a call", score("bert", "single"), same, library("--work=single")
         ),
