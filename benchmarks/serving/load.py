@@ -25,11 +25,10 @@ SINGLE_CALLS = 200
 
 
 def own_seconds(model: Model, requests: list[Request]) -> float:
-    """Times the faster of the model's two ways: all pairs in one call, or `rank` with a `top_k`."""
-    times = [seconds(model.score, [pair for request in requests for pair in request.pairs])]
-    if requests[0].top_n < len(requests[0].documents):
-        times.append(seconds(lambda: [model.rank(*request) for request in requests]))
-    return min(times)
+    """Times the model's fastest way: `rank` if it can exit early, or else one call of `score`."""
+    if model.early_exit and requests[0].top_n < len(requests[0].documents):
+        return seconds(lambda: [model.rank(*request) for request in requests])
+    return seconds(model.score, [pair for request in requests for pair in request.pairs])
 
 
 def served_seconds(port: int, route: str, requests: list[Request], waits: list[float]) -> float:

@@ -26,7 +26,8 @@ from kmatch.server.reranking import relevance
 
 ROUTE, OVERLOAD, DROPPED_SHARE = "/v2/rerank", 2, 0.05
 # How many distinct requests there are of each size and `top_n`.
-MIX = {(1, 1): 20, (10, 10): 20, (100, 10): 20, (1000, 10): 1}
+MIX = {(1, 1): 20, (10, 10): 20, (100, 10): 20, (500, 10): 1}
+LIMITS = "--max_texts=500", "--max_queue=1000"  # They keep a wait well under `LOST_SECONDS`.
 # Which of the two models each version is. The missing number is the damaged version.
 MODEL_OF_VERSION, DAMAGED = {1: 0, 2: 1, 3: 0, 5: 1}, 4
 LOST_SECONDS = 120
@@ -48,6 +49,7 @@ class Soak:
         self.outcomes: collections.Counter[str] = collections.Counter()
         self.megabytes: dict[int, list[float]] = collections.defaultdict(list)  # By live version.
         self.live = self.published = 1
+        self.offered = self.answered = 0  # These count documents.
         self.publish(1)
 
     def publish(self, version: int) -> None:
@@ -59,7 +61,8 @@ class Soak:
 
     async def send(self, port: int, at: int, patience: float | None) -> None:
         """Sends one request. With `patience`, it hangs up after that many seconds."""
-        live_before = self.live
+        live_before, documents = self.live, len(self.requests[at].documents)
+        self.offered += documents
         try:
             async with asyncio.timeout(patience or LOST_SECONDS), Connection(port) as connection:
                 status, reply = await connection.call(ROUTE, self.requests[at]._asdict())
@@ -70,6 +73,7 @@ class Soak:
         else:
             outcome = "refused as busy" if status == 429 else f"FAULT: status {status}"
             if status == 200:
+                self.answered += documents
                 models = (
                     m for v, m in MODEL_OF_VERSION.items() if live_before <= v <= self.published
                 )
@@ -92,11 +96,9 @@ class Soak:
                 await asyncio.sleep(0.5)
 
     async def run(self, port: int, seconds: float) -> None:
+        start, sizes = time.monotonic(), [len(request.documents) for request in self.requests]
         await send_all(port, ROUTE, self.requests, 16)
-        start = time.monotonic()
-        capacity = len(await send_all(port, ROUTE, self.requests * 3, 16))
-        capacity /= time.monotonic() - start
-        print(f"Its capacity is {capacity:,.0f} requests a second.", flush=True)
+        capacity = sum(sizes) / (time.monotonic() - start)  # It is in documents a second.
 
         draw, watcher = random.Random(0), asyncio.create_task(self.watch(port))
         due = start = time.monotonic()
@@ -106,7 +108,9 @@ class Soak:
                     await asyncio.to_thread(self.publish, self.published + 1)
                 patience = draw.uniform(0.001, 0.3) if draw.random() < DROPPED_SHARE else None
                 senders.create_task(self.send(port, draw.randrange(len(self.requests)), patience))
-                due += draw.expovariate(OVERLOAD * capacity)
+                # A server with a full queue can be faster than it first was.
+                capacity = max(capacity, self.answered / (time.monotonic() - start + 1))
+                due += draw.expovariate(OVERLOAD * capacity / statistics.mean(sizes))
                 await asyncio.sleep(due - time.monotonic())
         watcher.cancel()
 
@@ -117,6 +121,7 @@ class Soak:
         print(
             *(f"Version {version}: {level:,.0f} MB" for version, level in levels.items()), sep="\n"
         )
+        print(f"It was sent {self.offered / self.answered:.1f} times the documents it answered.")
         faults = [outcome for outcome in self.outcomes if outcome.startswith("FAULT")]
         if list(levels) != list(MODEL_OF_VERSION):
             return [*faults, "Other versions went live than the sound ones."]
@@ -151,7 +156,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(options.exports, Path(folder), options.data_dir)
-        with server(folder) as port:
+        with server(folder, *LIMITS) as port:
             asyncio.run(soak.run(port, options.seconds))
     sys.exit("\n".join(soak.faults()) or 0)
 

@@ -7,7 +7,7 @@ from kmatch.evaluation.checkpoint import Checkpoint
 from kmatch.storage.artifacts import FORMAT_VERSION
 from kmatch.storage.metadata import ModelMetadata
 from kmatch.storage.results import fractions
-from kmatch.tokenization.vocabulary import Vocabulary
+from kmatch.tokenization.vocabulary import Vocabulary, sides_differ
 
 
 def describe(
@@ -17,7 +17,7 @@ def describe(
     matcher, task, notes, blend = checkpoint
     encoder = matcher.as_bi_encoder()
     head = encoder.head if encoder else None
-    is_similarity = head not in (None, "concat") and len(set(vocabulary.prompts)) == 1
+    is_similarity = head not in (None, "concat") and not sides_differ(vocabulary.prompts)
     metadata = {
         "format_version": FORMAT_VERSION,
         **task.to_dict(),

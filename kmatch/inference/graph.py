@@ -23,7 +23,7 @@ from kmatch.signals.blend import CHARACTERS_PER_BATCH
 from kmatch.tasks import Classification
 from kmatch.tokenization import graph_spelling
 from kmatch.tokenization.tokenizers import Ids, Tokenizer
-from kmatch.tokenization.vocabulary import SIDES
+from kmatch.tokenization.vocabulary import SIDES, sides_differ
 
 Outputs = dict[str, tf.Tensor]
 _SIZING = recurring_sizes(ops)
@@ -53,7 +53,7 @@ class ServingGraph:
         self.unreadable = UnreadableRule.of(vocabulary, self.task)
         self.metadata = describe(checkpoint, vocabulary, columns)
         bi_encoder = self.matcher.as_bi_encoder()
-        self._sides_differ = len(set(vocabulary.prompts)) > 1
+        self._sides_differ = sides_differ(vocabulary.prompts)
         # The matcher itself is not attached, or its layers would be saved beside its weights.
         self.module = tf.Module()
         self.module.tokenizer = tokenizer

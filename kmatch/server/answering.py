@@ -14,6 +14,7 @@ from kmatch.search.documents.index import Hit
 from kmatch.search.documents.opening import open_index
 from kmatch.search.faq import FAQ
 from kmatch.search.opening import has_faq, open_faq
+from kmatch.search.padding import padded
 from kmatch.server.batching import Operation, Row, query_size
 from kmatch.server.signatures import SAMPLE_TEXTS
 from kmatch.settings.search import SearchSettings
@@ -32,13 +33,8 @@ def faq_of(model: Model, settings: ServeSettings) -> Callable[[list[str]], Outpu
 
 
 def _match(faq: FAQ, queries: list[str]) -> Outputs:
-    """A query that has fewer than `top_k` entries is padded, as in an export, with the id -1."""
     answers = faq.answers(queries)
-    ids = np.full((len(queries), faq.top_k), -1, np.int32)
-    scores = np.full(ids.shape, np.finfo(np.float32).min)
-    for row, answer in enumerate(answers):
-        for place, entry in enumerate(answer.candidates):
-            ids[row, place], scores[row, place] = entry.position, entry.score
+    ids, scores = padded(answers, faq.top_k)
 
     def pick(texts: list[str]) -> np.ndarray:
         return np.array(
@@ -65,6 +61,8 @@ class ServedIndex:
     def __init__(self, location: str, settings: ServeSettings) -> None:
         self.location, self._cutoff = location, settings.cutoff
         self.index = open_index(SearchSettings(index_dir=location, top_k=settings.top_k))
+        if self.index.reranker:
+            self.index.reranker.early_exit &= settings.early_exit
         self._judge = self.index.reranker or self.index.encoder
         if self._cutoff is not None and self._judge is None:
             raise UserError(f"`cutoff` needs a model's score, and {location} searches words alone.")

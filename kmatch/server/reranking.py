@@ -11,9 +11,6 @@ from kmatch.server.service import Service
 from kmatch.server.signatures import DEFAULT
 from kmatch.tasks import Regression, Task
 
-# A cross-encoder's list goes to `Model.rank`, which can save work by knowing `top_k`. A shorter
-# list than this gains more from sharing a batch with other requests.
-_FEWEST_TO_RANK = 32
 _RANKED_AT_ONCE = 128  # A longer list is ranked in parts, between which other requests are served.
 _LABEL_SPAN = 8  # A regressor's lowest and highest labels stand for logits this far apart.
 
@@ -35,7 +32,7 @@ async def rerank(
     if not can_rank(served):
         raise Refusal(f"{served.name!r} cannot rank, as none of its classes means a match.")
     count = len(documents)
-    if served.model.is_cross_encoder and top_n and top_n < count and count >= _FEWEST_TO_RANK:
+    if served.model.early_exit and top_n and top_n < count:
         service.require_within_limits(count, [query, *documents])
         starts = range(0, count, _RANKED_AT_ONCE)
         lists = [(query, documents[start : start + _RANKED_AT_ONCE], top_n) for start in starts]

@@ -28,6 +28,7 @@ class ServedModel:
         source = find_model(location)
         self.name = name
         self.model = model = Model.load(source, source.fixed_precision or settings.precision)
+        model.early_exit &= settings.early_exit
         self.version = int(model.path.name) if exports.is_numbered(Path(model.path)) else 1
         self.signatures = signatures_of(model, faq_of(model, settings))
         self.best_of = Operation(functools.partial(_best_of, model), _list_size)

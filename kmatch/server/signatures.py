@@ -14,6 +14,7 @@ from kmatch.formats import records
 from kmatch.inference.model import DOCUMENT, QUERY, Encoded, Model
 from kmatch.inference.runtime import Outputs
 from kmatch.server.batching import Operation, Row, query_size, text_size
+from kmatch.tokenization.vocabulary import sides_differ
 
 DEFAULT = "serving_default"
 SAMPLE_TEXTS = ["How do I reset my password?", "Use the link on the sign-in page."]
@@ -40,8 +41,8 @@ def signatures_of(model: Model, faq: Callable[[list[str]], Outputs] | None) -> d
         score = functools.partial(_score_records, model, len(records.names_of(columns["text_a"])))
         found["records"] = _warmed_up(score, dict.fromkeys(names, SAMPLE_TEXTS[0]))
     if model.embeds:
-        sides_differ = len(set(model.metadata.get("prompts", []))) > 1
-        for name, side in [("embed", QUERY), *[("embed_b", DOCUMENT)] * sides_differ]:
+        has_two = sides_differ(model.metadata.get("prompts", ()))
+        for name, side in [("embed", QUERY), *[("embed_b", DOCUMENT)] * has_two]:
             embed = functools.partial(_embed, model, side)
             found[name] = _warmed_up(embed, {"text": SAMPLE_TEXTS[0]})
         inputs = dict.fromkeys(("embedding_a", "embedding_b"), found["embed"].outputs["embedding"])

@@ -20,6 +20,7 @@ from kmatch.inference.sources.exported import export_at
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime
 from kmatch.matchers.saving import load_matcher
 from kmatch.search.faq import FAQ
+from kmatch.search.padding import NO_ID, padded
 from kmatch.settings.stages import ExportSettings
 from kmatch.settings.training import INT8
 from kmatch.storage.faqs import KeptFAQ
@@ -96,11 +97,10 @@ class DevCheck:
         """Refuses a `match` signature that ranks differently from `faq`, which uses NumPy."""
         texts = (self._pairs.texts(row)[0] for row in range(len(self._pairs)))
         queries = list(dict.fromkeys(texts))[:_MATCH_QUERIES]
-        expected = np.zeros((len(queries), faq.top_k))
-        for row, (_, ranked) in zip(expected, faq.answers(queries), strict=True):
-            row[: len(ranked)] = [each.score for each in ranked]
+        ids, scores = padded(faq.answers(queries), faq.top_k)
+        expected = np.where(ids == NO_ID, 0, scores)
         outputs = _signatures(self.export)["match"](query=tf.constant(queries))
-        served = np.where(outputs["ids"].numpy() < 0, 0, outputs["scores"].numpy())
+        served = np.where(outputs["ids"].numpy() == NO_ID, 0, outputs["scores"].numpy())
         agreeing = self._are_close(served, expected).all(axis=1).sum()
         # Rounding can decide which of two texts gets the last place on a shortlist.
         if len(queries) - agreeing > len(queries) // 8:

@@ -10,6 +10,7 @@ from kmatch.indexes import bm25, vectors
 from kmatch.inference.graph import Outputs, ServingGraph, signature
 from kmatch.inference.tensorflow_runtime import TensorFlowRuntime, as_tensor
 from kmatch.search.faq import FAQ
+from kmatch.search.padding import NO_ID, NO_SCORE
 from kmatch.search.pooling import MOST_DILUTION
 from kmatch.settings.search import BM25
 from kmatch.tokenization import tokenizers
@@ -90,7 +91,7 @@ class _Match:
         if "answers" in self.saved:
             outputs["answers"] = tf.gather(self.saved["answers"], ids)
         # A shortlist may hold fewer than `top_k` different answers.
-        blanks = {"ids": -1, "texts": "", "answers": "", "scores": tf.float32.min}
+        blanks = {"ids": NO_ID, "texts": "", "answers": "", "scores": NO_SCORE}
         for name in blanks.keys() & outputs.keys():
             outputs[name] = tf.where(scores > -np.inf, outputs[name], blanks[name])
         return outputs

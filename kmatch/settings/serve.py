@@ -37,6 +37,7 @@ class ServeSettings(AnsweringSettings, LoadSettings):
         "The most texts that may wait in small requests, and the most in large ones.",
         at_least=1,
     )
+    early_exit: bool = option(True, "Drop hopeless candidates early, if the export can.")
     poll_seconds: float = option(1.0, "How often to look for a new version.", above=0)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """This module holds the plain data that defines a tokenizer, and the form of its output."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -79,3 +80,8 @@ class TokenBatch(NamedTuple):
     word_ids: np.ndarray  # [tokens]: a hash of each token's word, which tells unknown words apart
     row_splits: np.ndarray  # [texts + 1]: where each text starts, and where the last one ends
     truncated: np.ndarray  # [texts]: whether the text was cut
+
+
+def sides_differ(prompts: Iterable[str]) -> bool:
+    """Returns whether a text gets one prompt on side a and another on side b."""
+    return len(set(prompts)) > 1

@@ -53,19 +53,22 @@ def assert_ranked(results, expected, key="relevance_score", mapped=logistic):
 
 
 @pytest.mark.parametrize("path", ["/v2/rerank", "/v1/rerank"])
-@pytest.mark.parametrize(("count", "top_n"), [(0, 3), (5, None), (5, 9), (40, 3), (260, 5)])
+@pytest.mark.parametrize(("count", "top_n"), [(0, 3), (5, None), (5, 9), (40, 3)])
 def test_rerank_gives_the_models_order_and_scores(client, models, sample, path, count, top_n):
     documents = [f"{a} {q}" for q in sample[0] for a in sample[1]][: 3 * count : 3]
     reply = post(client, path, model="reranker", query=QUERY, documents=documents, top_n=top_n)
     assert_ranked(reply["results"], models["reranker"].rank(QUERY, documents, top_n))
 
 
-def test_top_n_reaches_the_model_so_that_it_can_stop_early(client, sample, monkeypatch):
+def test_top_n_reaches_a_model_with_early_exit_in_parts(client, models, sample, monkeypatch):
     model, asked = client.service.model("reranker").model, []
     rank = model.rank
     monkeypatch.setattr(model, "rank", lambda *a, top_k: asked.append(top_k) or rank(*a, top_k))
-    post(client, "/v2/rerank", query=QUERY, documents=sample[1][:1] * 100, top_n=10)
-    assert asked == [10]
+    monkeypatch.setattr(model, "early_exit", True)
+    documents = [f"{a} {q}" for q in sample[0] for a in sample[1]][:780:3]
+    reply = post(client, "/v2/rerank", query=QUERY, documents=documents, top_n=5)
+    assert asked == [5] * 3
+    assert_ranked(reply["results"], models["reranker"].rank(QUERY, documents, 5))
 
 
 def test_a_regressors_relevance_spans_its_labels(client, models, sample):

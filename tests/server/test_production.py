@@ -1,5 +1,6 @@
 """Swaps, overload, dropped connections and signals, against real models."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -16,6 +17,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 
+import kmatch
 from kmatch.server.served import ServedModel
 from kmatch.settings.serve import ServeSettings
 from tests.support.refusals import refused
@@ -23,6 +25,23 @@ from tests.support.servers import metric, serving, wait_until
 
 BODY = {"query": "reset my password", "texts": ["use the link"], "raw_scores": True}
 PAIR = (BODY["query"], BODY["texts"][0])
+WITHOUT_FRAMEWORKS = """
+import runpy, sys
+sys.modules.update(tensorflow=None, keras=None, jax=None)  # Importing one now fails.
+runpy.run_module("stages", run_name="__main__")
+"""
+
+
+@contextlib.contextmanager
+def serving_process(model, *program):
+    """Yields the process of a server, and its port. `program` tells Python to run `kmatch`."""
+    command = [sys.executable, *program, "serve", f"--model={model}", "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            line = next(line for line in server.stdout if "Listening" in line)
+            yield server, int(re.search(r"http://127\.0\.0\.1:(\d+)", line)[1])
+        finally:
+            server.kill()
 
 
 def started_request(port, body):
@@ -101,26 +120,20 @@ def test_a_full_queue_refuses_at_once_and_a_dropped_request_leaves_it(locations,
 
 @pytest.mark.slow
 def test_sigterm_closes_the_port_and_finishes_the_accepted_request(exported, loaded):
-    command = [sys.executable, "-m", "stages", "serve", f"--model={exported()}", "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            line = next(line for line in server.stdout if "Listening" in line)
-            port = int(re.search(r"http://127\.0\.0\.1:(\d+)", line)[1])
+    with serving_process(exported(), "-m", "stages") as (server, port):
 
-            def is_closed():
-                try:
-                    httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False)
-                except httpx2.TransportError:
-                    return True
+        def is_closed():
+            try:
+                httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False)
+            except httpx2.TransportError:
+                return True
 
-            with started_request(port, body := json.dumps(BODY).encode()) as connection:
-                server.send_signal(signal.SIGTERM)
-                wait_until(is_closed)
-                connection.sendall(body)
-                [result] = json.loads(connection.makefile().read().rpartition("\n\n")[2])
-            assert server.wait() == 0
-        finally:
-            server.kill()
+        with started_request(port, body := json.dumps(BODY).encode()) as connection:
+            server.send_signal(signal.SIGTERM)
+            wait_until(is_closed)
+            connection.sendall(body)
+            [result] = json.loads(connection.makefile().read().rpartition("\n\n")[2])
+        assert server.wait() == 0
     assert result["score"] == pytest.approx(loaded(exported()).score([PAIR])[0], abs=1e-5)
 
 
@@ -143,6 +156,21 @@ def test_mistakes_in_the_flags_are_refused_before_any_model_loads(exported, monk
 
 
 @pytest.mark.slow
-def test_the_server_imports_no_framework():
-    code = "import sys, stages.serve; print(*{'tensorflow', 'keras', 'jax'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+def test_portable_versions_are_served_and_swapped_with_no_framework(trained, tmp_path):
+    runs = {"faq": trained("bert"), "next": trained("sbert", task="regression")}
+    first, second = (
+        kmatch.export(run, tmp_path / name, format="portable", force=True)
+        for name, run in runs.items()
+    )
+    old, new = (pytest.approx(kmatch.load(each).score([PAIR])[0]) for each in (first, second))
+    assert old != new
+    with serving_process(first.parent, "-c", WITHOUT_FRAMEWORKS) as (_, port):
+
+        def post(path, body):
+            return httpx2.post(f"http://127.0.0.1:{port}{path}", json=body, trust_env=False).json()
+
+        assert post("/rerank", BODY)[0]["score"] == old
+        second = second.rename(first.with_name("2"))
+        wait_until(lambda: post("/rerank", BODY)[0]["score"] == new)
+        [embedded] = post("/v1/embeddings", {"input": PAIR[0]})["data"]
+    assert embedded["embedding"] == pytest.approx(kmatch.load(second).embed(PAIR[:1])[0])
