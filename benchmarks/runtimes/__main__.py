@@ -19,6 +19,7 @@ from benchmarks.runtimes.cases import Case, cases, export_reranker
 from benchmarks.runtimes.checkpoints import FLOAT32
 from benchmarks.runtimes.peers import Peers, Setting
 from benchmarks.runtimes.work import Worker
+from kmatch.settings.training import INT8
 
 Rows = Iterator[list[str]]
 
@@ -81,7 +82,7 @@ def main() -> None:
     parser.add_argument("--peers_python", required=True, help="It has peers/requirements.txt.")
     parser.add_argument("--cases", nargs="*", choices=names, default=names)
     parser.add_argument(
-        "--models", nargs="+", default=[], help="Runs or exports to set beside the peers' reranker."
+        "--models", nargs="+", default=[], help="Runs or exports to set beside the reranker."
     )
     parser.add_argument("--datasets", nargs="+", default=list(datasets.DATASETS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
@@ -92,7 +93,7 @@ def main() -> None:
     work_dir = options.work_dir.resolve()
     export_reranker(options.data_dir, work_dir)
     chosen = [cases(work_dir)[name] for name in options.cases]
-    chosen += [Case(Path(model).name, "score", "reranker", (model,)) for model in options.models]
+    chosen += [Case(Path(path).name, "score", "reranker", (path, INT8)) for path in options.models]
     peers = Peers(options.peers_python, work_dir / "peers", options.data_dir)
     rows = tables[options.table](chosen, peers, options)
     header = ["work", "data", *next(rows)]

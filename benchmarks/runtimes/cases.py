@@ -6,6 +6,7 @@ from typing import NamedTuple
 from benchmarks import workloads
 from benchmarks.commands import cost_of, stage
 from benchmarks.runtimes.checkpoints import CHECKPOINTS
+from kmatch.settings.training import INT8
 
 
 class Case(NamedTuple):
@@ -17,7 +18,7 @@ class Case(NamedTuple):
 
 def cases(work_dir: Path) -> dict[str, Case]:
     reranker = (str(work_dir / "reranker"),)
-    minilm, granite = ((f"hf://{CHECKPOINTS[name].name}", "int8") for name in ("minilm", "granite"))
+    minilm, granite = ((f"hf://{CHECKPOINTS[name].name}", INT8) for name in ("minilm", "granite"))
     return {
         "score": Case("All pairs", "score", "reranker", reranker),
         "rank": Case("The top 10 of 100", "rank", "reranker", reranker),
