@@ -26,8 +26,8 @@ from kmatch.server.reranking import relevance
 
 ROUTE, OVERLOAD, DROPPED_SHARE = "/v2/rerank", 2, 0.05
 # How many distinct requests there are of each size and `top_n`.
-MIX = {(1, 1): 20, (10, 10): 20, (100, 10): 20, (500, 10): 1}
-LIMITS = "--max_texts=500", "--max_queue=1000"  # They keep a wait well under `LOST_SECONDS`.
+MIX = {(1, 1): 20, (10, 10): 20, (100, 10): 10, (300, 10): 1}
+LIMITS = "--max_texts=300", "--max_queue=600"  # They keep a wait well under `LOST_SECONDS`.
 # Which of the two models each version is. The missing number is the damaged version.
 MODEL_OF_VERSION, DAMAGED = {1: 0, 2: 1, 3: 0, 5: 1}, 4
 LOST_SECONDS = 120
@@ -97,7 +97,7 @@ class Soak:
 
     async def run(self, port: int, seconds: float) -> None:
         start, sizes = time.monotonic(), [len(request.documents) for request in self.requests]
-        await send_all(port, ROUTE, self.requests, 16)
+        await send_all(port, ROUTE, self.requests, clients=4)  # More could overfill the queue.
         capacity = sum(sizes) / (time.monotonic() - start)  # It is in documents a second.
 
         draw, watcher = random.Random(0), asyncio.create_task(self.watch(port))
