@@ -13,8 +13,11 @@ def steps(total: int, size: int, doing: str) -> Iterator[slice]:
 
     If the work takes over two seconds, a terminal shows a progress bar labelled `doing`.
     """
-    hidden = total <= size or None  # To tqdm, None means that only a terminal shows the bar.
-    with tqdm(desc=doing, total=total, unit="", leave=False, disable=hidden, delay=2) as progress:
+    if total <= size:  # Even a hidden bar would slow a call with one pair.
+        yield from [slice(0, total)] if total else []
+        return
+    # To tqdm, None means that only a terminal shows the bar.
+    with tqdm(desc=doing, total=total, unit="", leave=False, disable=None, delay=2) as progress:
         for start in range(0, total, size):
             yield slice(start, end := min(start + size, total))
             progress.update(end - start)

@@ -81,14 +81,19 @@ def pack_pairs(xp: Any, a: Texts, b: Texts, framing: Framing, sizing: Sizing = E
     if not framing.joined:
         batch = pack_texts(xp, [a, b], framing, sizing)
         return batch | _cross(xp, batch["grids"], sizing) if framing.crossed else batch
-    room = framing.max_length - framing.specials
-    # The longer text is cut first. When both are cut, the longer keeps the odd token.
-    share_a = xp.where(a.lengths > b.lengths, room - room // 2, room // 2)
-    kept_a = xp.minimum(a.lengths, xp.maximum(share_a, room - b.lengths))
-    kept_b = xp.minimum(b.lengths, room - kept_a)
+    kept_a, kept_b = kept_lengths(xp, a.lengths, b.lengths, framing)
     first = _frame(xp, a, kept_a, framing.prefix, framing.suffix, segment=0)
     second = _frame(xp, b, kept_b, framing.separator, framing.suffix, segment=1)
     return _flatten(xp, [_side_by_side(xp, [first, second])], sizing)
+
+
+def kept_lengths(xp: Any, a: Array, b: Array, framing: Framing) -> tuple[Array, Array]:
+    """Returns how many tokens of each text fit in a joined pair, given their `[pairs]` lengths."""
+    room = framing.max_length - framing.specials
+    # The longer text is cut first. When both are cut, the longer keeps the odd token.
+    share_a = xp.where(a > b, room - room // 2, room // 2)
+    kept_a = xp.minimum(a, xp.maximum(share_a, room - b))
+    return kept_a, xp.minimum(b, room - kept_a)
 
 
 def pack_texts(xp: Any, sides: Sequence[Texts], framing: Framing, sizing: Sizing = EXACT) -> Batch:

@@ -52,7 +52,7 @@ def lists_from(dev: Pairs) -> Lists:
 
 def fit(runtime: "PortableRuntime", lists: Lists) -> tuple[Exits | None, str]:
     """Returns the exits, or None if no safe ones save work, and a report of what they change."""
-    by_exit: list[list[np.ndarray]] = [[] for _ in runtime.network.stages[1:]]
+    by_exit: list[list[np.ndarray]] = [[] for _ in runtime.network.blocks[1:]]
     scores = []
     for query, texts in with_progress(lists.items(), "Fitting early exit", "lists"):
         ranking = runtime.ranking(query, texts)

@@ -37,11 +37,16 @@ class PortableWriter(Writer):
             return
         exits, report = early_exit.fit(self._runtime, self._lists)
         log.info(report)
+        files = PortableFolder.of(draft)
+        notes = files.notes
         if exits:
-            files = PortableFolder.of(draft)
             np.savez(files.exits, **exits._asdict())
-            files.write_notes(**files.notes)
             self.metadata["early_exit"] = report
+        else:
+            for number in range(notes["blocks"]):
+                files.block(number).unlink()
+            notes["blocks"] = 0
+        files.write_notes(**notes)
 
     def _lists_for_exits(self) -> early_exit.Lists:
         """Returns the lists to fit early exit on, or none if the model is to have none."""

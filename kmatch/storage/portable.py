@@ -46,8 +46,12 @@ class PortableFolder:
     def exits(self) -> Path:
         return self.root / "exits.npz"
 
-    def stage(self, number: int) -> Path:
-        return self.root / f"stage_{number}.onnx"
+    @property
+    def network(self) -> Path:
+        return self.root / "network.onnx"
+
+    def block(self, number: int) -> Path:
+        return self.root / f"block_{number}.onnx"
 
     @property
     def notes(self) -> Json:

@@ -33,7 +33,7 @@ def pair_files(shared):
 @pytest.fixture(scope="session")
 def tiny_backbone(shared):
     """Returns a folder with a small random BERT, as transformers would save it."""
-    return shared("backbone", _write_backbone)
+    return shared("backbone", write_backbone)
 
 
 def _write_pair_files(folder):
@@ -49,7 +49,7 @@ def _write_pair_files(folder):
                 writer.writerow({**row, "label": label})
 
 
-def _write_backbone(folder):
+def write_backbone(folder, blocks=1, width=16):
     characters = string.ascii_lowercase + string.digits + string.punctuation
     words = sorted(set(re.findall(r"[a-z]{2,}", SAMPLE.read_text("utf-8").lower())))
     pieces = [*characters, *(f"##{character}" for character in characters)]
@@ -59,10 +59,10 @@ def _write_backbone(folder):
         "model_type": "bert",
         "vocab_size": len(tokens),
         "max_position_embeddings": 64,
-        "num_hidden_layers": 1,
+        "num_hidden_layers": blocks,
         "num_attention_heads": 2,
-        "hidden_size": 16,
-        "intermediate_size": 16,
+        "hidden_size": width,
+        "intermediate_size": width,
         "hidden_dropout_prob": 0.1,
         "attention_probs_dropout_prob": 0.1,
     }
@@ -71,16 +71,18 @@ def _write_backbone(folder):
     random = np.random.default_rng(0)
     rows = {"word": len(tokens), "position": 64, "token_type": 2}
     weights = {
-        f"embeddings.{table}_embeddings.weight": random.normal(size=(count, 16))
+        f"embeddings.{table}_embeddings.weight": random.normal(size=(count, width))
         for table, count in rows.items()
     }
-    block = "encoder.layer.0"
     attention = [f"attention.self.{name}" for name in ("query", "key", "value")]
-    for layer in [*attention, "attention.output.dense", "intermediate.dense", "output.dense"]:
-        weights[f"{block}.{layer}.weight"] = random.normal(0, 0.25, (16, 16))
-        weights[f"{block}.{layer}.bias"] = np.zeros(16)
-    for layer in ["embeddings", f"{block}.attention.output", f"{block}.output"]:
-        weights[f"{layer}.LayerNorm.weight"] = np.ones(16)
-        weights[f"{layer}.LayerNorm.bias"] = np.zeros(16)
+    norms = ["embeddings"]
+    for block in (f"encoder.layer.{number}" for number in range(blocks)):
+        for layer in [*attention, "attention.output.dense", "intermediate.dense", "output.dense"]:
+            weights[f"{block}.{layer}.weight"] = random.normal(0, 4 / width, (width, width))
+            weights[f"{block}.{layer}.bias"] = np.zeros(width)
+        norms += [f"{block}.attention.output", f"{block}.output"]
+    for layer in norms:
+        weights[f"{layer}.LayerNorm.weight"] = np.ones(width)
+        weights[f"{layer}.LayerNorm.bias"] = np.zeros(width)
     weights = {name: weight.astype("float32") for name, weight in weights.items()}
     safetensors.numpy.save_file(weights, folder / "model.safetensors")

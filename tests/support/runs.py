@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from stages.cli.runner import run_stage
+from tests.support.inputs import SAMPLE, write_backbone
 
 TINY_MATCHERS = {
     "re2": {"hidden_dim": 16, "blocks": 1, "encoder_layers": 1},
@@ -113,3 +114,18 @@ def made_up_run(trained):
         return rows
 
     return make
+
+
+@pytest.fixture(scope="session")
+def deep_export(stage, shared):
+    """Returns an int8 export of a random cross-encoder that is deep enough for early exit."""
+
+    def export(folder):
+        (backbone := folder / "backbone").mkdir()
+        write_backbone(backbone, blocks=3, width=64)
+        flags = {"matcher": "bert", "backbone": backbone, "max_steps": 0, "folds": 0}
+        stage("train", **flags, train_file=SAMPLE, dev_fraction=0.8, run_dir=folder / "run")
+        flags = {"format": "portable", "force": True}  # Its metric is noise.
+        stage("export", **flags, run_dir=folder / "run", export_dir=folder / "faq")
+
+    return shared("deep-export", export) / "faq/1"

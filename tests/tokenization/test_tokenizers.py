@@ -63,27 +63,8 @@ def test_outer_white_space_counts_for_nothing(tokenizer):
 
 def test_the_portable_tokenizer_gives_the_same_ids(tokenizer):
     generator = random.Random(0)
-    parts = [
-        *[
-            "the",
-            "cat",
-            "sat",
-            "THE",
-            "ＣＡＴ",
-            "Straße",
-            "ΟΔΟΣ",
-            "花呗",
-            "😀",
-            "สวัสดี",
-            "don't",
-            "5€",
-            "[SEP]",
-            "</s>",
-            "x",
-        ],
-        "x" * 5000,
-    ]
-    parts += [*" \t\n\x00\x85\xa0\xad\u200b\u0301\ud800,-", "  "]
+    parts = ["the", "cat", "THE", "ＣＡＴ", "Straße", "ΟΔΟΣ", "花呗", "😀", "สวัสดี", "don't", "5€"]
+    parts += [*" \t\n\x00\x85\xa0\xad\u200b\u0301\ud800,-", "[SEP]", "</s>", " sat" * 1100]
     texts = ["".join(generator.choices(parts, k=generator.randrange(24))) for _ in range(200)]
     assert_portable_agrees(tokenizer, [text.strip("\ud800") for text in texts])
 

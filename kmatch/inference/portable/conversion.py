@@ -6,6 +6,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from kmatch.data.packing import Batch
 from kmatch.errors import UserError
@@ -44,7 +45,7 @@ def convert(
         version: The folder to write into.
         precision: `"int8"` or `"float32"`.
         identity: That of the source of the checkpoint, which the portable model shares.
-        by_block: Whether each block is a stage of its own, as early exit needs.
+        by_block: Whether to also write each block by itself, as early exit needs.
     """
     if (name := checkpoint.notes["matcher"]) == RIMatchSettings.name:
         raise UserError(
@@ -58,17 +59,27 @@ def convert(
     portable.save(folder.tokenizer)
     vectors = matcher.token_table()
     encoder, has_network = matcher.as_bi_encoder(), MATCHERS[name].has_network
-    graphs = tracing.trace_stages(matcher, by_block) if has_network else []
     is_rounded = precision == INT8 and has_network
     np.save(folder.vectors, vectors.astype(np.float16) if is_rounded else vectors)
 
     rule = UnreadableRule.of(tokenizer.vocabulary, checkpoint.task)
     reader = Reader(portable, matcher.framing, rule)
     samples = _samples(reader, vectors, encoder is not None) if is_rounded else []
-    for number, graph in enumerate(map(fuse, graphs)):
-        if is_rounded:
-            graph, samples = quantize(graph, samples)
-        folder.stage(number).write_bytes(graph.SerializeToString())
+
+    def write(graph: onnx.ModelProto, path: Path, inputs: list[Batch]) -> list[Batch]:
+        """Returns the samples as they leave the graph."""
+        graph, outputs = quantize(fuse(graph), inputs) if is_rounded else (fuse(graph), inputs)
+        path.write_bytes(graph.SerializeToString())
+        return outputs
+
+    if has_network:
+        write(tracing.trace_network(matcher), folder.network, samples)
+    transformer = matcher.as_transformer() if by_block else None
+    blocks = range(len(transformer.encoder.blocks) if transformer else 0)
+    for number in blocks:
+        assert transformer
+        graph = tracing.trace_blocks(transformer, blocks[number : number + 1])
+        samples = write(graph, folder.block(number), samples)
     if encoder:
         folder.head.write_bytes(tracing.trace_head(encoder).SerializeToString())
     if checkpoint.blend:
@@ -76,7 +87,7 @@ def convert(
     folder.write_notes(
         identity=identity,
         framing=dataclasses.asdict(matcher.framing),
-        stages=len(graphs),
+        blocks=len(blocks),
         width=encoder.feature_dim if encoder else matcher.num_outputs,
     )
 

@@ -16,7 +16,7 @@ FEWEST_SPARE = 2  # An exit always keeps this many more candidates than were ask
 
 
 class Exits(NamedTuple):
-    """Holds a linear head for each stage but the last, and how many candidates each one keeps."""
+    """Holds a linear head for each block but the last, and how many candidates each one keeps."""
 
     kernels: np.ndarray  # [exits, features]. A guess only compares one query's candidates.
     kept: np.ndarray  # [exits]: of `LIST_SIZE` candidates, when `TOP_K` are wanted
@@ -31,7 +31,7 @@ class Exits(NamedTuple):
 
 
 class Ranking:
-    """One query's candidates on their way through a network whose stages are its blocks.
+    """One query's candidates on their way through a network's blocks.
 
     Args:
         network: The network.
@@ -53,7 +53,7 @@ class Ranking:
         self._priors = scores_of(np.zeros((len(self.everything), num_outputs)), self.everything)
 
     def survivors(self, exits: Exits, top_k: int, bonus: np.ndarray) -> np.ndarray:
-        """Runs all stages but the last, and returns the rows that passed every exit."""
+        """Runs all blocks but the last, and returns the rows that passed every exit."""
         rows = self.everything
         for number, kernel in enumerate(exits.kernels):
             guesses = self.features(rows, number) @ kernel + bonus[rows]
@@ -61,18 +61,18 @@ class Ranking:
             rows = np.sort(rows[np.argsort(-guesses, stable=True)[:count]])
         return rows
 
-    def features(self, rows: np.ndarray, stage: int) -> np.ndarray:
-        """Takes `rows` through the next stage, and returns what its exit reads of them."""
+    def features(self, rows: np.ndarray, block: int) -> np.ndarray:
+        """Takes `rows` through the next block, and returns what its exit reads of them."""
         sequences = self._sequences(rows)
-        outputs = self._network.run(sequences, slice(stage, stage + 1))
+        outputs = self._network.run(sequences, block)
         for sequence, states in zip(sequences, outputs, strict=True):
             sequence[STATES] = states
         features = self._by_row(list(map(_features_of, sequences)), rows)
         return np.column_stack([features, self._priors[rows]])
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        """Takes `rows` through the last stage, and returns the full model's scores."""
-        logits = self._network.run(self._sequences(rows), slice(-1, None))
+        """Takes `rows` through the last block, and returns the full model's scores."""
+        logits = self._network.run(self._sequences(rows), len(self._network.blocks) - 1)
         return self._scores_of(self._by_row(logits, rows), rows)
 
     def _sequences(self, rows: np.ndarray) -> list[Batch]:

@@ -14,43 +14,35 @@ import onnxruntime
 
 from kmatch.data.packing import Batch
 
-STATES = "states"  # The input that holds the tokens' vectors, or the last stage's output.
+STATES = "states"  # The input that holds the tokens' vectors, or the previous block's output.
 _MOST_THREADS_A_CALL = 4  # One sequence's products are too small to keep more busy.
 
 
 class Network:
-    """A chain of ONNX graphs, of which each one's output is the next one's `STATES`.
+    """A converted network, and the table whose rows are its first input.
 
     Args:
-        stages: The serialized graphs.
-        vectors: The `[vocabulary, dim]` table whose rows are the first stage's `STATES`.
+        whole: The serialized graph of all its layers.
+        vectors: The `[vocabulary, dim]` table.
+        blocks: For early exit, a graph of each block, whose output is the next one's `STATES`.
     """
 
-    def __init__(self, stages: list[bytes], vectors: np.ndarray) -> None:
-        self.stages, self.vectors = stages, vectors
-        self._for_one_core = [Graph(stage) for stage in stages]
+    def __init__(self, whole: bytes, vectors: np.ndarray, blocks: Sequence[bytes] = ()) -> None:
+        self.whole, self.vectors, self.blocks = whole, vectors, blocks
+        self._graph = functools.cache(Graph)  # Each is made ready on its first use.
 
-    @functools.cached_property
-    def _for_several_cores(self) -> list["Graph"]:
-        return [Graph(stage, min(cores(), _MOST_THREADS_A_CALL)) for stage in self.stages]
-
-    def run(self, sequences: Sequence[Batch], stages: slice = slice(None)) -> list[np.ndarray]:
-        """Returns each sequence's output. To resume after a stage, put its output in `STATES`."""
-        is_alone = len(sequences) == 1 and cores() > 1
-        graphs = (self._for_several_cores if is_alone else self._for_one_core)[stages]
+    def run(self, sequences: Sequence[Batch], block: int | None = None) -> list[np.ndarray]:
+        """Returns each sequence's output from the whole network, or from one block."""
+        is_alone = len(sequences) == 1 and block is None
+        threads = min(cores(), _MOST_THREADS_A_CALL) if is_alone else 1
+        graph = self._graph(self.whole if block is None else self.blocks[block], threads)
 
         def output(sequence: Batch) -> np.ndarray:
-            inputs = self.inputs_of(sequence)
-            for graph in graphs:
-                [inputs[STATES]] = graph.run(inputs)
-            return inputs[STATES]
+            if STATES not in sequence:
+                sequence = sequence | {STATES: self.vectors[sequence["token_ids"]].astype("f")}
+            return graph.run(sequence)[0]
 
         return list((map if is_alone or cores() == 1 else _threads().map)(output, sequences))
-
-    def inputs_of(self, sequence: Batch) -> Batch:
-        if STATES in sequence:
-            return dict(sequence)
-        return sequence | {STATES: self.vectors[sequence["token_ids"]].astype(np.float32)}
 
 
 class Graph:

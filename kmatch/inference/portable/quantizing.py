@@ -28,7 +28,7 @@ class _Evening(NamedTuple):
 
 
 def quantize(graph: onnx.ModelProto, samples: list[Batch]) -> tuple[onnx.ModelProto, list[Batch]]:
-    """Returns the graph in int8, and the samples as the inputs of the stage after it."""
+    """Returns the graph in int8, and the samples as the inputs of the graph after it."""
     weights = {
         each.name: onnx.numpy_helper.to_array(each)
         for each in graph.graph.initializer
@@ -67,7 +67,8 @@ def _product(op: Any, x: Value, kernel: np.ndarray, bias: Value, evening: _Eveni
     if not evening.rows:
         return op.DynamicQuantizeMatMul(x, *rounded, None, bias, **FUSED)
     sizes = op.Add(op.ReduceMax(op.Abs(x), axes=[-1]), constant(op, np.array(_TINY)))
-    product = op.Mul(op.DynamicQuantizeMatMul(op.Div(x, sizes), *rounded, **FUSED), sizes)
+    even = op.Mul(x, op.Reciprocal(sizes))
+    product = op.Mul(op.DynamicQuantizeMatMul(even, *rounded, **FUSED), sizes)
     return product if bias is None else op.Add(product, bias)
 
 

@@ -1,13 +1,16 @@
 """Turns raw texts into the sequences that a portable network reads."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kmatch.data.arrays import Ragged
-from kmatch.data.packing import Batch, Framing, Texts, pack_pairs, pack_texts
+from kmatch.data.packing import Batch, Framing, Texts, kept_lengths, pack_pairs
 from kmatch.evaluation.unreadable import SUMMARY_SIZE, UnreadableRule
 from kmatch.tokenization.portable import PortableTokenizer
+from kmatch.tokenization.vocabulary import TokenBatch
 
 
 class Read(NamedTuple):
@@ -33,37 +36,45 @@ class Reader:
     def texts(self, texts: list[str], side: str) -> Read:
         """Reads a bi-encoder's texts. Equal ones share a sequence."""
         distinct, rows = _distinct(texts)
-        tokens, summaries = self._tokenize(self.tokenizer.prompted(distinct, side), side)
-        sequences = _split(pack_texts(np, [tokens], self.framing)) if texts else []
-        return Read(sequences, rows[None], [summaries[rows]])
+        tokens, frame = (
+            self.tokenizer.tokenize(self.tokenizer.prompted(distinct, side)),
+            self.framing,
+        )
+        room = frame.max_length - frame.specials
+        sequences = [
+            _sequence([*frame.prefix, *ids[:room], *frame.suffix]) for ids in _lists(tokens)
+        ]
+        return Read(sequences, rows[None], [self._summaries(tokens, side)[rows]])
 
     def pairs(self, text_a: list[str], text_b: list[str], has_network: bool = True) -> Read:
         """Reads pairs. A transformer gets them joined, and a word matcher as packed batches."""
         distinct, places = _distinct(text_a + text_b)
-        tokens, summaries = self._tokenize(distinct, "a")
-        sides = places.reshape(2, len(text_a))
+        tokens, sides = self.tokenizer.tokenize(distinct), places.reshape(2, len(text_a))
+        summaries = list(self._summaries(tokens, "a")[sides])
         if not (text_a and has_network):
-            return Read([], np.empty((1, 0), int), list(summaries[sides]))
+            return Read([], np.empty((1, 0), int), summaries)
         if self.framing.joined:
-            a, b = (_rows(tokens, at) for at in sides)
-            sequences = _split(pack_pairs(np, a, b, self.framing))
+            both = np.hstack([sides, sides[::-1]]) if self.framing.both_orders else sides
+            sequences = list(self._joined(tokens, both))
         else:
-            alone = ([_rows(tokens, at) for at in pair] for pair in sides.T[:, :, None])
+            alone = ([_padded(tokens, at) for at in pair] for pair in sides.T[:, :, None])
             sequences = [flat_batch(pack_pairs(np, a, b, self.framing)) for a, b in alone]
-        rows = np.arange(len(sequences)).reshape(-1, len(text_a))
-        return Read(sequences, rows, list(summaries[sides]))
+        return Read(sequences, np.arange(len(sequences)).reshape(-1, len(text_a)), summaries)
 
-    def _tokenize(self, texts: list[str], side: str) -> tuple[Texts, np.ndarray]:
-        """Returns the padded tokens and the summaries, which are zeros if no token is unknown."""
-        *ids, splits, _ = self.tokenizer.tokenize(texts)
-        rows = np.arange(len(texts))
-        token_ids, word_ids = (Ragged(each, splits).padded(rows) for each in ids)
-        tokens = Texts(token_ids, word_ids, np.diff(splits))
-        unknown = np.unique(rows.repeat(tokens.lengths)[ids[0] == self.rule.unknown_id])
-        summaries = np.zeros((len(texts), SUMMARY_SIZE), np.int32)
-        if len(unknown):
-            summaries[unknown] = self.rule.summarize(np, _rows(tokens, unknown), side)
-        return tokens, summaries
+    def _joined(self, tokens: TokenBatch, sides: np.ndarray) -> Iterator[Batch]:
+        ids, frame, lengths = _lists(tokens), self.framing, np.diff(tokens.row_splits)[sides]
+        kept = kept_lengths(np, lengths[0], lengths[1], frame)
+        for a, b, kept_a, kept_b in zip(*sides, *kept, strict=True):
+            first = [*frame.prefix, *ids[a][:kept_a], *frame.suffix]
+            yield _sequence(first, [*frame.separator, *ids[b][:kept_b], *frame.suffix])
+
+    def _summaries(self, tokens: TokenBatch, side: str) -> np.ndarray:
+        """Returns the unreadable rule's summaries. Zeros will do for a text with no unknowns."""
+        summaries = np.zeros((len(tokens.truncated), SUMMARY_SIZE), np.int32)
+        if len(unknown := np.flatnonzero(tokens.token_ids == self.rule.unknown_id)):
+            rows = np.unique(tokens.row_splits.searchsorted(unknown, "right") - 1)
+            summaries[rows] = self.rule.summarize(np, _padded(tokens, rows), side)
+        return summaries
 
 
 def flat_batch(batch: Batch) -> Batch:
@@ -73,13 +84,9 @@ def flat_batch(batch: Batch) -> Batch:
     return {name: value for name, value in batch.items() if name not in tuples} | flat
 
 
-def _split(batch: Batch) -> list[Batch]:
-    """Returns each sequence of a packed batch that has one grid."""
-    ends = (batch["grids"][0] >= 0).sum(axis=1).cumsum().tolist()
-    return [
-        {name: batch[name][start:end] for name in ("token_ids", "segments")}
-        for start, end in zip([0, *ends], ends, strict=False)
-    ]
+def _sequence(first: list[int], second: Sequence[int] = ()) -> Batch:
+    segments = np.array([0] * len(first) + [1] * len(second), np.int32)
+    return {"token_ids": np.array([*first, *second]), "segments": segments}
 
 
 def _distinct(texts: list[str]) -> tuple[list[str], np.ndarray]:
@@ -88,8 +95,11 @@ def _distinct(texts: list[str]) -> tuple[list[str], np.ndarray]:
     return list(places), rows
 
 
-def _rows(tokens: Texts, rows: np.ndarray) -> Texts:
-    width = tokens.lengths[rows].max()
-    return Texts(
-        tokens.token_ids[rows, :width], tokens.word_ids[rows, :width], tokens.lengths[rows]
-    )
+def _lists(tokens: TokenBatch) -> list[list[int]]:
+    ids = tokens.token_ids.tolist()
+    return [ids[start:end] for start, end in itertools.pairwise(tokens.row_splits.tolist())]
+
+
+def _padded(tokens: TokenBatch, rows: np.ndarray) -> Texts:
+    ids, words = (Ragged(each, tokens.row_splits) for each in tokens[:2])
+    return Texts(ids.padded(rows), words.padded(rows), ids.lengths(rows))

@@ -41,8 +41,9 @@ class PortableRuntime(Runtime):
         tokenizer = PortableTokenizer.load(folder.tokenizer)
         self._rule = UnreadableRule.of(tokenizer.vocabulary, self._task)
         self.reader = Reader(tokenizer, Framing(**notes["framing"]), self._rule)
-        stages = [folder.stage(number).read_bytes() for number in range(notes["stages"])]
-        self.network, self._width = Network(stages, np.load(folder.vectors)), notes["width"]
+        blocks = [folder.block(number).read_bytes() for number in range(notes["blocks"])]
+        whole = folder.network.read_bytes() if folder.network.exists() else b""
+        self.network, self._width = Network(whole, np.load(folder.vectors), blocks), notes["width"]
         self._head = Graph(folder.head.read_bytes()) if folder.head.exists() else None
         self._blend = Blend(**np.load(folder.blend)) if folder.blend.exists() else None
         self.exits = Exits(**np.load(folder.exits)) if folder.exits.exists() else None
@@ -66,7 +67,7 @@ class PortableRuntime(Runtime):
         if self.embeds:
             a, b = map(self.embed, (text_a, text_b), SIDES)
             return self._compared(a, b, text_a, text_b)
-        has_network = bool(self.network.stages)
+        has_network = bool(self.network.whole)
         read = self.reader.pairs(text_a, text_b, has_network)
         logits = self._run(read) if has_network else self.network.vectors.repeat(len(text_a), 0)
         return self._finisher(read.summaries, text_a, text_b)(logits, slice(None))
@@ -110,7 +111,8 @@ class PortableRuntime(Runtime):
         def finish(logits: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
             if blend and signals is not None:
                 logits = blend.mix(np, logits, signals[rows])
-            return self._rule.apply(np, logits, *(each[rows] for each in summaries))
+            a, b = (each[rows] for each in summaries)
+            return self._rule.apply(np, logits, a, b) if a.any() or b.any() else logits
 
         return finish
 

@@ -24,17 +24,21 @@ os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
 logging.getLogger("tf2onnx").setLevel(logging.ERROR)
 
 
-def trace_stages(matcher: Matcher, by_block: bool) -> list[onnx.ModelProto]:
-    """Returns the graphs of a `Network`: one, or with `by_block` one for each transformer block."""
+def trace_network(matcher: Matcher) -> onnx.ModelProto:
+    """Returns the graph that gives a pair's logits, or a bi-encoder's embedding of a text."""
+    if transformer := matcher.as_transformer():
+        return trace_blocks(transformer, range(len(transformer.encoder.blocks)))
     inputs = {STATES: tf.TensorSpec([None, matcher.token_table().shape[1]])}
-    if (transformer := matcher.as_transformer()) is None:
-        for name, array in flat_batch(matcher.example_batch()).items():
-            inputs[name] = tf.TensorSpec([None] * array.ndim, tf.int32)
-        return [_trace(functools.partial(_whole_matcher, matcher), inputs)]
+    for name, array in flat_batch(matcher.example_batch()).items():
+        inputs[name] = tf.TensorSpec([None] * array.ndim, tf.int32)
+    return _trace(functools.partial(_whole_matcher, matcher), inputs)
+
+
+def trace_blocks(matcher: TransformerMatcher, numbers: range) -> onnx.ModelProto:
+    """Returns some blocks. The first comes with the embeddings, and the last with the head."""
+    inputs = {STATES: tf.TensorSpec([None, matcher.encoder.hidden_dim])}
     inputs["segments"] = tf.TensorSpec([None], tf.int32)
-    blocks = range(len(transformer.encoder.blocks))
-    stages = [blocks[n : n + 1] for n in blocks] if by_block else [blocks]
-    return [_trace(functools.partial(_blocks, transformer, numbers), inputs) for numbers in stages]
+    return _trace(functools.partial(_blocks, matcher, numbers), inputs)
 
 
 def trace_head(encoder: BiEncoder) -> onnx.ModelProto:

@@ -30,7 +30,7 @@ class Attention:
             self.biases = [ops.zeros((1, 1, 1, 1), self.dtype)]
 
     def __call__(
-        self, states: Tensor, project: Function, dropout: Function, with_firsts: bool
+        self, states: Tensor, project: keras.layers.Dense, dropout: Function, with_firsts: bool
     ) -> tuple[Tensor, list[Tensor]]:
         """Attends over `[tokens, dim]` states, which `project` maps to all three parts at once.
 
@@ -74,6 +74,37 @@ class Attention:
         return ops.cast(ops.where(is_visible, 0, LOWEST), self.dtype)
 
 
+class _Unbiased(Attention):
+    """Scores that are nothing but products, which gives a lone first token a shortcut."""
+
+    def __call__(
+        self, states: Tensor, project: keras.layers.Dense, dropout: Function, with_firsts: bool
+    ) -> tuple[Tensor, list[Tensor]]:
+        everywhere, firsts = super().__call__(states, project, dropout, with_firsts)
+        return everywhere, [
+            self._first_alone(states, project)
+        ] if firsts and self.is_lone else firsts
+
+    def _first_alone(self, states: Tensor, project: keras.layers.Dense) -> Tensor:
+        """Attends for a lone sequence's first token, without projecting the other tokens.
+
+        The one query goes back through the keys' weights, and the mixed states through the values'.
+        The keys' bias would add the same to all scores, so it has no effect.
+        """
+        dim, biases = project.units // 3, ops.zeros((project.units,))
+        of_queries, of_keys, of_values = ops.split(project.kernel, 3, axis=1)
+        query_bias, _, value_bias = ops.split(project.bias if project.use_bias else biases, 3)
+
+        def by_head(kernel: Tensor, order: tuple[int, ...]) -> Tensor:
+            return ops.transpose(ops.reshape(kernel, (kernel.shape[0], -1, self.head_dim)), order)
+
+        query = (ops.matmul(states[:1], of_queries) + query_bias) * self.head_dim**-0.5
+        probes = ops.matmul(ops.reshape(query, (-1, 1, self.head_dim)), by_head(of_keys, (1, 2, 0)))
+        weights = ops.softmax(ops.matmul(probes[:, 0], ops.transpose(states)))  # [heads, tokens]
+        mixed = ops.matmul(weights, states)[:, None]  # [heads, 1, hidden_dim]
+        return ops.reshape(ops.matmul(mixed, by_head(of_values, (1, 0, 2))), (1, dim)) + value_bias
+
+
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: Function
 ) -> Tensor:
@@ -106,4 +137,4 @@ class Positions(keras.layers.Layer):
 
     def for_blocks(self, batch: Batch, count: int, training: bool) -> list[Attention]:
         """Returns the attention of each of the encoder's `count` blocks, for this batch."""
-        return [Attention(batch, self)] * count
+        return [_Unbiased(batch, self)] * count
