@@ -66,8 +66,8 @@ def load(path: Location, precision: str | None = None) -> Model:
     Args:
         path: A run's folder, an export folder (for its newest version), one version, or an encoder
             or a cross-encoder as `hf://owner/name`.
-        precision: `"float32"`, which is the default, `"mixed_bfloat16"` or `"auto"`. An export
-            keeps the precision that it was exported in.
+        precision: `"float32"`, which is the default, `"int8"`, `"mixed_bfloat16"` or `"auto"`. An
+            export keeps the precision that it was exported in.
 
     Returns:
         The loaded `Model`.
@@ -162,7 +162,8 @@ def export(run_dir: Location, export_dir: Location | None = None, **settings: An
         export_dir: The folder of numbered versions to add one to. By default it is
             `saved_models/<the run's name>`.
         **settings: Any other flag of `kmatch export`, such as `candidates_file` or `precision`.
-            With `format="huggingface"`, it writes a new folder for sentence-transformers instead.
+            With `format="portable"`, the version runs in int8 with no TensorFlow. With
+            `format="huggingface"`, it is a new folder for sentence-transformers instead.
 
     Returns:
         The new version's folder, or that of the Hugging Face model.
