@@ -86,7 +86,10 @@ def measure(matcher: str, draw: Callable[[int], Pairs], folder: Path) -> list[st
     with_huge_text = [("a question", "a very long text " * 100_000), *draw(2)]
     cells += bulk_and_single(serve, draw(1))
     seconds = timeit.timeit(lambda: serve(with_huge_text), number=1)
-    return [*cells, f"{len(pairs) / seconds:,.0f}/s"]
+    cells.append(f"{len(pairs) / seconds:,.0f}/s")
+    if matcher == "ri_match":  # It has no portable form.
+        return [*cells, "", ""]
+    return cells + bulk_and_single(kmatch.load(run, precision="int8").score, pairs)
 
 
 def main() -> None:
@@ -97,7 +100,7 @@ def main() -> None:
     options = parser.parse_args()
 
     columns = ["matcher", "texts", "train", "evaluate", "predict", "Python", "one pair"]
-    columns += ["SavedModel", "one pair", "beside 1.7 MB"]
+    columns += ["SavedModel", "one pair", "beside 1.7 MB", "int8", "one pair"]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     for matcher in options.matchers:
         for texts in options.texts:

@@ -373,10 +373,10 @@ def _first_process() -> int:
 
 
 def _require_unforked() -> None:
-    """Refuses to run after a fork, whose child would wait forever for TensorFlow's threads."""
+    """Refuses to run after a fork, whose child would wait forever for the runtime's threads."""
     if _first_process() != os.getpid():
         raise UserError(
-            "TensorFlow cannot run in a process that was forked after a model was loaded. Start "
+            "A model cannot run in a process that was forked after a model was loaded. Start "
             'workers with multiprocessing.get_context("spawn"), or score all the pairs in one '
             "call, which uses every core."
         )

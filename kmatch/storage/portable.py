@@ -70,7 +70,10 @@ class PortableFolder:
         notes = self.notes
         for name, checksum in notes["checksums"].items():
             if not (path := self.root / name).is_file() or _checksum(path) != checksum:
-                raise UserError(f"{path} is missing or damaged. Copy or export the model again.")
+                raise UserError(
+                    f"{path} is missing or damaged. Copy or export the model again. If this is in "
+                    f"kmatch's cache, delete {self.root.parent}."
+                )
         return notes
 
 

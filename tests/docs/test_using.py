@@ -81,7 +81,15 @@ def reader(pair_files, tmp_path, monkeypatch):
 
 def test_the_tutorial_and_the_pages_that_build_on_it(reader):
     shutil.copy("pairs.csv", "held_out.csv")
-    for page in ("tutorial", "evaluation", "predict", "python", "serving", "tf_serving"):
+    for page in (
+        "tutorial",
+        "evaluation",
+        "predict",
+        "python",
+        "portable",
+        "serving",
+        "tf_serving",
+    ):
         reader.follow(DOCS / f"{page}.md")
     assert pd.read_csv("scored.csv").predicted_label.isin(["yes", "no"]).all()
     assert "<html" in Path("faq.html").read_text()

@@ -57,31 +57,21 @@ def convert(
     portable = PortableTokenizer.of(tokenizer.vocabulary, tokenizer.max_length)
     folder.tokenizer.mkdir(parents=True, exist_ok=True)
     portable.save(folder.tokenizer)
-    vectors = matcher.token_table()
-    encoder, has_network = matcher.as_bi_encoder(), MATCHERS[name].has_network
-    is_rounded = precision == INT8 and has_network
-    np.save(folder.vectors, vectors.astype(np.float16) if is_rounded else vectors)
-
-    rule = UnreadableRule.of(tokenizer.vocabulary, checkpoint.task)
-    reader = Reader(portable, matcher.framing, rule)
-    samples = _samples(reader, vectors, encoder is not None) if is_rounded else []
-
-    def write(graph: onnx.ModelProto, path: Path, inputs: list[Batch]) -> list[Batch]:
-        """Returns the samples as they leave the graph."""
-        graph, outputs = quantize(fuse(graph), inputs) if is_rounded else (fuse(graph), inputs)
-        path.write_bytes(graph.SerializeToString())
-        return outputs
-
-    if has_network:
-        write(tracing.trace_network(matcher), folder.network, samples)
-    transformer = matcher.as_transformer() if by_block else None
-    blocks = range(len(transformer.encoder.blocks) if transformer else 0)
-    for number in blocks:
-        assert transformer
-        graph = tracing.trace_blocks(transformer, blocks[number : number + 1])
-        samples = write(graph, folder.block(number), samples)
+    vectors, encoder, blocks = matcher.token_table(), matcher.as_bi_encoder(), range(0)
+    if MATCHERS[name].has_network:
+        samples = []
+        if precision == INT8:
+            rule = UnreadableRule.of(tokenizer.vocabulary, checkpoint.task)
+            samples = _samples(Reader(portable, matcher.framing, rule), vectors, bool(encoder))
+            vectors = vectors.astype(np.float16)
+        _write(tracing.trace_network(matcher), folder.network, samples)
+        if by_block and (transformer := matcher.as_transformer()):
+            for number in (blocks := range(len(transformer.encoder.blocks))):
+                graph = tracing.trace_blocks(transformer, blocks[number : number + 1])
+                samples = _write(graph, folder.block(number), samples)
+    np.save(folder.vectors, vectors)
     if encoder:
-        folder.head.write_bytes(tracing.trace_head(encoder).SerializeToString())
+        _write(tracing.trace_head(encoder), folder.head, [])
     if checkpoint.blend:
         np.savez(folder.blend, **checkpoint.blend._asdict())
     folder.write_notes(
@@ -90,6 +80,15 @@ def convert(
         blocks=len(blocks),
         width=encoder.feature_dim if encoder else matcher.num_outputs,
     )
+
+
+def _write(graph: onnx.ModelProto, path: Path, samples: list[Batch]) -> list[Batch]:
+    """Writes a graph, in int8 if there are `samples`, and returns those as they leave it."""
+    graph = fuse(graph)
+    if samples:
+        graph, samples = quantize(graph, samples)
+    path.write_bytes(graph.SerializeToString())
+    return samples
 
 
 def _samples(reader: Reader, vectors: np.ndarray, are_alone: bool) -> list[Batch]:

@@ -64,7 +64,7 @@ class Graph:
 @functools.cache
 def cores() -> int:
     """Returns how many cores to use: `OMP_NUM_THREADS`, or else all that the process may."""
-    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or joblib.cpu_count())
+    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or joblib.cpu_count()
 
 
 @functools.cache
