@@ -10,6 +10,7 @@ import re
 
 import tensorflow as tf
 import tensorflow_text as tf_text
+from sentencepiece import SentencePieceNormalizer, set_min_log_level
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from kmatch.tokenization.patterns import ADDED, ALPHABET, SPACE, WORD_PATTERNS
@@ -60,7 +61,7 @@ class BytePairEncoder(tf.Module):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._vocabulary = vocabulary
-        self._merger = sentencepiece(vocabulary.sentencepiece_model)
+        self._merger = sentencepiece(_silenced(vocabulary.sentencepiece_model))
 
     def __call__(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         words = self._split_words(texts)
@@ -105,6 +106,16 @@ class BytePairEncoder(tf.Module):
         marks = tf.cast(tf.gather(_is_added(words), word_of_piece), tf.int32)
         sizes = tf.strings.length(tokens, unit="UTF8_CHAR") - marks
         return pieces.with_values(self._merger.string_to_id(tokens)), sizes
+
+
+def _silenced(model: bytes) -> bytes:
+    """Adds a rule for a character outside `ALPHABET`, since the op logs a line if it has none."""
+    set_min_log_level(1)  # Compiling the rule would log a line too.
+    normalizer = SentencePieceNormalizer(norm_map=[("\uffff", "\ufffe")])
+    rule = ModelProto.FromString(normalizer.serialized_model_proto()).normalizer_spec
+    silenced = ModelProto.FromString(model)
+    silenced.normalizer_spec.precompiled_charsmap = rule.precompiled_charsmap
+    return silenced.SerializeToString()
 
 
 def _with_dropped_bytes(sizes: tf.RaggedTensor, words: tf.Tensor) -> tf.Tensor:

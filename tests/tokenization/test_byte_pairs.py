@@ -83,6 +83,11 @@ def test_added_tokens_whole_words_and_missing_bytes(tmp_path, splitter):
     assert word_ids[1] == load(tmp_path)(["a b a"])[1].to_list()[0]
 
 
+def test_sentencepiece_logs_nothing(tmp_path, capfd):
+    assert_agrees(write(tmp_path, tokenizer=describe([("x", "y")])), ["xy \uffff \ufffe"])
+    assert "normaliz" not in capfd.readouterr().err
+
+
 def test_a_prefix_space(tmp_path):
     description = describe(splitter=SPLITTER | {"add_prefix_space": True})
     assert_agrees(write(tmp_path, tokenizer=description), ["ab", " ab", "\nab\nab", "花", ""])
