@@ -9,6 +9,7 @@ import numpy as np
 
 from kmatch.evaluation.summaries import describe_cuts
 from kmatch.inference.runtime import Runtime
+from kmatch.tokenization.vocabulary import prompted
 
 _SPECIAL_TOKENS = 2  # A transformer reads this many around a text, and one more between two.
 _FEW_TOKENS, _MOST_TOKENS = 256, 8200  # No model may read as many as the second.
@@ -40,11 +41,19 @@ class TokenLimit:
     Args:
         runtime: The model's runtime.
         is_transformer: Whether special tokens take up some of the limit.
+        prompts: What opens a text of side a and one of side b, which takes up some of it too.
     """
 
-    def __init__(self, runtime: Runtime, is_transformer: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, is_transformer: bool, prompts: Sequence[str] = ("", "")
+    ) -> None:
+        self._prompts = prompts
         self._runtime, self._specials = runtime, _SPECIAL_TOKENS * is_transformer
         self._probed: dict[int, int] = {}
+
+    def as_read(self, texts: list[str], side: str) -> list[str]:
+        """Returns texts of the `side` a or b with any prompt, to pass to `exceeded` or `note`."""
+        return prompted(texts, self._prompts, side)
 
     def tokens(self, up_to: int = _MOST_TOKENS) -> int:
         """Returns the limit, or `up_to` if that is lower. Only the tokenizer shows the limit."""

@@ -4,6 +4,7 @@ The patterns are written for TensorFlow's regular expressions.
 """
 
 import re
+from collections.abc import Sequence
 
 LONGEST_WORDPIECE_WORD = 100  # BERT treats a word of more characters as unknown.
 # Texts are cut to this many bytes a token before any other work. Real text needs under 20.
@@ -58,7 +59,7 @@ def byte_limit(max_length: int) -> int:
     return _BYTES_PER_TOKEN * max(max_length, 64)
 
 
-def prompt_starts(prompts: tuple[str, str]) -> list[bytes]:
+def prompt_starts(prompts: Sequence[str]) -> list[bytes]:
     """Returns how a text with a prompt starts. Case and the space after a colon do not count."""
     return [re.sub(r": $", ":", each).encode().lower() for each in prompts if each]
 

@@ -20,7 +20,7 @@ import sentencepiece
 from kmatch.formats.cells import caseless
 from kmatch.storage import artifacts
 from kmatch.tokenization import patterns
-from kmatch.tokenization.vocabulary import SIDES, TokenBatch, Vocabulary
+from kmatch.tokenization.vocabulary import TokenBatch, Vocabulary, prompted, stripped
 
 Tokens = list[tuple[int, int]]  # These are pairs of a token's id and its word's.
 
@@ -51,7 +51,7 @@ class PortableTokenizer:
 
     def tokenize(self, texts: list[str]) -> TokenBatch:
         limit, rows, truncated = patterns.byte_limit(self.max_length), [], []
-        for text in map(_stripped, texts):
+        for text in map(stripped, texts):
             tokens = self._encode(text[:limit].decode(errors="ignore"))
             rows.append(tokens[: self.max_length])
             truncated.append(len(tokens) > self.max_length or len(text) > limit)
@@ -61,14 +61,7 @@ class PortableTokenizer:
         return TokenBatch(token_ids, word_ids, splits, np.array(truncated, bool))
 
     def prompted(self, texts: list[str], side: str) -> list[str]:
-        """Opens each text with the prompt of its `side`, a or b, unless it has a prompt already."""
-        if not (prompt := self.vocabulary.prompts[SIDES.index(side)]):
-            return texts
-        starts = tuple(patterns.prompt_starts(self.vocabulary.prompts))
-        return [
-            prompt * (not (text + b" ").lower().startswith(starts)) + text.decode()
-            for text in map(_stripped, texts)
-        ]
+        return prompted(texts, self.vocabulary.prompts, side)
 
 
 class _Kind:
@@ -220,11 +213,6 @@ _KINDS: dict[str, Callable[[Vocabulary], _Kind]] = {
 def _compiled(pattern: str) -> regex.Pattern[str]:
     """Compiles one of `patterns`, which spell code points in a way that Python lacks."""
     return regex.compile(regex.sub(r"\\x\{(\w+)\}", lambda code: chr(int(code[1], 16)), pattern))
-
-
-def _stripped(text: str) -> bytes:
-    """Returns the UTF-8 of a text, without its lone surrogates and its outer white space."""
-    return text.encode(errors="ignore").decode().strip().encode()
 
 
 def _key(word: str) -> str:

@@ -1,13 +1,14 @@
-"""This module holds the plain data that defines a tokenizer, and the form of its output."""
+"""The plain data that defines a tokenizer, and the forms of its input and output."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from kmatch.storage import artifacts
+from kmatch.tokenization.patterns import prompt_starts
 
 SIDES = ("a", "b")
 _SETTINGS = "vocabulary.json"
@@ -85,3 +86,19 @@ class TokenBatch(NamedTuple):
 def sides_differ(prompts: Iterable[str]) -> bool:
     """Returns whether a text gets one prompt on side a and another on side b."""
     return len(set(prompts)) > 1
+
+
+def prompted(texts: list[str], prompts: Sequence[str], side: str) -> list[str]:
+    """Opens each text with the prompt of its `side`, a or b, unless it has a prompt already."""
+    if not (prompt := prompts[SIDES.index(side)]):
+        return texts
+    starts = tuple(prompt_starts(prompts))
+    return [
+        prompt * (not (text + b" ").lower().startswith(starts)) + text.decode()
+        for text in map(stripped, texts)
+    ]
+
+
+def stripped(text: str) -> bytes:
+    """Returns the UTF-8 of a text, without its lone surrogates and its outer white space."""
+    return text.encode(errors="ignore").decode().strip().encode()

@@ -72,7 +72,9 @@ class Contents:
 
         def are_too_long(texts: list[str]) -> np.ndarray:
             new = ["" if _hash(text) in known else text for text in texts]
-            return encoder.limit.exceeded(new) if encoder else np.zeros(len(texts), bool)
+            if not encoder:
+                return np.zeros(len(texts), bool)
+            return encoder.limit.exceeded(encoder.limit.as_read(new, DOCUMENT))
 
         passages = passages_of(corpus.documents, are_too_long)
         texts = [passage.searched for passage in passages]
