@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kmatch.errors import SETTING, UserError
+from kmatch.errors import SETTING, UserError, explaining_missing_packages
 from kmatch.evaluation.verdicts import describe_verdict
 from kmatch.formats import records
 from kmatch.inference.loading import likely_columns, load_encoder
@@ -60,6 +60,7 @@ Location = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 
 
+@explaining_missing_packages()
 def load(path: Location, precision: str | None = None) -> Model:
     """Loads a model that scores pairs of raw texts.
 
@@ -86,6 +87,7 @@ def load(path: Location, precision: str | None = None) -> Model:
     return Model.load(find_model(path, "path"), settings.precision)
 
 
+@explaining_missing_packages()
 def train(
     pairs: Any = None,
     *,
@@ -154,6 +156,7 @@ def train(
     return load(plan.run.root)
 
 
+@explaining_missing_packages()
 def export(run_dir: Location, export_dir: Location | None = None, **settings: Any) -> Path:
     """Exports a run as a SavedModel for TF Serving, as `kmatch export` does.
 
@@ -179,6 +182,7 @@ def export(run_dir: Location, export_dir: Location | None = None, **settings: An
     return export_stage(ExportSettings(**values))
 
 
+@explaining_missing_packages()
 def evaluate(run_dir: Location | None = None, **settings: Any) -> dict[str, Any]:
     """Measures a run or a search, as `kmatch evaluate` does. The results are stored too.
 
@@ -200,6 +204,7 @@ def evaluate(run_dir: Location | None = None, **settings: Any) -> dict[str, Any]
     return results.read_metrics(folder)
 
 
+@explaining_missing_packages()
 def faq(model: Model | Location | None = None, candidates: Any = None, **settings: Any) -> FAQ:
     """Indexes a list of candidates once, to answer many queries from it.
 
@@ -239,6 +244,7 @@ def faq(model: Model | Location | None = None, candidates: Any = None, **setting
     return opening.with_cutoff(loaded or opening.default_model(texts, None), found, options)
 
 
+@explaining_missing_packages()
 def index(documents: Any = None, model: Model | Location | None = None, **settings: Any) -> Index:
     """Indexes documents once, to search them for many queries, as `kmatch rank` does.
 
@@ -268,6 +274,7 @@ def index(documents: Any = None, model: Model | Location | None = None, **settin
         return open_index(options, named, select(LoadSettings, values).precision, corpus)
 
 
+@explaining_missing_packages()
 def dedupe(
     *given: Any,
     texts: Any = None,
@@ -315,6 +322,7 @@ def dedupe(
     return find_duplicates(scorer, encoder, found, options, earlier.tolist())
 
 
+@explaining_missing_packages()
 def link(
     texts: Any, candidates: Any, model: Model | Location | None = None, **settings: Any
 ) -> Links:

@@ -4,10 +4,26 @@ The library writes a setting in backticks, as in "Pass another `run_dir`, or `he
 shows that as a keyword, `header='yes'`, and the command line as a flag, --header=yes.
 """
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 SETTING = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 _LITERAL = re.compile(r"True|False|None|[-+]?[\d.]+(e[-+]?\d+)?|'.*'|\".*\"")
+
+_NEEDS_TENSORFLOW = (
+    "This needs TensorFlow, which is not installed here. Use a full install of kmatch. Without "
+    "one, `model` must be an export with `format=portable`, and where a default encoder would "
+    "find the candidates, pass `shortlist=bm25` or a portable encoder. With JAX, KERAS_BACKEND=jax "
+    "trains and evaluates a `run_dir` that was ingested elsewhere with the same model flags."
+)
+# What to do about each package that one of the smaller installs leaves out.
+_REMEDIES = {
+    **dict.fromkeys(["tensorflow", "keras", "huggingface_hub", "kagglehub"], _NEEDS_TENSORFLOW),
+    "jax": "This needs JAX, which is not installed here. Install kmatch with its `jax` extra.",
+    "matplotlib": "A report needs Matplotlib, which is not installed here. Use a full install.",
+    "pyarrow": "Parquet needs pyarrow, which is not installed here. Install it, or use CSV.",
+}
 
 
 class UserError(ValueError):
@@ -19,6 +35,17 @@ class UserError(ValueError):
 
     def __str__(self) -> str:
         return SETTING.sub(_as_keyword, self.message)
+
+
+@contextlib.contextmanager
+def explaining_missing_packages() -> Iterator[None]:
+    """Turns the failed import of a package that this install leaves out into a `UserError`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not (remedy := _REMEDIES.get(str(error.name).partition(".")[0])):
+            raise
+        raise UserError(remedy) from None
 
 
 def _as_keyword(setting: re.Match[str]) -> str:

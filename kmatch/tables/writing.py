@@ -4,6 +4,7 @@ import csv
 import datetime
 import functools
 import gzip
+import importlib
 import itertools
 import json
 import logging
@@ -51,6 +52,8 @@ def require_known_format(path: Path, flag: str) -> None:
             f"`{flag}={path}` must end in .csv, .tsv, .jsonl or .json (each with an optional .gz), "
             ".parquet or .xlsx, which picks the format."
         )
+    if format_of(path) in _PARQUET:
+        importlib.import_module("pyarrow")  # An install that lacks it must fail before the work.
 
 
 def distinct_names(inputs: list[str], added: Iterable[str]) -> list[str]:

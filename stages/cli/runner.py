@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from kmatch.errors import UserError
+from kmatch.errors import UserError, explaining_missing_packages
 from kmatch.inference.cuts import reporting_cuts
 from kmatch.settings.options import Options
 from kmatch.settings.stages import EvaluateSettings
@@ -22,16 +22,6 @@ from stages.cli import command_line
 from stages.cli.command_line import Arguments
 from stages.cli.spelling import as_flags
 from stages.cli.usage import usage
-
-_NEEDS_FULL_INSTALL = (
-    "This needs TensorFlow, which is not installed here. Use a full install of kmatch, or pass as "
-    "--model an export that one made with --format=portable. With JAX installed, KERAS_BACKEND=jax "
-    "trains and evaluates a --run_dir that was ingested elsewhere with the same model flags."
-)
-_WITHOUT = {
-    **dict.fromkeys(["tensorflow", "keras"], _NEEDS_FULL_INSTALL),
-    "jax": "This needs JAX, which is not installed here. Install kmatch with its `jax` extra.",
-}
 
 
 def run_stage(
@@ -60,15 +50,12 @@ def run_stage(
             _ignoring_closed_pipe(),
             _messages_on_screen(),
             _native_logs_hidden(),
+            explaining_missing_packages(),
             reporting_cuts(),
         ):
             stage(command_line.parse(argv, groups))
     except UserError as error:
         sys.exit(f"Error: {as_flags(error.message)}")
-    except ModuleNotFoundError as error:
-        if not (remedy := _WITHOUT.get(str(error.name).partition(".")[0])):
-            raise
-        sys.exit(f"Error: {remedy}")
     except OSError as error:
         remedy = " Free some space, then run this again." if error.errno == errno.ENOSPC else ""
         sys.exit(f"Error: {error}.{remedy}")
