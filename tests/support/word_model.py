@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from kmatch.inference.model import Model
+from kmatch.inference.runtime import Runtime
 from kmatch.inference.sources import ModelSource
 from kmatch.tokenization.vocabulary import TokenBatch
 
@@ -25,8 +26,10 @@ def unit_vector(text):
     return (total / np.linalg.norm(total)).astype(np.float32)
 
 
-class WordRuntime:
+class WordRuntime(Runtime):
     """A token is a word. As a reranker, it prefers the longer candidate."""
+
+    embeds = True
 
     def __init__(self, limit, embeds):
         self.limit, self.embeds, self.embedded = limit, embeds, []
