@@ -138,7 +138,8 @@ class Model:
     def limit(self) -> TokenLimit:
         """Tells which texts or pairs are too long for the model to read whole."""
         if self._limit is None:
-            self._limit = TokenLimit(self.runtime, self.embeds or self.is_cross_encoder)
+            prompts = self.metadata.get("prompts", ("", ""))
+            self._limit = TokenLimit(self.runtime, self.embeds or self.is_cross_encoder, prompts)
         return self._limit
 
     def __getstate__(self) -> dict[str, Any]:
@@ -268,7 +269,7 @@ class Model:
             raise UserError(f"`side` must be 'a' or 'b'. Received: {side!r}.")
         texts, parts = as_texts(texts, "texts"), []
         for rows in _batches(len(texts)):
-            self.limit.note(texts[rows])
+            self.limit.note(self.limit.as_read(texts[rows], side))
             parts.append(self.runtime.embed(texts[rows], side))
         return np.concatenate(parts)
 
@@ -315,7 +316,8 @@ class Model:
         if self.is_cross_encoder:
             self.limit.note(text_a, text_b)
         elif MATCHERS[self.metadata["matcher"]].has_network:
-            self.limit.note(text_a + text_b)
+            as_read = self.limit.as_read
+            self.limit.note(as_read(text_a, QUERY) + as_read(text_b, DOCUMENT))
         return self.runtime.score(text_a, text_b)
 
     def encode(self, texts: list[str], side: str = QUERY) -> Encoded:

@@ -34,6 +34,17 @@ def test_each_side_gets_its_prompt_and_never_twice(e5, tiny_backbone):
     assert not prompted.symmetric
 
 
+def test_a_prompt_counts_towards_the_limit_once(e5, caplog):
+    model = loaded(e5)
+    room = model.limit.tokens() - 2 - len(model.runtime.tokenize(["passage: "]).token_ids)
+    fits, too_long = "a " * room, "a " * (room + 1)
+    model.embed([fits, f"passage: {fits}"], "b")
+    assert not any("cut" in message for message in caplog.messages)
+    model.embed([too_long], "b")
+    model.score([("a", too_long)])
+    assert sum("1 text was cut" in message for message in caplog.messages) == 2
+
+
 def test_a_prompt_does_not_hide_that_a_text_is_unreadable(e5):
     assert loaded(e5).score([("☃", "☂")])[0] <= 0
 
