@@ -19,7 +19,7 @@ Lists = dict[str, list[str]]  # The candidates of each query.
 _FEWEST_LISTS, _MOST_LISTS = 20, 120
 _ENOUGH_CHARACTERS = 3_000_000  # This much text takes MiniLM two minutes of one core.
 _FOLDS = 5
-_RIDGE = 0.01  # The penalty on each feature, as a share of its variance.
+_RIDGE = 0.4  # The penalty on each feature, as a share of its variance.
 _RANK_OFFSET = 3
 _LEAST_SAVING = 0.1
 
