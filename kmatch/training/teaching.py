@@ -80,7 +80,8 @@ def _teacher_logits(teacher: Run, pairs: Path, precision: str) -> np.ndarray:
 def _scored(teacher: Run, folder: Path, precision: str) -> np.ndarray:
     pairs = Pairs.open(folder)
     if precision == INT8:
-        return RunSource(teacher.root).int8_logits(pairs)
+        # The student has the rule for unreadable texts too, and could not learn it from tokens.
+        return RunSource(teacher.root).int8_logits(pairs, lowers_unreadable=False)
     with tempfile.TemporaryDirectory(dir=folder) as tokens:
         tokenize_split(load_tokenizer(teacher.tokens), pairs, Path(tokens))
         scorer = Scorer(load_matcher(teacher.best_checkpoint, precision))

@@ -8,6 +8,7 @@ import pytest
 
 import kmatch
 from kmatch.inference.portable import conversion
+from kmatch.inference.portable.runtime import PortableRuntime
 from kmatch.storage import exports
 from tests.support.refusals import refused
 
@@ -73,6 +74,12 @@ def test_a_run_in_int8_is_converted_once_and_evaluates(
     for model in (kmatch.load(run, precision="int8"), kmatch.load(in_int8)):
         assert model.metadata["precision"] == "int8"
         assert model.score(rows).tolist() == [row["score"] for row in rows]
+
+
+def test_a_teacher_gives_its_own_logits_for_unreadable_pairs(in_int8):
+    texts = ["密码 错误"], ["订单 取消"]
+    assert PortableRuntime(in_int8).logits(*texts) == -20
+    assert PortableRuntime(in_int8, lowers_unreadable=False).logits(*texts) > -10
 
 
 @pytest.mark.parametrize("has_encoder", [False, True])

@@ -1,5 +1,6 @@
 """The runtime of a portable model, which computes with ONNX Runtime and NumPy."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,17 +30,23 @@ Finish = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 class PortableRuntime(Runtime):
     """Runs the model that `conversion` wrote into a version's folder.
 
+    Args:
+        version: That folder.
+        lowers_unreadable: Whether the rule for unreadable texts applies, as it does in serving.
+
     Attributes:
         reader: Turns texts into the network's inputs.
         network: Gives a pair's logits, or a bi-encoder's embedding of a text.
         exits: The heads for early exit, if the model has them.
     """
 
-    def __init__(self, version: Path) -> None:
+    def __init__(self, version: Path, lowers_unreadable: bool = True) -> None:
         folder = PortableFolder.of(version)
         notes, self._task = folder.checked_notes(), task_from_dict(exports.read_metadata(version))
         tokenizer = PortableTokenizer.load(folder.tokenizer)
         self._rule = UnreadableRule.of(tokenizer.vocabulary, self._task)
+        if not lowers_unreadable:
+            self._rule = dataclasses.replace(self._rule, unknown_id=-1)
         self.reader = Reader(tokenizer, Framing(**notes["framing"]), self._rule)
         blocks = [folder.block(number).read_bytes() for number in range(notes["blocks"])]
         whole = folder.network.read_bytes() if folder.network.exists() else b""

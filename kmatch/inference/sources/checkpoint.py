@@ -57,11 +57,11 @@ class CheckpointSource(ModelSource):
                 exports.write_metadata(draft, metadata, {})
         return version
 
-    def int8_logits(self, pairs: Pairs) -> np.ndarray:
-        """Returns the `[pairs, num_outputs]` logits of stored pairs, as int8 serves them."""
+    def int8_logits(self, pairs: Pairs, lowers_unreadable: bool = True) -> np.ndarray:
+        """Returns the `[pairs, num_outputs]` logits of stored pairs, after any blend."""
         from kmatch.inference.portable.runtime import PortableRuntime
 
-        runtime, parts = PortableRuntime(self.in_int8()), []
+        runtime, parts = PortableRuntime(self.in_int8(), lowers_unreadable), []
         for step in steps(len(pairs), _PAIRS_PER_CALL, "Scoring"):
             text_a, text_b = zip(*map(pairs.texts, range(step.start, step.stop)), strict=True)
             parts.append(runtime.logits(list(text_a), list(text_b)))
