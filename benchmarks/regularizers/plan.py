@@ -55,7 +55,7 @@ class Trial(Grid):
 _DECATT, _RE2 = {"matcher": "decatt"}, {"matcher": "re2"}
 _TRECQA = {"epochs": 2, "eval_steps": 200, "ranking_queries": "all"}
 _DEFAULTS = [NONE, *with_shares(SHARE)]
-_SHARES = with_shares(0.01, 0.03, 0.1)
+_SHARES = with_shares(0.001, 0.003, 0.01)
 _THREE, _FIVE = (0, 1, 2), (0, 1, 2, 3, 4)
 _SBERT = {"matcher": "sbert"}
 

@@ -26,10 +26,17 @@ class Part(NamedTuple):
     heading: str
     name: str  # For the list of what was not run.
     about: str = ""
+    split: str = "test"
 
 
 PARTS = {
-    "default": Part("At the default strength", "the default strength on WikiQA and TrecQA"),
+    "default": Part("At the default strength", "the default strength"),
+    "shares": Part(
+        "At each strength, on dev",
+        "the choice of a strength",
+        "These figures are on dev, since they choose the default share.",
+        split="dev",
+    ),
     "tables": Part("On other data", "the default strength on other data"),
     "recipes": Part(
         "The authors' recipe, and a fixed weight",
@@ -64,7 +71,8 @@ def updated(stored: Sequence[Comparison], folder: Path) -> list[Comparison]:
                 pairs = [pair for pair in both if all(map(is_complete, pair))]
                 if len(pairs) > 1:
                     own = {"part": part, "dataset": grid.dataset, "name": _name(grid, variant)}
-                    found[tuple(own.values())] = own | _compared(*zip(*pairs, strict=True))
+                    compared = _compared(*zip(*pairs, strict=True), PARTS[part].split)
+                    found[tuple(own.values())] = own | compared
     return list(found.values())
 
 
@@ -76,7 +84,7 @@ def _name(grid: plan.Grid, variant: plan.Flags) -> str:
     return f"{name}_authors" if variant == plan.AUTHORS else name + "".join(strength)
 
 
-def _compared(plain: Sequence[Run], regularized: Sequence[Run]) -> Comparison:
+def _compared(plain: Sequence[Run], regularized: Sequence[Run], split: str) -> Comparison:
     def mean_distance(runs: Sequence[Run], name: str) -> float:
         return statistics.mean(
             point["separation"][name]
@@ -85,7 +93,7 @@ def _compared(plain: Sequence[Run], regularized: Sequence[Run]) -> Comparison:
             if point["step"] == run.training_summary["best_step"]
         )
 
-    measure = Measure.like(plain[0], "test")
+    measure = Measure.like(plain[0], split)
     baseline, sample = measure.sample(plain), measure.sample(regularized)
     return {
         "metric": measure.metric,
@@ -137,23 +145,33 @@ def sections(comparisons: Sequence[Comparison]) -> Iterator[str]:
             ]
             for each, effect in own
         ]
-        heading, _, about = PARTS[part]
+        heading, _, about, _ = PARTS[part]
         yield from filter(None, [f"### {heading}", about, tables.markdown([header, *rows])])
 
 
 def not_run(comparisons: Sequence[Comparison]) -> list[str]:
-    """Names each part of the plan that has no comparison, and the grids that the others lack."""
-    done = {(each["part"], each["dataset"], each["name"].split("_")[0]) for each in comparisons}
+    """Names each part of the plan that has no comparison, and the cells that the others lack."""
     names = []
-    for part, (_, name, _) in PARTS.items():
-        grids = [(part, grid.dataset, grid.common["matcher"]) for grid in plan.PLAN[part]]
-        lacking = [grid for grid in grids if grid not in done]
-        if lacking == grids:
+    for part, (_, name, *_) in PARTS.items():
+        own = [each for each in comparisons if each["part"] == part]
+        lacking = [cells for grid in plan.PLAN[part] if (cells := _lacking(grid, own))]
+        if not own:
             names.append(name)
         elif lacking:
-            cells = (f"`{matcher}` on `{dataset}`" for _, dataset, matcher in lacking)
-            names.append(f"{name} for {' and '.join(cells)}")
+            names.append(f"{name} for {' and '.join(lacking)}")
     return names
+
+
+def _lacking(grid: plan.Grid, comparisons: Sequence[Comparison]) -> str | None:
+    """Says which of the grid's cells have no comparison, if any."""
+    done = {each["name"] for each in comparisons if each["dataset"] == grid.dataset}
+    planned = {_name(grid, variant) for variant in grid.variants if variant != plan.NONE}
+    cells = f"`{grid.common['matcher']}` on `{grid.dataset}`"
+    if done.isdisjoint(planned):
+        return cells
+    if isinstance(grid, plan.Trial) or done >= planned:  # A trial compares only its best.
+        return None
+    return f"{len(planned - done)} of the {len(planned)} cells of {cells}"
 
 
 def _by_part(

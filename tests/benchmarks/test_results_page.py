@@ -107,3 +107,17 @@ def test_cells_whose_runs_are_gone_are_kept_but_a_stale_test_is_not(cell, genera
     assert generate() == before
     cell("re2", 1)
     assert "the regularizer was not tested in 1 of 1 cells" in generate()
+
+
+def test_strengths_are_compared_on_dev_and_the_default_on_test(cell, generate, tmp_path):
+    plain = cell("decatt", 1, seeds=3, matcher="decatt")
+    on_dev = cell("decatt_wd", 9, seeds=3, matcher="decatt", regularizer="wd")
+    for seed in range(3):  # On test, the two cells give the same scores.
+        tests = (
+            tmp_path / f"runs/wikiqa/{n}/seed-{seed}/eval/test" for n in ("decatt", "decatt_wd")
+        )
+        shutil.copytree(*tests, dirs_exist_ok=True)
+    summary, default, others = generate().split("### ")
+    assert "2 of the 3 cells of `decatt` on `wikiqa` and" in " ".join(summary.split())
+    assert "| +0.0 |" in default
+    assert f"| {100 * (np.mean(on_dev) - np.mean(plain)):+.1f}† |" in others
