@@ -86,8 +86,8 @@ def main() -> None:
     )
     parser.add_argument("--datasets", nargs="+", default=list(datasets.DATASETS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--characters", type=int, default=30_000, help="A thread's text in a turn.")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--characters", type=int, default=15_000, help="A thread's text in a turn.")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
 
     work_dir = options.work_dir.resolve()
