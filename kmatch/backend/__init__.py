@@ -4,8 +4,6 @@
 """
 
 import contextlib
-import ctypes
-import gc
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,14 +51,6 @@ def _has_bfloat16() -> bool:
         return generation >= 8  # Ampere, generation 8, was the first to have it.
     cpu = Path("/proc/cpuinfo")
     return cpu.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu.read_text().split())
-
-
-def release_models() -> None:
-    """Collects unused models, which reference cycles keep alive, and hands their memory back."""
-    gc.collect()
-    # The C library keeps freed blocks for reuse, but the next model's have other sizes.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def device_count() -> int:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from kmatch import backend
 from kmatch.backbones.backbone import read_backbone
 from kmatch.choice.candidates import Flags, Network
 from kmatch.choice.work import Effort, Schedule, Workload
@@ -20,6 +19,7 @@ from kmatch.data.folds import FOLDS
 from kmatch.errors import UserError
 from kmatch.evaluation.baselines import interval_of
 from kmatch.evaluation.held_out import Result, best_of
+from kmatch.memory import release_models
 from kmatch.planning.plan import resolved
 from kmatch.planning.preparation import check_against_task
 from kmatch.settings.run import Settings
@@ -127,10 +127,10 @@ class Race:
             self._leave_out(network.name, "not tried: too much work for this effort")
             return
         self.work_left -= workload.as_it_comes
-        backend.release_models()
+        release_models()
         logits, speed = CrossFitter(run, self._settings(flags), FOLDS).at_start()
         self._add(self._entries(network.name, flags, {0: logits}, speed, network, workload))
-        backend.release_models()
+        release_models()
 
     def fine_tune_the_promising(self) -> None:
         """Fine-tunes networks in the order of how they did as they came, while the work lasts."""
@@ -155,7 +155,7 @@ class Race:
             else:
                 self._leave_out(name, "not tried: too much work for this effort")
             is_owed = False
-            backend.release_models()
+            release_models()
 
     def trials(self, winner: Entry) -> list[Trial]:
         """Returns a row for everything that was tried or left out, with the lowest loss first."""

@@ -32,6 +32,8 @@ class ServedModel:
         self.version = int(model.path.name) if exports.is_numbered(Path(model.path)) else 1
         self.signatures = signatures_of(model, faq_of(model, settings))
         self.best_of = Operation(functools.partial(_best_of, model), _list_size)
+        if model.early_exit:  # Its graphs are made ready on their first use.
+            self.best_of([(SAMPLE_TEXTS[0], SAMPLE_TEXTS, 1)])
         self.count_tokens = Operation(functools.partial(_count_tokens, model))
         self.count_tokens([(text,) for text in SAMPLE_TEXTS])
 

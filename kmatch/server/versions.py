@@ -1,7 +1,6 @@
 """Keeping the best version on disk live, as versions come and go."""
 
 import contextlib
-import gc
 import logging
 import weakref
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from kmatch.errors import UserError
+from kmatch.memory import release_models
 
 Served = TypeVar("Served")
 
@@ -87,4 +87,4 @@ class Slot(Generic[Served]):
         in_use = [version for version in self._retired if version() is not None]
         if len(in_use) < len(self._retired):
             self._retired = in_use
-            gc.collect()
+            release_models()

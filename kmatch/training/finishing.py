@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kmatch import backend
 from kmatch.data.pairs import Pairs
 from kmatch.data.tokens import Tokens
 from kmatch.evaluation.baselines import cross_validated_verdict
@@ -14,6 +13,7 @@ from kmatch.evaluation.scoring import Scorer, served_logits
 from kmatch.evaluation.unreadable import UnreadableRule
 from kmatch.formats import records
 from kmatch.matchers import saving
+from kmatch.memory import release_models
 from kmatch.settings.run import Settings
 from kmatch.signals.blend import Blend, stored_signals
 from kmatch.signals.rarities import count_rarities
@@ -67,10 +67,10 @@ def finish_checkpoint(
 def _refit(
     run: Run, settings: Settings, task: Task, decision: Decision, held_out: np.ndarray | None
 ) -> dict[str, Any]:
-    backend.release_models()
+    release_models()
     dev, tokens = Pairs.open(run.pairs_of("dev")), Tokens.open(run.tokens_of("dev"))
     network = Scorer(saving.load_matcher(run.best_checkpoint, "float32")).logits(tokens)
-    backend.release_models()  # Rewriting the checkpoint reads all its weights again.
+    release_models()  # Rewriting the checkpoint reads all its weights again.
     rule = UnreadableRule.of(Vocabulary.load(run.tokens), task)
     if held_out is None and not settings.training.blend:
         logits = served_logits(network, dev, tokens, None, rule)

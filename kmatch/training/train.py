@@ -9,6 +9,7 @@ import numpy as np
 from kmatch import backend
 from kmatch.data.batching import TrainingBatches
 from kmatch.data.pairs import LabelSchema
+from kmatch.memory import release_models
 from kmatch.settings.run import Settings
 from kmatch.storage import artifacts, run_files
 from kmatch.storage.run import Run
@@ -34,7 +35,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
     selection, chosen_step, held_out = run.training_manifest.get("selection"), None, None
     if selection and selection["folds"]:
         chosen_step, held_out = cross_validated(run, settings, selection["folds"])
-        backend.release_models()
+        release_models()
     scores_start = bool(selection) and settings.is_pretrained and chosen_step is None
     summary = _train(run, settings, schema, chosen_step, scores_start)
     if training.worker_index == 0:
@@ -43,7 +44,7 @@ def fit(run: Run, settings: Settings, schema: LabelSchema) -> None:
         run_files.remove_own_files(run, [run.evaluations])  # They measured earlier checkpoints.
         artifacts.write_json(run.training_summary_file, summary)
         run.latest_checkpoint.unlink(missing_ok=True)
-    backend.release_models()
+    release_models()
 
 
 def _train(
