@@ -5,21 +5,21 @@ shows that as a keyword, `header='yes'`, and the command line as a flag, --heade
 """
 
 import contextlib
+import importlib.util
 import re
 from collections.abc import Iterator
 
 SETTING = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
 _LITERAL = re.compile(r"True|False|None|[-+]?[\d.]+(e[-+]?\d+)?|'.*'|\".*\"")
 
-_NEEDS_TENSORFLOW = (
-    "This needs TensorFlow, which is not installed here. Use a full install of kmatch. Without "
-    "one, `model` must be an export with `format=portable`, and where a default encoder would "
-    "find the candidates, pass `shortlist=bm25` or a portable encoder. With JAX, KERAS_BACKEND=jax "
-    "trains and evaluates a `run_dir` that was ingested elsewhere with the same model flags."
+_NEEDS_TENSORFLOW = "This needs TensorFlow, which is not installed here. Use a full install"
+_WITH_JAX = (
+    " Without it, KERAS_BACKEND=jax trains and evaluates a `run_dir` that was ingested elsewhere "
+    "with the same model flags."
 )
-# What to do about each package that one of the smaller installs leaves out.
+_TENSORFLOW = ("tensorflow", "keras", "huggingface_hub", "kagglehub")
+# What to do about each other package that one of the smaller installs leaves out.
 _REMEDIES = {
-    **dict.fromkeys(["tensorflow", "keras", "huggingface_hub", "kagglehub"], _NEEDS_TENSORFLOW),
     "jax": "This needs JAX, which is not installed here. Install kmatch with its `jax` extra.",
     "matplotlib": "A report needs Matplotlib, which is not installed here. Use a full install.",
     "pyarrow": "Parquet needs pyarrow, which is not installed here. Install it, or use CSV.",
@@ -38,12 +38,20 @@ class UserError(ValueError):
 
 
 @contextlib.contextmanager
-def explaining_missing_packages() -> Iterator[None]:
-    """Turns the failed import of a package that this install leaves out into a `UserError`."""
+def explaining_missing_packages(instead: str | None = None) -> Iterator[None]:
+    """Turns the failed import of a package that this install leaves out into a `UserError`.
+
+    `instead` says what else the user can do, if TensorFlow is missing.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
-        if not (remedy := _REMEDIES.get(str(error.name).partition(".")[0])):
+        package = str(error.name).partition(".")[0]
+        if package in _TENSORFLOW:
+            ending = f", or {instead}." if instead else "."
+            has_jax = not instead and bool(importlib.util.find_spec("jax"))
+            raise UserError(_NEEDS_TENSORFLOW + ending + _WITH_JAX * has_jax) from None
+        if not (remedy := _REMEDIES.get(package)):
             raise
         raise UserError(remedy) from None
 

@@ -3,6 +3,7 @@
 import logging
 
 from kmatch.errors import UserError
+from kmatch.errors import explaining_missing_packages
 from kmatch.inference.file_prediction import FilePredictor, Report
 from kmatch.inference.loading import find_model_for
 from kmatch.inference.model import Model
@@ -21,7 +22,8 @@ def predict(
         raise UserError("predict reads only the texts. Remove `label_column` and `group_column`.")
     found = find_model_for(settings)
     predictor = FilePredictor(settings, file_settings, found.training_columns())
-    model = Model.load(found, settings.precision)
+    with explaining_missing_packages("export the model there with `format=portable`"):
+        model = Model.load(found, settings.precision)
     if threshold is not None:
         model.set_threshold(threshold)
     log.info("Model: %s", model.path)

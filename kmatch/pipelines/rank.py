@@ -1,6 +1,7 @@
 """The rank stage, which writes the best documents or FAQ entries for each query in a file."""
 
 import itertools
+import logging
 
 from kmatch.errors import UserError
 from kmatch.formats import trec
@@ -24,6 +25,8 @@ from kmatch.tables.text_column import TextColumn
 
 _FEW_QUERIES = 16
 
+log = logging.getLogger(__name__)
+
 
 def rank(settings: RankSettings) -> str:
     """Checks the files, loads the models and ranks. Returns a summary to print."""
@@ -42,7 +45,7 @@ def rank(settings: RankSettings) -> str:
     if trec.is_run(output) or _searches_documents(settings, source):
         index = open_index(settings, source, settings.precision)
         if index.reranker:
-            index.reranker.early_exit &= settings.early_exit
+            _set_early_exit(index.reranker, settings)
         _prepare(queries, index.encoder, index.reranker)
         return write_hits(queries, index, output)
     candidates = opening.read_candidates(source, settings, settings.reading)
@@ -51,10 +54,16 @@ def rank(settings: RankSettings) -> str:
     else:
         model = opening.default_model(candidates.texts, settings.precision)
     faq = opening.with_cutoff(model, candidates, settings)
-    model.early_exit &= settings.early_exit
+    _set_early_exit(model, settings)
     if faq.is_pooled:
         _prepare(queries, model)
     return write_answers(queries, faq, candidates.column, output)
+
+
+def _set_early_exit(model: Model, settings: RankSettings) -> None:
+    model.early_exit &= settings.early_exit
+    if model.early_exit:
+        log.info("Hopeless candidates are dropped early. To score all, pass `early_exit=False`.")
 
 
 def _prepare(queries: TextColumn, *models: Model | None) -> None:

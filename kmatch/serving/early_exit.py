@@ -71,9 +71,10 @@ def fit(runtime: "PortableRuntime", lists: Lists) -> tuple[Exits | None, str]:
     if effect.work > 1 - _LEAST_SAVING:
         return None, f"Early exit is off: on {on}, too few could be dropped safely."
     return Exits(kernels, kept), (
-        f"Early exit is on, and runs {effect.work:.0%} of the blocks. On {on}, it changed the best "
-        f"one in {effect.best_changed:.0%}, and the top {TOP_K} in {effect.top_changed:.0%}, "
-        f"replacing {effect.replaced:.1%} of their entries."
+        f"Early exit is on, within its limit of loss, and runs {effect.work:.0%} of the layers. On "
+        f"{on}, it changed the best text in {effect.best_changed:.0%}. It replaced "
+        f"{effect.replaced:.0%} of the top {TOP_K}'s entries, which is at least one in "
+        f"{effect.top_changed:.0%} of the lists."
     )
 
 

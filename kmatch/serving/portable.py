@@ -36,7 +36,7 @@ class PortableWriter(Writer):
         if not self._lists:
             return
         exits, report = early_exit.fit(self._runtime, self._lists)
-        log.info(report)
+        log.info(report + " To turn it off, pass `early_exit=False`." * bool(exits))
         files = PortableFolder.of(draft)
         notes = files.notes
         if exits:

@@ -71,3 +71,24 @@ def test_an_int8_product_stays_close_whatever_the_outliers(outliers):
         inputs[0] @ kernel - bias,
     )
     assert np.abs(actual - expected)[1:].mean() < 0.02 * np.abs(expected)[1:].mean()
+
+
+@pytest.mark.slow
+def test_the_blocks_in_int8_give_the_whole_networks_logits_exactly(monkeypatch):
+    from kmatch.inference.portable import fusing, quantizing, tracing
+
+    for size in ("hidden_dim", "intermediate_dim"):
+        monkeypatch.setitem(models.ENCODER, size, 64)
+    matcher = models.randomize(models.tiny_matcher("modernbert"), scale=0.2)
+    batch = models.packed(matcher, *([text] for text in models.random_texts((6, 9))))
+    start = [{"segments": batch["segments"], STATES: matcher.token_table()[batch["token_ids"]]}]
+
+    def logits(*parts):
+        samples, [inputs] = start, start
+        for numbers in parts:
+            graph = fusing.fuse(tracing.trace_blocks(matcher, numbers))
+            graph, samples = quantizing.quantize(graph, samples)
+            inputs = inputs | {STATES: Graph(graph.SerializeToString()).run(inputs)[0]}
+        return inputs[STATES]
+
+    assert logits(range(2)) == logits(range(1), range(1, 2))

@@ -95,14 +95,15 @@ def test_what_it_lacks_is_named_in_one_line(start, jobs, trained, exported, tmp_
         ("predict", predicting | {"model": exported()}, NEEDS_TENSORFLOW),
         ("predict", predicting | {"model": "hf://owner/name"}, NEEDS_TENSORFLOW),
         ("predict", predicting | {"output_file": tmp_path / "out.parquet"}, "Parquet needs"),
-        ("rank", searching, NEEDS_TENSORFLOW),
-        ("link", searching, NEEDS_TENSORFLOW),
+        ("rank", searching, f"{NEEDS_TENSORFLOW}.* pass --shortlist=bm25 or"),
+        ("link", searching, f"{NEEDS_TENSORFLOW}.* a portable export as --model"),
         ("dedupe", {"input_file": searching["input_file"]} | output, NEEDS_TENSORFLOW),
         ("train", {"run_dir": tmp_path / "run"}, NEEDS_TENSORFLOW),
         ("export", {"run_dir": trained("bert"), "export_dir": tmp_path / "new"}, NEEDS_TENSORFLOW),
     ]:
         printed = printed_by(start("-m", "stages", name, **flags), status=1)
-        assert printed.splitlines()[-1].startswith(f"Error: {message}"), printed
+        assert re.match(f"Error: {message}", printed.splitlines()[-1]), printed
+        assert "jax" not in printed
     assert not any(tmp_path.glob("out.*"))
 
 

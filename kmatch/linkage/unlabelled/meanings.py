@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kmatch.data.languages import languages_in
-from kmatch.errors import UserError
+from kmatch.errors import UserError, explaining_missing_packages
 from kmatch.indexes.vectors import unit_vectors
 from kmatch.inference.model import TEXTS_PER_CALL, Model
 from kmatch.inference.readability import can_read
@@ -21,6 +21,9 @@ _FEWEST_WORTH_KEEPING = 2000
 log = logging.getLogger(__name__)
 
 
+@explaining_missing_packages(
+    "pass a portable export as `model`, which link can use with `shortlist=bm25`"
+)
 def default_encoder(texts: list[str], precision: str | None) -> Model | None:
     """Loads the encoder for the texts' language, or returns None if it cannot be had."""
     name = MULTILINGUAL_MINILM if languages_in(sorted(set(texts))).needs_multilingual else MINILM

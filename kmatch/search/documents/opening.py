@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kmatch.data.languages import languages_in
-from kmatch.errors import UserError
+from kmatch.errors import UserError, explaining_missing_packages
 from kmatch.formats.files import format_of
 from kmatch.formats.paths import find_one_file
 from kmatch.inference.loading import likely_columns, load_encoder
@@ -168,6 +168,7 @@ def _roles(model: Model | None, recipe: dict[str, Any]) -> tuple[Model | None, M
     return encoder, None if is_same else model
 
 
+@explaining_missing_packages("pass `shortlist=bm25` or a portable encoder as `shortlist`")
 def _load_default(needs_multilingual: bool, precision: str | None) -> Model:
     name = MULTILINGUAL_SEARCH_ENCODER if needs_multilingual else SEARCH_ENCODER
     try:
