@@ -31,7 +31,9 @@ def run_job(job: Job) -> str:
     began = time.monotonic()
     if not run.has_started:
         shutil.rmtree(run.root, ignore_errors=True)
-        shutil.copytree(ingested.root, run.root, copy_function=os.link)
+        # A linked lock would be one lock for all the runs, so that only one could train at a time.
+        unshared = shutil.ignore_patterns(".lock")
+        shutil.copytree(ingested.root, run.root, ignore=unshared, copy_function=os.link)
     train(plan_run(settings_of(flags), str(run.root)))
     return (
         f"{run.root}: {run.training_summary['best_value']:.4f} in {time.monotonic() - began:.0f} s"
