@@ -6,7 +6,7 @@ from typing import ClassVar
 from kmatch.errors import UserError
 from kmatch.settings.options import Options, option
 
-SHARE = 0.01
+SHARE = 0.001
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
