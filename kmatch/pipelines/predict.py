@@ -2,8 +2,7 @@
 
 import logging
 
-from kmatch.errors import UserError
-from kmatch.errors import explaining_missing_packages
+from kmatch.errors import UserError, explaining_missing_packages
 from kmatch.inference.file_prediction import FilePredictor, Report
 from kmatch.inference.loading import find_model_for
 from kmatch.inference.model import Model
