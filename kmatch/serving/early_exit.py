@@ -7,7 +7,7 @@ import numpy as np
 
 from kmatch.data.pairs import Pairs
 from kmatch.indexes.bm25 import BM25Index
-from kmatch.inference.portable.exits import LIST_SIZE, TOP_K, Exits
+from kmatch.inference.portable.exits import LIST_SIZE, TOP_K, Exits, profile_of, strangeness
 from kmatch.progress import with_progress
 from kmatch.serving.exit_schedule import choose_kept, measure, ranks_of
 
@@ -22,6 +22,8 @@ _FOLDS = 5
 _RIDGE = 0.4  # The penalty on each feature, as a share of its variance.
 _RANK_OFFSET = 3
 _LEAST_SAVING = 0.1
+_USUAL_LISTS, _USUAL_PAIRS = 0.95, 0.99  # Early exit applies to texts like these shares of dev's.
+_MARGIN = 1.2  # New lists are a little stranger than those that set the standard.
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +55,13 @@ def lists_from(dev: Pairs) -> Lists:
 def fit(runtime: "PortableRuntime", lists: Lists) -> tuple[Exits | None, str]:
     """Returns the exits, or None if no safe ones save work, and a report of what they change."""
     by_exit: list[list[np.ndarray]] = [[] for _ in runtime.network.blocks[1:]]
-    scores = []
+    scores, lengths = [], []
     for query, texts in with_progress(lists.items(), "Fitting early exit", "lists"):
         ranking = runtime.ranking(query, texts)
         for number, features in enumerate(by_exit):
             features.append(ranking.features(ranking.everything, number))
         scores.append(ranking.scores(ranking.everything))
+        lengths.append(ranking.lengths)
     final = np.array(scores)
     # The heads learn ranks, since a few outstanding scores would otherwise be all that they fit.
     targets = -np.log(ranks_of(final) + _RANK_OFFSET, dtype=np.float32)
@@ -70,7 +73,11 @@ def fit(runtime: "PortableRuntime", lists: Lists) -> tuple[Exits | None, str]:
     on = f"{len(lists)} lists of {LIST_SIZE} texts from dev"
     if effect.work > 1 - _LEAST_SAVING:
         return None, f"Early exit is off: on {on}, too few could be dropped safely."
-    return Exits(kernels, kept), (
+    profiles = np.array(list(map(profile_of, by_exit[0])))
+    usual = np.array([profiles.mean(axis=0), profiles.std(axis=0)])
+    strangest = np.quantile([strangeness(each, usual) for each in profiles], _USUAL_LISTS)
+    longest = np.quantile(lengths, _USUAL_PAIRS)
+    return Exits(kernels, kept, longest, usual, _MARGIN * strangest), (
         f"Early exit is on, within its limit of loss, and runs {effect.work:.0%} of the layers. On "
         f"{on}, it changed the best text in {effect.best_changed:.0%}. It replaced "
         f"{effect.replaced:.0%} of the top {TOP_K}'s entries, which is at least one in "

@@ -12,7 +12,7 @@ import numpy as np
 
 from kmatch.inference.portable.exits import FEWEST_SPARE, LIST_SIZE, TOP_K
 
-MOST_LOSS = 0.02  # The mean loss must be below this, with 95% confidence.
+MOST_LOSS = 0.01  # The mean loss must be below this, with 95% confidence.
 _COUNTS = np.geomspace(LIST_SIZE, TOP_K + FEWEST_SPARE, 12).round().astype(int)
 _PRICES = np.geomspace(1, 128, 15)  # These are prices of loss, in work.
 

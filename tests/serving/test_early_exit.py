@@ -14,14 +14,14 @@ from kmatch.storage import exports
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Lists how many sequences each call of a single block had."""
-    counts, run = [], Network.run
+    """Gets an entry each time that a block runs on a sequence."""
+    counts, runner = [], Network.runner
 
-    def counted(network, sequences, block=None):
-        counts.extend([] if block is None else [len(sequences)])
-        return run(network, sequences, block)
+    def counted(network, block=None, **options):
+        run = runner(network, block, **options)
+        return run if block is None else lambda sequence: counts.append(1) or run(sequence)
 
-    monkeypatch.setattr(Network, "run", counted)
+    monkeypatch.setattr(Network, "runner", counted)
     return counts
 
 
@@ -51,14 +51,14 @@ def test_an_exit_drops_only_as_many_as_its_guesses_allow():
 
 @pytest.mark.parametrize(("count", "top_k", "kept"), [(100, 10, 32), (1000, 10, 102), (5, 3, 5)])
 def test_other_sizes_keep_as_large_a_share_on_a_log_scale(count, top_k, kept):
-    assert Exits(np.empty(0), np.array([32])).keeps(0, count, top_k) == kept
+    assert Exits(None, np.array([32]), None, None, None).keeps(0, count, top_k) == kept
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [40, 450])
 def test_rank_does_less_and_returns_the_full_scores(deep_export, sample, calls, count):
     queries, answers = sample
-    texts = [f"{answers[n % len(answers)]} {queries[n % 37]}" for n in range(count)]
+    texts = [answers[n % len(answers)] + "." * (n // len(answers) // 3) for n in range(count)]
     model, found = kmatch.load(deep_export), []
     assert "Early exit is on" in exports.model_card(deep_export).read_text()
     for query in queries[:5]:
@@ -72,6 +72,16 @@ def test_rank_does_less_and_returns_the_full_scores(deep_export, sample, calls, 
     assert np.mean(found) > 0.7
     model.early_exit = False
     assert [each.score for each in model.rank(query, texts, 5)] == sorted(scores)[::-1][:5]
+
+
+@pytest.mark.slow
+def test_texts_unlike_devs_are_never_dropped(deep_export, sample):
+    (query, *_), answers = sample
+    model = kmatch.load(deep_export)
+    long = [f"{text} " * 10 for text in answers[:8]]
+    scores = model.score_best(query, [*answers, *long], top_k=1)
+    assert np.isfinite(scores[-8:]).all() and not np.isfinite(scores).all()
+    assert np.isfinite(model.score_best("1 2 3", list(map(str, range(100, 200))), top_k=1)).all()
 
 
 @pytest.mark.slow

@@ -137,6 +137,8 @@ def test_what_older_runs_count_as_having_never_changes():
         "paired_columns": False,
         "regularizer_share": None,
         "prompts": None,
+        "student_size": None,
+        "teacher_precision": None,
     }
 
 

@@ -6,7 +6,7 @@ A call never holds two sequences, so there is no padding, and a score cannot dep
 import concurrent.futures
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import joblib
 import numpy as np
@@ -31,10 +31,14 @@ class Network:
         self.whole, self.vectors, self.blocks = whole, vectors, blocks
         self._graph = functools.cache(Graph)  # Each is made ready on its first use.
 
-    def run(self, sequences: Sequence[Batch], block: int | None = None) -> list[np.ndarray]:
-        """Returns each sequence's output from the whole network, or from one block."""
-        is_alone = len(sequences) == 1 and block is None
-        threads = min(cores(), _MOST_THREADS_A_CALL) if is_alone else 1
+    def run(self, sequences: Sequence[Batch]) -> list[np.ndarray]:
+        """Returns each sequence's output from the whole network."""
+        if len(sequences) == 1:
+            return [self.runner(threads=min(cores(), _MOST_THREADS_A_CALL))(sequences[0])]
+        return on_all_cores(self.runner(), sequences)
+
+    def runner(self, block: int | None = None, threads: int = 1) -> Callable[[Batch], np.ndarray]:
+        """Returns what runs the whole network, or one block, on a sequence."""
         graph = self._graph(self.whole if block is None else self.blocks[block], threads)
 
         def output(sequence: Batch) -> np.ndarray:
@@ -42,7 +46,7 @@ class Network:
                 sequence = sequence | {STATES: self.vectors[sequence["token_ids"]].astype("f")}
             return graph.run(sequence)[0]
 
-        return list((map if is_alone or cores() == 1 else _threads().map)(output, sequences))
+        return output
 
 
 class Graph:
@@ -59,6 +63,12 @@ class Graph:
 
     def run(self, inputs: Batch) -> list[np.ndarray]:
         return self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
+
+
+def on_all_cores(
+    function: Callable[[Batch], np.ndarray], sequences: Sequence[Batch]
+) -> list[np.ndarray]:
+    return list((map if cores() == 1 else _threads().map)(function, sequences))
 
 
 @functools.cache
