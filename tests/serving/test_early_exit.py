@@ -89,7 +89,8 @@ def test_texts_unlike_devs_are_never_dropped(deep_export, sample):
 def test_the_rank_stage_exits_early_unless_told_not_to(
     stage, deep_export, sample, table, tmp_path, calls, kind
 ):
-    queries, answers = sample
+    # Every text has one word in common, so that BM25 finds all the documents.
+    queries, answers = ([f"{text} order" for text in side] for side in sample)
     ids = {"_id": range(len(answers))} if kind == "documents" else {}
     flags = {"candidates_file": table("all.csv", **ids, answer=answers), "top_k": 3}
     flags |= {"input_file": table("queries.csv", question=queries[:5]), "shortlist": "bm25"}
