@@ -20,10 +20,11 @@ _FEWEST_LISTS, _MOST_LISTS = 20, 120
 _ENOUGH_CHARACTERS = 3_000_000  # This much text takes MiniLM two minutes of one core.
 _FOLDS = 5
 _RIDGE = 0.4  # The penalty on each feature, as a share of its variance.
-_RANK_OFFSET = 3
+_RANK_OFFSET = 3  # The heads learn -log(rank + this), with ranks from 0.
 _LEAST_SAVING = 0.1
-_USUAL_LISTS, _USUAL_PAIRS = 0.95, 0.99  # Early exit applies to texts like these shares of dev's.
-_MARGIN = 1.2  # New lists are a little stranger than those that set the standard.
+# These quantiles of dev set the limits on a list's strangeness and on a pair's length.
+_USUAL_LISTS, _USUAL_PAIRS = 0.95, 0.99
+_MARGIN = 1.2  # This raises the first limit, as new lists score higher than those it was set on.
 
 log = logging.getLogger(__name__)
 

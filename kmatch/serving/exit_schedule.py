@@ -14,7 +14,7 @@ from kmatch.inference.portable.exits import FEWEST_SPARE, LIST_SIZE, TOP_K
 
 MOST_LOSS = 0.01  # The mean loss must be below this, with 95% confidence.
 _COUNTS = np.geomspace(LIST_SIZE, TOP_K + FEWEST_SPARE, 12).round().astype(int)
-_PRICES = np.geomspace(1, 128, 15)  # These are prices of loss, in work.
+_PRICES = np.geomspace(1, 128, 15)  # Each says how much work a unit of loss is worth.
 
 
 class Effect(NamedTuple):
@@ -26,7 +26,10 @@ class Effect(NamedTuple):
 
 
 def choose_kept(guesses: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Returns the counts that do least work, of the safe ones that are best at some price."""
+    """Returns how many candidates each exit keeps, for the least work within `MOST_LOSS`.
+
+    For each price, it minimizes work plus price times loss, by changing one exit at a time.
+    """
     effect_of = functools.cache(lambda kept: measure(np.array(kept), guesses, scores))
     best = everything = (LIST_SIZE,) * len(guesses)
     for price in _PRICES:

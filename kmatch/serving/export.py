@@ -39,6 +39,7 @@ def export_version(
     with tf.device("/CPU:0"):
         writer = _writer(run, settings, candidates)
         metadata, name = writer.metadata, exports.served_name(folder)
+        sides = writer.source.side_checksums()
         with exports.locked(folder):
             newest, version = exports.newest(folder), exports.next_version(folder)
             with artifacts.whole(version) as draft:
@@ -46,7 +47,7 @@ def export_version(
                     writer.write(draft, name)
                 if writer.faq and candidates:
                     keep_in_export(draft, writer.faq, candidates, settings)
-                exports.write_metadata(draft, metadata, writer.source.side_checksums())
+                exports.write_metadata(draft, metadata, sides)
 
                 check = DevCheck(run, writer.checkpoint, Model.load(export_at(draft)))
                 check.require_all(writer.faq, newest, settings)
@@ -54,7 +55,7 @@ def export_version(
                 if settings.threshold is not None or metadata["precision"] == INT8:
                     metadata["dev_metrics"] = fractions(check.metrics)
                 writer.finish(draft, folder)
-                exports.write_metadata(draft, metadata, writer.source.side_checksums())
+                exports.write_metadata(draft, metadata, sides)
                 card = model_card.describe(run, name, metadata, check.metrics)
                 exports.model_card(draft).write_text(card, "utf-8")
     return version

@@ -64,7 +64,7 @@ docker run --rm -p 127.0.0.1:8501:8501 -v "$PWD:/models/{name}:ro" {image} \\
   --enable_batching --batching_parameters_file=/models/{name}/{batching_config}
 ```"""
 
-_PORTABLE = "It needs no TensorFlow: kmatch's `requirements-portable.txt` lists all that it does."
+_PORTABLE = "It needs no TensorFlow, only the packages in kmatch's `requirements-portable.txt`."
 
 _FAQ = """
 ## Answering

@@ -133,9 +133,9 @@ class _WordPiece(_Kind):
 class _SentencePiece(_Kind):
     def split(self, text: str) -> list[str]:
         text = self.cased(text)
-        return (text.replace("\x85", " ") if self.vocabulary.next_line_is_space else text).split(
-            " "
-        )
+        if self.vocabulary.next_line_is_space:
+            text = text.replace("\x85", " ")
+        return text.split(" ")
 
     def encode(self, word: str) -> Tokens:
         """Starts a new word id at each ▁, and around punctuation or Chinese."""
@@ -151,7 +151,11 @@ class _SentencePiece(_Kind):
 
 
 class _BytePairs(_Kind):
-    """Its `encode` gives each token's end in bytes, as a word id here depends on the whole text."""
+    """Tokenizes as RoBERTa and ModernBERT do.
+
+    A word id depends on the whole text here. So `encode` pairs each token with where it ends in the
+    word's bytes, and `__call__` turns that into a word id.
+    """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
@@ -165,10 +169,8 @@ class _BytePairs(_Kind):
             text = " " + text
         text = self.cased(text)
         words = [word.encode() for word in _compiled(patterns.SPACED_WORD).findall(text)]
-        ends, word_ids = (
-            list(itertools.accumulate(map(len, words))),
-            [_hash(w.strip()) for w in words],
-        )
+        ends = list(itertools.accumulate(map(len, words)))
+        word_ids = [_hash(word.strip()) for word in words]
         tokens, start = [], 0
         for word in self.split(text):
             own = self.tokens_of(word)

@@ -37,7 +37,7 @@ class Exits(NamedTuple):
 
 
 def profile_of(features: np.ndarray) -> np.ndarray:
-    """Sums a list up by the mean of its candidates' states after the first block."""
+    """Returns the mean of a list's first-exit features, without the last, which is the prior."""
     return features[:, :-1].mean(axis=0)
 
 
@@ -67,7 +67,7 @@ class Ranking:
         self._network, self._read, self._scores_of = network, read, scores_of
         self.everything = np.arange(read.rows.shape[1])
         self.lengths = np.array([len(read.sequences[at]["segments"]) for at in read.rows[0]])
-        # This is what any blend's signals say alone.
+        # A prior is the score with zero logits, which comes from any blend's signals alone.
         self._priors = scores_of(np.zeros((len(self.everything), num_outputs)), self.everything)
 
     def survivors(self, exits: Exits, top_k: int, bonus: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ def on_all_cores(
 
 @functools.cache
 def cores() -> int:
-    """Returns how many cores to use: `OMP_NUM_THREADS`, or else all that the process may."""
+    """Returns how many cores to use: `OMP_NUM_THREADS`, or else all that are allowed."""
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or joblib.cpu_count()
 
 

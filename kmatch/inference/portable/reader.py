@@ -36,10 +36,8 @@ class Reader:
     def texts(self, texts: list[str], side: str) -> Read:
         """Reads a bi-encoder's texts. Equal ones share a sequence."""
         distinct, rows = _distinct(texts)
-        tokens, frame = (
-            self.tokenizer.tokenize(self.tokenizer.prompted(distinct, side)),
-            self.framing,
-        )
+        tokens = self.tokenizer.tokenize(self.tokenizer.prompted(distinct, side))
+        frame = self.framing
         room = frame.max_length - frame.specials
         sequences = [
             _sequence([*frame.prefix, *ids[:room], *frame.suffix]) for ids in _lists(tokens)

@@ -75,15 +75,15 @@ class Attention:
 
 
 class _Unbiased(Attention):
-    """Scores that are nothing but products, which gives a lone first token a shortcut."""
+    """Attention with no bias for position, so a lone sequence's first token has a shortcut."""
 
     def __call__(
         self, states: Tensor, project: keras.layers.Dense, dropout: Function, with_firsts: bool
     ) -> tuple[Tensor, list[Tensor]]:
         everywhere, firsts = super().__call__(states, project, dropout, with_firsts)
-        return everywhere, [
-            self._first_alone(states, project)
-        ] if firsts and self.is_lone else firsts
+        if with_firsts and self.is_lone:
+            firsts = [self._first_alone(states, project)]
+        return everywhere, firsts
 
     def _first_alone(self, states: Tensor, project: keras.layers.Dense) -> Tensor:
         """Attends for a lone sequence's first token, without projecting the other tokens.
