@@ -20,6 +20,7 @@ from kmatch.settings.training import DeviceSettings, TrainingSettings
 from kmatch.storage.metadata import Choice
 from kmatch.storage.run import Run
 from kmatch.tasks import Task, task_for
+from kmatch.training.examples import has_usable_label
 
 _DOCUMENT_BYTES = 400  # On average, a text of this size is more than a sentence or two.
 
@@ -60,7 +61,7 @@ def choose_model(data: Run, given: Mapping[str, Any], effort: str) -> Choice:
         winner = race.leader()
         flags = {**winner.flags, "folds": winner.flags.get("folds", FOLDS)}
     else:
-        winner, flags = _for_all_pairs(race, task, len(train), LIMITS[effort], given)
+        winner, flags = _for_all_pairs(race, task, train, LIMITS[effort], given)
     flags = with_given(flags, given)
     # Flags that the winner has no use for would be refused, and those of devices do not shape it.
     shaping = Settings.of({}, flags).flat().keys() - names(DeviceSettings)
@@ -74,21 +75,23 @@ def _has_documents(train: Pairs) -> bool:
 
 
 def _for_all_pairs(
-    race: Race, task: Task, pairs: int, effort: Effort, given: Mapping[str, Any]
+    race: Race, task: Task, train: Pairs, effort: Effort, given: Mapping[str, Any]
 ) -> tuple[Entry, Flags]:
-    """Returns the winner of a race on a sample, with its flags for all `pairs` of train.
+    """Returns the winner of a race on a sample, with its flags for all of `train`.
 
     With several times the sample's labels, the best network is fine-tuned even if that did not pay
     on the sample. Nothing is lost by it, since step 0 still competes and the signals are blended.
     """
     winner, with_networks = race.leader(), [entry for entry in race.entries if entry.network]
-    has_many_more = effort.fine_tunes and pairs >= 2 * race.pairs and given.get("max_steps") != 0
+    may_train = effort.fine_tunes and given.get("max_steps") != 0
+    has_many_more = may_train and len(train) >= 2 * race.pairs
     if has_many_more and with_networks and not winner.network:
         winner = race.leader([e for e in with_networks if e.flags["blend"]] or with_networks)
     if not (winner.network and winner.workload):
         return winner, winner.flags
     if winner.flags.get("max_steps") == 0 and not has_many_more:
         return winner, winner.flags
+    pairs = int(has_usable_label(train, task, given.get("train_unanswerable", False)).sum())
     schedule = dataclasses.replace(winner.workload, pairs=pairs).flags_within(effort.work)
     if "epochs" in given:
         schedule.pop("max_steps", None)

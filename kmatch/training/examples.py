@@ -37,7 +37,7 @@ def training_examples(
     if settings.has_extra_pairs:
         folders = [run.teaching] * 2
     pairs, tokens = Pairs.open(folders[0]), Tokens.open(folders[1])
-    is_labelled = _has_usable_label(pairs, task, settings)
+    is_labelled = has_usable_label(pairs, task, settings.train_unanswerable)
     targets, rows = {"labels": np.nan_to_num(pairs.labels)}, np.flatnonzero(is_labelled)
     unlabelled = np.flatnonzero(np.isnan(pairs.labels))
     if settings.has_extra_pairs:
@@ -66,9 +66,10 @@ def training_examples(
     return Examples(tokens, targets, order)
 
 
-def _has_usable_label(pairs: Pairs, task: Task, settings: TrainingSettings) -> np.ndarray:
+def has_usable_label(pairs: Pairs, task: Task, train_unanswerable: bool) -> np.ndarray:
+    """Marks the labelled pairs. Ranking may leave out the queries that have no right answer."""
     usable = ~np.isnan(pairs.labels)
-    if isinstance(task, Ranking) and not settings.train_unanswerable:
+    if isinstance(task, Ranking) and not train_unanswerable:
         usable &= np.isin(pairs.groups, pairs.groups[pairs.labels > 0])
     return usable
 

@@ -104,3 +104,16 @@ def test_a_large_file_races_on_a_sample_and_trains_on_all(stage, monkeypatch):
     assert run.choice["pairs"] == 100
     assert run.training_summary["train_pairs"] > 500 and run.training_summary["steps"] > 0
     assert json.loads(Path("run/eval/dev/metrics.json").read_text())["f1"] > 0.9
+
+
+@pytest.mark.slow
+def test_a_large_files_evaluations_span_the_queries_that_are_trained_on(stage, monkeypatch):
+    monkeypatch.setitem(work.LIMITS, "normal", work.LIMITS["normal"]._replace(sample_pairs=100))
+    rows = [
+        (f"question {query}", f"reply {query + miss}", int(miss == 0 and query % 3 == 0))
+        for query in range(120)
+        for miss in range(4)
+    ]  # Two of three queries have no right answer, so training skips them.
+    stage("train", train_file=write_rows(Path("many.csv"), rows), task="ranking", run_dir="run")
+    points = json.loads(Run(Path("run")).history.read_text())["points"]
+    assert sum(point["step"] > 0 for point in points) in (4, 5)
