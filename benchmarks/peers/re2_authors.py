@@ -61,9 +61,10 @@ def main() -> None:
     batch_size = model.args.batch_size
     rows = workloads.training_rows(options.data_dir, options.steps * batch_size)
     samples = [{"text1": a, "text2": b, "target": label} for a, b, label in rows]
-    batches = iter(interface.shuffle_batch(interface.pre_process(samples)))
-    steps = workloads.calls_a_second(lambda: model.update(next(batches)), options.steps - 1)
-    print(batch_size * steps)
+    batches = interface.shuffle_batch(interface.pre_process(samples))
+    # The warm-up is a whole pass, since a GPU is slow on each shape that it meets first.
+    passes = workloads.calls_a_second(lambda: [model.update(batch) for batch in batches], 1)
+    print(len(rows) * passes)
 
 
 if __name__ == "__main__":
