@@ -23,7 +23,7 @@ def export(settings: ExportSettings) -> Path:
         return _export_huggingface(run, settings)
     folder = Path(settings.export_dir or exports.default_folder(run, settings.format))
     folder = folder.expanduser()
-    exports.require_export_folder(folder)
+    outputs.require_export_folder(folder)
     source, candidates = RunSource(run.root), None
     if settings.candidates_file is not None or has_faq(source):
         candidates = read_candidates(source, settings, settings.reading)

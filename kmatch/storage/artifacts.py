@@ -15,7 +15,6 @@ from kmatch.storage.drafts import whole
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 SUMMARY = "summary.json"
-SAVED_MODEL = "saved_model.pb"
 
 
 def is_artifact(folder: Path) -> bool:

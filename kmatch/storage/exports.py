@@ -10,7 +10,7 @@ from typing import cast
 import filelock
 
 from kmatch.errors import UserError
-from kmatch.storage import artifacts, cache, drafts, outputs
+from kmatch.storage import artifacts, cache, drafts
 from kmatch.storage.metadata import Json, ModelMetadata, SideChecksums
 from kmatch.storage.portable import PortableFolder
 from kmatch.storage.run import Run
@@ -19,7 +19,7 @@ from kmatch.storage.run import Run
 MODEL_CONFIG = "models.config"
 BATCHING_CONFIG = "batching.config"
 # These files are in each version's folder.
-GRAPH = artifacts.SAVED_MODEL
+GRAPH = "saved_model.pb"
 WEIGHTS_INDEX = "variables/variables.index"  # It has a checksum of each weight.
 METADATA = "assets.extra/kmatch.json"
 MODEL_CARD = "assets.extra/model_card.md"
@@ -121,20 +121,6 @@ def require_no_wildcard(path: Path) -> None:
             f"TensorFlow reads the {found[0]!r} in {path} as a wildcard, so it cannot load a model "
             "from there. Use a path without it."
         )
-
-
-def require_export_folder(folder: Path) -> None:
-    """Refuses an `export_dir` that cannot take a new version."""
-    require_no_wildcard(folder)
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"`export_dir={folder}` is a file. Pass a folder.")
-    if is_version(folder):
-        raise UserError(
-            f"`export_dir={folder}` is one version. Pass the folder of versions, {folder.parent}."
-        )
-    if Run(folder).has_data:
-        raise UserError(f"`export_dir={folder}` is a run. Pass a folder of its own.")
-    outputs.require_writable(folder, f"`export_dir={folder}`")
 
 
 @contextlib.contextmanager

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kmatch.errors import UserError
-from kmatch.storage import artifacts, run_files
-from kmatch.storage.portable import PortableFolder
+from kmatch.storage import exports, run_files
 from kmatch.storage.run import Run
 
 
@@ -26,6 +25,20 @@ def output_file(name: str | Path, flag: str, inputs: Iterable[Path] = ()) -> Pat
     return output
 
 
+def require_export_folder(folder: Path) -> None:
+    """Refuses an `export_dir` that cannot take a new version."""
+    exports.require_no_wildcard(folder)
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"`export_dir={folder}` is a file. Pass a folder.")
+    if exports.is_version(folder):
+        raise UserError(
+            f"`export_dir={folder}` is one version. Pass the folder of versions, {folder.parent}."
+        )
+    if Run(folder).has_data:
+        raise UserError(f"`export_dir={folder}` is a run. Pass a folder of its own.")
+    require_writable(folder, f"`export_dir={folder}`")
+
+
 def require_writable(folder: Path, blame: str) -> None:
     """Tries to write in `folder`, or where it would be made. The error opens with `blame`."""
     existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
@@ -42,7 +55,6 @@ def _model_that_owns(path: Path) -> Path | None:
     for folder in path.parents:
         if (run := Run(folder)).has_data and run_files.is_own_file(run, path):
             return folder
-        is_version = (folder / artifacts.SAVED_MODEL).is_file() or PortableFolder.of(folder).exists
-        if is_version and path.exists():
+        if exports.is_version(folder) and path.exists():
             return folder
     return None

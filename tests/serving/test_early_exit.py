@@ -10,6 +10,7 @@ from kmatch.inference.portable.exits import Exits
 from kmatch.inference.portable.network import Network
 from kmatch.serving import exit_schedule
 from kmatch.storage import exports
+from tests.support.servers import serving
 
 
 @pytest.fixture
@@ -106,6 +107,17 @@ def test_the_rank_stage_exits_early_unless_told_not_to(
     assert len(scores[0]) == len(scores[1])
     assert len(shared) >= 10
     assert all(scores[0][pair] == scores[1][pair] for pair in shared)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("early_exit", [True, False])
+def test_the_server_exits_early_unless_told_not_to(deep_export, sample, calls, early_exit):
+    (query, *_), answers = sample
+    with serving(deep_export, early_exit=early_exit) as client:
+        calls.clear()
+        reply = client.post("/v2/rerank", json={"query": query, "documents": answers, "top_n": 3})
+    assert len(reply.json()["results"]) == 3
+    assert bool(calls) == early_exit
 
 
 @pytest.mark.slow
