@@ -80,6 +80,17 @@ def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return function
 
 
+def fetched(scalars: Any) -> Any:
+    # This starts all the copies at once, where reading each scalar would wait for its own.
+    return map_structure(float, jax.device_get(scalars))
+
+
+def rows(values: Any, indices: Any) -> Any:
+    # If -1 meant the last row, a GPU would add all the padding's gradients to it, one at a time.
+    picked = jax.numpy.asarray(values).at[indices]
+    return picked.get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+
 def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
     return jax.lax.scan(lambda carry, row: (advance(carry, row),) * 2, start, inputs)[1]
 

@@ -113,6 +113,16 @@ def fused(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda inputs: compiled(inputs) if _is_xla_allowed else function(inputs)
 
 
+def fetched(scalars: Any) -> Any:
+    """Waits for a nested structure of scalar tensors, and returns it with Python floats."""
+    return map_structure(float, scalars)
+
+
+def rows(values: Any, indices: Any) -> Any:
+    """Returns the rows of `values` at `indices`. Padding, at a negative index, gets any row."""
+    return keras.ops.take(values, indices, axis=0)
+
+
 def scan(advance: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
     """Runs `carry = advance(carry, row)` over the rows of `inputs`, and stacks every carry.
 

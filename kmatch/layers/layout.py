@@ -9,6 +9,8 @@ from typing import Any
 
 from keras import ops
 
+from kmatch import backend
+
 Tensor = Any
 Shape = tuple[int | None, ...]
 
@@ -35,7 +37,7 @@ def to_grids(tokens: Tensor, batch: dict[str, Any]) -> list[Tensor]:
     """
     if is_lone_sequence(batch):
         return [tokens[None]]
-    return [ops.take(tokens, grid, axis=0) for grid in batch["grids"]]
+    return [backend.rows(tokens, grid) for grid in batch["grids"]]
 
 
 def to_tokens(grids: Sequence[Tensor], batch: dict[str, Any]) -> Tensor:
@@ -43,4 +45,4 @@ def to_tokens(grids: Sequence[Tensor], batch: dict[str, Any]) -> Tensor:
     flat = [ops.reshape(grid, (-1, grid.shape[-1])) for grid in grids]
     if is_lone_sequence(batch):
         return flat[0]
-    return ops.take(ops.concatenate(flat), batch["grid_index"], axis=0)
+    return backend.rows(ops.concatenate(flat), batch["grid_index"])

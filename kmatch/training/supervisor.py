@@ -142,7 +142,7 @@ class Supervisor(keras.callbacks.Callback):
 
     def _count_queued_steps(self) -> None:
         """Waits for the queued steps' losses, and stops training if one is not finite."""
-        steps = [{name: float(value) for name, value in logs.items()} for logs in self._queued]
+        steps = backend.fetched(self._queued)
         self._queued.clear()
         for losses in steps:
             self.progress.step += 1

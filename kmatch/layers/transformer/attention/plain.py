@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from kmatch import backend
 from kmatch.data.packing import Batch
 from kmatch.layers.layout import Tensor, is_lone_sequence, to_tokens
 from kmatch.layers.masked import LOWEST
@@ -67,8 +68,8 @@ class Attention:
         count = part.shape[1] // self.head_dim  # A narrowed block has fewer heads.
         if self.is_lone and grid is self.grids[0]:
             return ops.swapaxes(ops.reshape(part, (1, -1, count, self.head_dim)), 1, 2)
-        rows = ops.maximum(grid, 0)[:, None] * count + ops.arange(count, dtype="int32")[:, None]
-        return ops.take(ops.reshape(part, (-1, self.head_dim)), rows, axis=0)
+        rows = grid[:, None] * count + ops.arange(count, dtype="int32")[:, None]
+        return backend.rows(ops.reshape(part, (-1, self.head_dim)), rows)
 
     def as_bias(self, is_visible: Tensor) -> Tensor:
         return ops.cast(ops.where(is_visible, 0, LOWEST), self.dtype)
