@@ -18,6 +18,7 @@ from benchmarks import workloads
 from benchmarks.commands import stage
 from benchmarks.side_by_side import PEER_HELP, compare
 from kmatch.settings.matchers import NETWORKS, TransformerSettings
+from kmatch.storage import artifacts
 from kmatch.storage.results import PREDICTIONS, read_rows
 from kmatch.storage.run import Run
 
@@ -58,7 +59,7 @@ def run_stage(name: str, run: Run, *flags: str, **variables: str) -> np.ndarray:
 
 
 def check(matcher: str, folder: Path, steps: int) -> str:
-    """Trains from one seed on both devices, and returns a line on how far their scores differ."""
+    """Trains from one seed on both devices, and returns a line on how far they differ."""
     flags = [f"--flagfile={matcher}_wd", f"--max_steps={steps}", "--batch_size=16", "--folds=0"]
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -71,13 +72,19 @@ def check(matcher: str, folder: Path, steps: int) -> str:
         on_cpu = pool.submit(run_stage, "train", cpu, *flags, "--precision=float32", **_ON_CPU)
         as_usual = pool.submit(run_stage, "train", usual, *flags)
         scores = run_stage("train", gpu, *flags, "--precision=float32")
-        others = run_stage("evaluate", gpu, **_ON_CPU), on_cpu.result(), as_usual.result()
-        scored, trained, rounded = (np.abs(scores - each).max() for each in others)
+        scored = np.abs(scores - run_stage("evaluate", gpu, **_ON_CPU)).max()
+        on_cpu.result(), as_usual.result()
+        trained, rounded = (abs(last_dev_loss(gpu) - last_dev_loss(each)) for each in (cpu, usual))
         return (
             f"{matcher + '_wd':12} on the {gpu.training_summary['device']}: scores differ by "
-            f"{scored:.0e} when scored on the CPU, by {trained:.0e} when trained there, and by "
-            f"{rounded:.0e} in {usual.training_summary['precision']}."
+            f"{scored:.0e} when scored on the CPU. The loss on dev differs by {trained:.0e} when "
+            f"trained there, and by {rounded:.0e} in {usual.training_summary['precision']}."
         )
+
+
+def last_dev_loss(run: Run) -> float:
+    """Returns the loss after the last step. The checkpoint may be step 0's, which shows nothing."""
+    return artifacts.read_json(run.history)["points"][-1]["dev"]["loss"]
 
 
 def speed(matcher: str, folder: Path, steps: int) -> float:

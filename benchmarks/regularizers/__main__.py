@@ -9,41 +9,17 @@ Finished runs are kept, so the second command resumes.
 import argparse
 import concurrent.futures
 import multiprocessing
-import os
-import shutil
-import time
-from collections.abc import Iterable
+import sys
 from pathlib import Path
 
 from benchmarks.regularizers import plan
 from benchmarks.regularizers.datasets import data_flags
-from benchmarks.regularizers.jobs import Job, confirming_jobs, first_jobs
+from benchmarks.regularizers.jobs import confirming_jobs, first_jobs
 from benchmarks.regularizers.plan import Trial
+from benchmarks.regularizers.running import run_all
 from kmatch.pipelines.ingest import ingest
-from kmatch.pipelines.train import train
 from kmatch.planning.earlier_runs import settings_of
 from kmatch.planning.plan import plan_run
-from kmatch.storage.sweeps import is_complete
-
-
-def run_job(job: Job) -> str:
-    run, ingested, flags = job
-    began = time.monotonic()
-    if not run.has_started:
-        shutil.rmtree(run.root, ignore_errors=True)
-        # A linked lock would be one lock for all the runs, so that only one could train at a time.
-        unshared = shutil.ignore_patterns(".lock")
-        shutil.copytree(ingested.root, run.root, ignore=unshared, copy_function=os.link)
-    train(plan_run(settings_of(flags), str(run.root)))
-    return (
-        f"{run.root}: {run.training_summary['best_value']:.4f} in {time.monotonic() - began:.0f} s"
-    )
-
-
-def run_all(jobs: Iterable[Job], pool: concurrent.futures.Executor) -> None:
-    waiting = {job[0]: job for job in jobs if not is_complete(job[0])}
-    for done in concurrent.futures.as_completed(pool.submit(run_job, j) for j in waiting.values()):
-        print(done.exception() or done.result(), flush=True)
 
 
 def main() -> None:
@@ -63,9 +39,11 @@ def main() -> None:
         return
     spawning = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(options.jobs, spawning) as pool:
-        run_all(jobs, pool)
+        failed = run_all(jobs, pool)
         trials = [grid for grids in parts for grid in grids if isinstance(grid, Trial)]
-        run_all([job for trial in trials for job in confirming_jobs(folder, trial)], pool)
+        failed += run_all([job for each in trials for job in confirming_jobs(folder, each)], pool)
+    if failed:
+        sys.exit(f"{failed} runs failed.")
 
 
 if __name__ == "__main__":

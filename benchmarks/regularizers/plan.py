@@ -23,7 +23,7 @@ AUTHORS = {
     "critic_learning_rate": 1e-4,
     "critic_batches": "epoch",
 }
-SCREENING_SEEDS, FRESH_SEEDS = (0, 1), (10, 11, 12, 13, 14)
+SCREENING_SEEDS, FRESH_SEEDS = (0,), (10, 11, 12, 13, 14)
 
 
 def with_shares(*shares: float) -> list[Flags]:
@@ -47,7 +47,7 @@ class Grid:
 class Trial(Grid):
     """A grid whose best variant on dev is then trained with fresh seeds, beside no regularizer."""
 
-    variants: list[Flags] = dataclasses.field(default_factory=lambda: with_shares(0.03, 0.3, 1.0))
+    variants: list[Flags] = dataclasses.field(default_factory=lambda: with_shares(0.03, 0.3))
     seeds: tuple[int, ...] = SCREENING_SEEDS
     regularized: Flags = dataclasses.field(default_factory=dict)  # These need a regularizer.
 
@@ -79,7 +79,7 @@ PLAN: dict[str, list[Grid]] = {
         Trial("cranfield", _SBERT | {"loss": "listwise"}),
         Trial(
             "wikiqa-300",
-            _SBERT | {"loss": "listwise", "epochs": 8},
+            _SBERT | {"loss": "listwise", "epochs": 3},
             regularized={"unlabelled_file": "unlabelled.csv"},
         ),
     ],
