@@ -41,15 +41,15 @@ PARTS = {
     "recipes": Part(
         "The authors' recipe, and a fixed weight",
         "the authors' recipe",
-        "See [how they differ](models.md#regularizers).",
+        "See [how they differ](models.md#the-authors-recipe).",
     ),
     "gaps": Part(
         "Where the two sides differ",
         "the settings whose two sides differ",
         "`stsb-en-de` pairs English with German under an English encoder, and `cranfield`\n"
         "(Cleverdon 1967) short queries with abstracts. `wikiqa-300` has 300 labels, and the\n"
-        "distance is also taken over its other pairs. Each distance was tried at three shares on\n"
-        "dev, and the best then with fresh seeds.",
+        "distance is also taken over its other pairs. With one seed, each distance was tried at\n"
+        "shares of 0.03 and 0.3 on dev. The best was then trained with fresh seeds.",
     ),
 }
 _DISTANCES = ("energy", "wasserstein")
