@@ -92,6 +92,7 @@ def main(arguments: Arguments) -> None:
         for cell in sweep.cells:
             if cell.name == best:
                 print(f"Best on dev: {shlex.join(_flags(cell.flags))}")
+        print(f"For each cell's curves: {command('report', run_dir=folder)}")
         print(f"Next: {command('compare', run_dir=folder, baseline=comparison.baseline)}")
     for failed, reason in failures.items():
         print(f"{sweep.name_of(failed)} failed: {as_flags(reason)}")

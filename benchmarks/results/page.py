@@ -11,6 +11,7 @@ from benchmarks.results import findings, study
 from benchmarks.results.digest import BUDGET, METRICS, Cell
 from benchmarks.results.findings import flags_of, values_of
 from kmatch.experiments import tables
+from kmatch.settings.regularizers import SHARE
 
 HERE = Path(__file__).parent
 TIMING = "timing"  # This sweep is Table III's. Its runs are too short to show quality.
@@ -39,13 +40,15 @@ def render(cells: Sequence[Cell], comparisons: Sequence[study.Comparison]) -> st
     effects = [(_label(one.cell), one.test.value, one.effect) for one in found]
     summary = study.summary(comparisons)
     if found:
-        summary.append(f"**With a fixed weight,** the regularizer {findings.in_words(effects)}.")
+        heading = "**In the sweeps for the papers' tables,** with a fixed weight,"
+        summary.append(f"{heading} the regularizer {findings.in_words(effects)}.")
     datasets = ", ".join(DATASETS[name][0] for name in DATASETS if name not in sweeps)
     missing = filter(None, [datasets, *study.not_run(comparisons), _OTHER_ROWS])
     credits = (f"{DATASETS[name][2]} ({DATASETS[name][0]})" for name in sweeps)
     timed = [cell for cell in cells if cell["sweep"] == TIMING]
     template = (HERE / "template.md").read_text("utf-8")
     return template.format(
+        share=SHARE,
         summary="\n".join(_filled(f"- {line}", "  ") for line in summary),
         coverage=_filled(f"Not run: {'; '.join(missing)}."),
         study="\n\n".join(study.sections(comparisons)) or _NO_STUDY,

@@ -41,7 +41,8 @@ PARTS = {
     "recipes": Part(
         "The authors' recipe, and a fixed weight",
         "the authors' recipe",
-        "See [how they differ](models.md#the-authors-recipe).",
+        "Rows that end in `_authors` have [that recipe's flags](models.md#the-authors-recipe), on\n"
+        "our default sizes.",
     ),
     "gaps": Part(
         "Where the two sides differ",
@@ -116,17 +117,21 @@ def summary(comparisons: Sequence[Comparison]) -> list[str]:
             (f"`{each['name']}` on `{each['dataset']}`", each["value"], effect)
             for each, effect in own
         ]
-        line = f"**{PARTS[part].heading}:** it {findings.in_words(named)}."
+        lines.append(f"**{PARTS[part].heading}:** the regularizer {findings.in_words(named)}.")
         if part == "default":
-            changes = {
-                name: [each["value"] for each, _ in own if each["name"].endswith(name)]
-                for name in plan.DISTANCES
-            }
-            means = (f"{100 * statistics.mean(v):+.1f} with `{n}`" for n, v in changes.items() if v)
-            line += f" The mean change was {', '.join(means)}."
-        lower = sum(each["energy"][1] < each["energy"][0] for each, _ in own)
-        lines.append(f"{line} The sides' energy distance was lower in {lower} of {len(own)}.")
+            lines[-1] += f" The mean change was {_mean_changes([each for each, _ in own])}."
     return lines
+
+
+def _mean_changes(comparisons: Sequence[Comparison]) -> str:
+    """Words how each distance changed the metric and the sides' energy distance, over the cells."""
+    words = []
+    for name in plan.DISTANCES:
+        if own := [each for each in comparisons if each["name"].endswith(name)]:
+            points = 100 * statistics.mean(each["value"] for each in own)
+            energy = statistics.mean(each["energy"][1] / each["energy"][0] - 1 for each in own)
+            words.append(f"{points:+.1f} with `{name}` ({energy:+.0%} in energy distance)")
+    return ", ".join(words)
 
 
 def sections(comparisons: Sequence[Comparison]) -> Iterator[str]:

@@ -30,7 +30,9 @@ def describe_verdict(run: Run, with_folders: bool = True) -> str:
         )
     gain, interval = verdict["value"] - verdict["baseline_value"], verdict["gain_interval"]
     is_clear = interval is not None and interval[0] * interval[1] > 0
-    outcome = "loses to" if gain < 0 else "beats" if is_clear else "is not measurably better than"
+    outcome = "is not measurably better than"
+    if is_clear:
+        outcome = "beats" if gain > 0 else "loses to"
     spread = f"; 95% interval {interval[0]:+.3f} to {interval[1]:+.3f}" if interval else ""
     described = (
         f"Verdict: the model {outcome} {verdict['baseline']} {where}. Its {verdict['metric']} on "

@@ -71,6 +71,8 @@ class Comparison:
                 "One seed cannot show how seeds vary: its figures hold for that trained model, and "
                 "not for its settings."
             )
+        if any(len(sample.seeds) == 2 for sample in self.samples.values()):
+            words.append("Two seeds give very wide intervals, so add more before you conclude.")
         if measure.split == "dev":
             words.append("Checkpoints were chosen on dev, so these means are optimistic.")
         return words
@@ -135,6 +137,8 @@ def _interval(estimate: Estimate, sign: str = "") -> str:
 def _verdict(difference: Estimate, adjusted_p: float, fewest_seeds: int) -> str:
     if math.isnan(adjusted_p):
         return "cannot be tested"
+    if difference.low == difference.high == 0:
+        return "the same results"
     if adjusted_p >= significance.LEVEL:
         return "no measurable difference"
     direction = "better" if difference.value > 0 else "worse"

@@ -84,6 +84,8 @@ def distances(histories: Mapping[str, History], by_cell: bool = False) -> Html:
         "compare. The distance is measured on the same dev pairs and in the same way, with or "
         "without a regularizer."
     )
+    if by_cell:
+        introduction += " It moves during training, so compare cells at one step of the curves."
     reading = (
         "Lower means that the sides look more alike, which need not mean a better model. The "
         "energy distance has no unit: about 0 where the sides cannot be told apart, and at most 1. "
@@ -101,9 +103,11 @@ def _distance_table(histories: Mapping[str, History], by_cell: bool) -> Html:
         values = history.at(name, 0), history.mean(name, history.best_steps)
         return " → ".join("unknown" if np.isnan(value) else f"{value:.4f}" for value in values)
 
-    rows = [["cell", *(f"{name}, before → after training" for name in _DISTANCES.values())]]
+    headings = (f"{name}, before training → at the best step" for name in _DISTANCES.values())
+    rows = [["cell", *headings, "Best step of each seed" if by_cell else "Best step"]]
     for cell, history in histories.items():
-        rows.append([user_text(cell), *(change(history, name) for name in _DISTANCES)])
+        steps = "; ".join("unknown" if s == _UNFINISHED else f"{s:,}" for s in history.best_steps)
+        rows.append([user_text(cell), *(change(history, name) for name in _DISTANCES), steps])
     return table(rows if by_cell else [row[1:] for row in rows])
 
 

@@ -79,7 +79,7 @@ def test_cells_of_one_name_are_told_apart(stage, made_up_run, tmp_path):
         made_up_run(tmp_path / sweep / "re2/seed-0")
     printed = stage("compare", f"--run_dir={tmp_path / 'a'}", run_dir=tmp_path / "b/re2")
     assert row_of(printed, tmp_path / "a/re2")[-1] == "baseline"
-    assert row_of(printed, tmp_path / "b/re2")[-1] == "no measurable difference"
+    assert row_of(printed, tmp_path / "b/re2")[-1] == "the same results"
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,7 @@ def test_classification(report, trained):
     first, last = json.loads(run.history.read_text())["points"]
     energies = [f"{point['separation']['energy']:.4f}" for point in (first, last)]
     assert page.section("Distance between the two sides").rows[1][0] == " → ".join(energies)
+    assert page.section("Distance between the two sides").rows[1][-1] == str(last["step"])
     assert len(page.section("Learning curves").plots) == 3
     before, after = page.section("The two sides' features").plots
     assert before != after

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import kmatch
+from kmatch.evaluation.verdicts import describe_verdict
 from kmatch.storage.run import Run
 from tests.support.pairs import product_rows, write_rows
 from tests.support.refusals import refused
@@ -62,6 +63,12 @@ def test_a_model_that_loses_says_so_and_names_the_command(stage):
     printed = stage("train", **flags, train_file=data, dev_fraction=0.5, run_dir="run")
     assert "Verdict: the model loses to character TF-IDF on dev. Its f1" in printed
     assert "kmatch train --train_file='my pairs.csv' --dev_fraction=0.5\n" in printed
+
+    stored = Path("run/eval/dev/metrics.json")
+    metrics = json.loads(stored.read_text())
+    metrics["verdict"]["gain_interval"][1] = 0.01  # Now the loss may be luck.
+    stored.write_text(json.dumps(metrics))
+    assert "is not measurably better than" in describe_verdict(Run(Path("run")))
 
 
 def test_a_bound_sets_the_threshold(stage, pair_files):
