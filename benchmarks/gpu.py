@@ -73,7 +73,8 @@ def check(matcher: str, folder: Path, steps: int) -> str:
         as_usual = pool.submit(run_stage, "train", usual, *flags)
         scores = run_stage("train", gpu, *flags, "--precision=float32")
         scored = np.abs(scores - run_stage("evaluate", gpu, **_ON_CPU)).max()
-        on_cpu.result(), as_usual.result()
+        for training in (on_cpu, as_usual):
+            training.result()
         trained, rounded = (abs(last_dev_loss(gpu) - last_dev_loss(each)) for each in (cpu, usual))
         return (
             f"{matcher + '_wd':12} on the {gpu.training_summary['device']}: scores differ by "
