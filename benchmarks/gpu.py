@@ -84,7 +84,7 @@ def check(matcher: str, folder: Path, steps: int) -> str:
 
 
 def last_dev_loss(run: Run) -> float:
-    """Returns the loss after the last step. The checkpoint may be step 0's, which shows nothing."""
+    """Returns dev's loss after the last step, since the best checkpoint may be untrained."""
     return artifacts.read_json(run.history)["points"][-1]["dev"]["loss"]
 
 

@@ -1,4 +1,7 @@
-"""Trains the study's runs. A spawned process cannot import these from a package's `__main__`."""
+"""Trains the study's runs.
+
+This code is kept out of `__main__`, from which a spawned worker could not import it.
+"""
 
 import concurrent.futures
 import os

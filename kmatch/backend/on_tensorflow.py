@@ -119,7 +119,10 @@ def fetched(scalars: Any) -> Any:
 
 
 def rows(values: Any, indices: Any) -> Any:
-    """Returns the rows of `values` at `indices`. Padding, at a negative index, gets any row."""
+    """Returns the rows of `values` at `indices`.
+
+    A negative index marks padding. Its row is arbitrary, so the caller must mask it.
+    """
     return keras.ops.take(values, indices, axis=0)
 
 
